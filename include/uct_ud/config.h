@@ -1,0 +1,105 @@
+// The settings of an interface. The defaults need no tuning.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "uct_ud/status.h"
+
+namespace uct_ud {
+
+enum class DatapathKind : std::uint8_t {
+    kAuto,  ///< Verbs if an RDMA port is active, otherwise UDP.
+    kVerbs,
+    kUdp,
+};
+
+/// "auto", "verbs" or "udp".
+[[nodiscard]] UCTUD_EXPORT const char* to_string(DatapathKind kind) noexcept;
+
+enum class ThreadMode : std::uint8_t {
+    kSingle,  ///< One thread at a time calls the interface and its objects. No locks.
+    kSafe,    ///< Any thread may call at any time.
+};
+
+/// Each field is also a setting of the same name, and a variable: UCTUD_ and the name in capitals.
+struct Config {
+    DatapathKind datapath = DatapathKind::kAuto;
+    /// Verbs: "mlx5_0" or "mlx5_0:1". UDP: "eth0", "192.0.2.1" or "[::1]", each with an optional
+    /// ":PORT". Empty picks one.
+    std::string device;
+    /// Upper limit on a datagram, our header included, from 256. 0 takes the device's.
+    std::uint32_t mtu = 0;
+
+    /// An endpoint fails when its peer owes an answer for this long.
+    std::chrono::nanoseconds peer_timeout = std::chrono::seconds{30};
+    /// Check the peer of any endpoint that has been idle for this long. 0 is off.
+    std::chrono::nanoseconds keepalive{0};
+    /// The same for endpoints that the library owns, so that vanished clients are freed.
+    std::chrono::nanoseconds idle_timeout = std::chrono::seconds{60};
+    /// The longest that Iface::close() waits for acknowledgements.
+    std::chrono::nanoseconds linger = std::chrono::seconds{1};
+
+    ThreadMode thread_mode = ThreadMode::kSingle;
+    /// A thread acknowledges and resends while the application does not call progress().
+    bool background_progress = false;
+
+    /// Send buffers of one MTU each, shared by all endpoints.
+    std::uint32_t tx_buffers = 2048;
+    /// Buffers of one MTU each for messages that are kept, or that arrived early.
+    std::uint32_t rx_spare_buffers = 2048;
+    /// Queue lengths, lowered to what the device allows.
+    std::uint32_t tx_queue_depth = 256;
+    std::uint32_t rx_queue_depth = 1024;
+    /// Packets in flight to one peer, up to 1024.
+    std::uint32_t max_window = 512;
+    /// Endpoints of all kinds, up to 2^20.
+    std::uint32_t max_endpoints = 1U << 20U;
+    /// Incoming connections whose handshake is unfinished.
+    std::uint32_t max_half_open = 1024;
+    /// Large messages announced to us and not yet received.
+    std::uint32_t max_offers = 65536;
+
+    /// Verbs: the source GID; -1 picks the most routable.
+    std::int32_t gid_index = -1;
+    /// Verbs: the InfiniBand partition; 0 picks one, preferring full membership.
+    std::uint32_t pkey = 0;
+    std::uint32_t service_level = 0;
+    /// The traffic class of verbs, or the IP TOS byte of UDP.
+    std::uint32_t traffic_class = 0;
+    /// Verbs: inline bytes to ask for; the device may grant fewer.
+    std::uint32_t max_inline = 64;
+    /// Verbs: signal every send and assume no completion order. Always so on EFA.
+    bool signal_all = false;
+    /// UDP: use segmentation and receive offload where the kernel has them.
+    bool udp_offload = true;
+
+    /// Write every packet to this capture file. "%p" becomes the process id. Empty is off.
+    std::string pcap;
+
+    /// Sets one field from text, such as set("peer_timeout", "2s"). Letter case and spaces are
+    /// forgiven. On an error nothing changes.
+    UCTUD_EXPORT Error set(std::string_view name, std::string_view value) noexcept;
+    /// Applies the UCTUD_* variables. Nothing else in the library reads the environment.
+    UCTUD_EXPORT Error read_environment() noexcept;
+    /// Checks ranges. Iface::open() does so too.
+    UCTUD_EXPORT Error validate() const noexcept;
+};
+
+struct SettingInfo {
+    std::string name;      ///< "peer_timeout"
+    std::string variable;  ///< "UCTUD_PEER_TIMEOUT"
+    std::string value;     ///< In a form that Config::set() accepts.
+    std::string default_value;
+    std::string meaning;
+};
+
+UCTUD_EXPORT Result<std::vector<SettingInfo>> describe_settings(const Config& config) noexcept;
+
+/// One sentence for each UCTUD_* variable that is no setting, with the nearest that is.
+UCTUD_EXPORT Result<std::vector<std::string>> find_unknown_variables() noexcept;
+
+}  // namespace uct_ud

@@ -1,0 +1,71 @@
+// What a handler receives.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "uct_ud/completion.h"
+
+namespace uct_ud {
+
+class Endpoint;
+
+/// Selects the receiver's handler.
+using HandlerId = std::uint8_t;
+
+/// Holds the bytes of a kept message.
+class Descriptor {
+  public:
+    /// Call once for each Message::keep(). Iface::close() releases what is left.
+    UCTUD_EXPORT void release() noexcept;
+
+  protected:
+    Descriptor() = default;
+    ~Descriptor() = default;
+};
+
+struct KeptMessage {
+    std::span<const std::byte> data;  ///< Not always where Message::data() was.
+    Descriptor* descriptor = nullptr;
+};
+
+/// Valid until the handler returns.
+class Message {
+  public:
+    /// Aligned to 8 bytes.
+    [[nodiscard]] std::span<const std::byte> data() const noexcept { return {data_, size_}; }
+    /// The endpoint that it came on; replies go here.
+    [[nodiscard]] Endpoint& endpoint() const noexcept { return *endpoint_; }
+    /// Keeps the bytes beyond the handler. Never fails: a peer whose messages fill its share of
+    /// Config::rx_spare_buffers is held back until some are released.
+    [[nodiscard]] UCTUD_EXPORT KeptMessage keep() noexcept;
+
+  protected:
+    Message(const std::byte* data, std::size_t size, Endpoint& endpoint) noexcept
+        : data_{data}, size_{size}, endpoint_{&endpoint} {}
+    ~Message() = default;
+
+  private:
+    const std::byte* data_;
+    std::size_t size_;
+    Endpoint* endpoint_;
+};
+
+/// A large message whose payload is still at the sender. Valid, also after the handler and after
+/// its endpoint is gone, until accept(), decline() or Iface::close().
+class Offer {
+  public:
+    [[nodiscard]] UCTUD_EXPORT std::size_t size() const noexcept;
+    /// Receives the first min(size(), buffer.size()) bytes into `buffer`, which need not be
+    /// registered. Returns kInProgress, or the error of the endpoint.
+    UCTUD_EXPORT Status accept(std::span<std::byte> buffer, Completion& completion) noexcept;
+    /// The sender's operation ends with kDeclined.
+    UCTUD_EXPORT void decline() noexcept;
+
+  protected:
+    Offer() = default;
+    ~Offer() = default;
+};
+
+}  // namespace uct_ud

@@ -1,0 +1,5 @@
+// The whole C++ API.
+#pragma once
+
+#include "uct_ud/device.h"
+#include "uct_ud/iface.h"

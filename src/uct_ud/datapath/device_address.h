@@ -1,0 +1,40 @@
+// Where a queue pair or a socket is.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+namespace uct_ud {
+
+/// These values travel in addresses and handshakes.
+enum class LinkKind : std::uint8_t {
+    kUdp = 1,
+    kInfiniBand = 2,
+    kRoceV1 = 3,
+    kRoceV2 = 4,
+    kEfa = 5,
+};
+
+inline constexpr std::uint32_t kMinMtu = 256;
+inline constexpr std::uint32_t kMaxMtu = 8192;
+
+struct DeviceAddress {
+    /// Set by an InfiniBand port that needs a GRH on every packet.
+    static constexpr std::uint8_t kNeedsGrh = 1;
+
+    std::array<std::uint8_t, 16> host{};  ///< A GID, or an IP address; IPv4 as ::ffff:a.b.c.d.
+    std::uint32_t port = 0;               ///< The QP number, or the UDP port.
+    std::uint32_t qkey = 0;
+    std::uint16_t lid = 0;
+    std::uint16_t pkey = 0;
+    std::uint16_t mtu = 0;  ///< The largest datagram that it sends or takes.
+    LinkKind link = LinkKind::kUdp;
+    std::uint8_t flags = 0;
+
+    bool operator==(const DeviceAddress&) const = default;
+};
+
+/// Such as "udp 127.0.0.1:7000" or "roce-v2 gid ::ffff:10.0.0.1 qpn 0x11", NUL-terminated.
+[[nodiscard]] std::array<char, 96> describe(const DeviceAddress& address) noexcept;
+
+}  // namespace uct_ud

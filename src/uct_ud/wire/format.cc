@@ -1,0 +1,169 @@
+#include "uct_ud/wire/format.h"
+
+namespace uct_ud::wire {
+namespace {
+
+constexpr std::uint64_t kConnectionIdMask = (std::uint64_t{1} << kConnectionIdBits) - 1;
+
+bool is_valid_bundle(std::span<const std::byte> body) noexcept {
+    if (body.empty() || body.size() % 8 != 0) return false;
+    std::size_t offset = 0;
+    while (offset < body.size()) offset += record_size(load<std::uint32_t>(&body[offset]));
+    return offset == body.size();
+}
+
+void write_hello(std::byte* at, const Hello& hello) noexcept {
+    write_identity(at, hello.sender);
+    store(at + 40, hello.sender_connection);
+    store(at + 46, hello.flags);
+    store(at + 47, static_cast<std::uint8_t>(hello.reason));
+    store(at + 48, hello.first_psn.raw());
+    store(at + 52, hello.features);
+    store(at + 56, hello.target_device);
+    store(at + 64, hello.target_incarnation);
+}
+
+bool read_hello(const std::byte* at, Hello& hello) noexcept {
+    hello.sender_connection = load<std::uint64_t>(at + 40) & kConnectionIdMask;
+    hello.flags = load<std::uint8_t>(at + 46);
+    hello.reason = static_cast<Reason>(load<std::uint8_t>(at + 47));
+    hello.first_psn = Psn{load<std::uint32_t>(at + 48)};
+    hello.features = load<std::uint32_t>(at + 52);
+    hello.target_device = load<std::uint64_t>(at + 56);
+    hello.target_incarnation = load<std::uint64_t>(at + 64);
+    return read_identity(at, hello.sender);
+}
+
+std::size_t write_report(std::byte* at, const Report& report) noexcept {
+    store(at, report.echo.raw());
+    store(at + 4, report.echo_wait);
+    store(at + 8, report.credit);
+    store(at + 10, report.flags);
+    store(at + 11, report.sack_words);
+    for (std::size_t i = 0; i < report.sack_words; ++i) {
+        store(at + kReportSize + 8 * i, report.sack[i]);
+    }
+    return kReportSize + std::size_t{8} * report.sack_words;
+}
+
+bool read_report(std::span<const std::byte> bytes, Report& report) noexcept {
+    if (bytes.size() < kReportSize) return false;
+    const std::byte* at = bytes.data();
+    const std::size_t words = load<std::uint8_t>(at + 11);
+    if (words > report.sack.size() || bytes.size() != kReportSize + 8 * words) return false;
+    report.echo = Stamp{load<std::uint32_t>(at)};
+    report.echo_wait = load<std::uint32_t>(at + 4);
+    report.credit = load<std::uint16_t>(at + 8);
+    report.flags = load<std::uint8_t>(at + 10);
+    report.sack_words = static_cast<std::uint8_t>(words);
+    for (std::size_t i = 0; i < words; ++i) {
+        report.sack[i] = load<std::uint64_t>(at + kReportSize + 8 * i);
+    }
+    return true;
+}
+
+}  // namespace
+
+bool is_valid_body(Type type, std::span<const std::byte> body) noexcept {
+    switch (type) {
+        case Type::kMessage:
+            return true;
+        case Type::kBundle:
+            return is_valid_bundle(body);
+        case Type::kOffer:
+            return body.size() >= kTransferSize && read_transfer(body.data()).size <= kMaxLargeSize;
+        case Type::kAnswer:
+            return body.size() == kTransferSize;
+        case Type::kSegment:
+            return !body.empty();
+        default:
+            return false;
+    }
+}
+
+std::uint32_t Report::sack_end() const noexcept {
+    for (std::uint32_t words = sack_words; words > 0; --words) {
+        if (sack[words - 1] != 0) {
+            return 64 * words - static_cast<std::uint32_t>(std::countl_zero(sack[words - 1]));
+        }
+    }
+    return 0;
+}
+
+std::size_t write_control(std::byte* at, const Control& control) noexcept {
+    write_header(at, control.header);
+    std::size_t size = kHeaderSize;
+    if (control.header.type != Type::kAck) {
+        write_hello(at + size, control.hello);
+        size += kHelloSize;
+    }
+    return size + write_report(at + size, control.report);
+}
+
+Parse read_control(std::span<const std::byte> packet, Control& control) noexcept {
+    if (packet.size() < kHeaderSize) return Parse::kMalformed;
+    const Header& header = control.header = read_header(packet.data());
+    if (header.type < Type::kAck || header.type > Type::kReset || header.stamped) {
+        return Parse::kMalformed;
+    }
+    packet = packet.subspan(kHeaderSize);
+    if (header.type != Type::kAck) {
+        if (packet.size() < kHelloSize || !read_hello(packet.data(), control.hello)) {
+            return Parse::kMalformed;
+        }
+        // Only a reset may come from, and only a request may go to, no connection.
+        const bool request = header.type == Type::kConnectRequest;
+        if (control.hello.sender_connection == 0 && header.type != Type::kReset) {
+            return Parse::kMalformed;
+        }
+        if ((header.connection == 0) != request) return Parse::kMalformed;
+        packet = packet.subspan(kHelloSize);
+    }
+    if (header.handler != kVersion) return Parse::kOtherVersion;
+    return read_report(packet, control.report) ? Parse::kOk : Parse::kMalformed;
+}
+
+void write_identity(std::byte* at, const Identity& identity) noexcept {
+    const DeviceAddress& device = identity.device;
+    std::memcpy(at, device.host.data(), device.host.size());
+    store(at + 16, device.port);
+    store(at + 20, device.qkey);
+    store(at + 24, device.lid);
+    store(at + 26, device.pkey);
+    store(at + 28, device.mtu);
+    store(at + 30, static_cast<std::uint8_t>(device.link));
+    store(at + 31, device.flags);
+    store(at + 32, identity.incarnation);
+}
+
+bool read_identity(const std::byte* at, Identity& identity) noexcept {
+    DeviceAddress& device = identity.device;
+    std::memcpy(device.host.data(), at, device.host.size());
+    device.port = load<std::uint32_t>(at + 16);
+    device.qkey = load<std::uint32_t>(at + 20);
+    device.lid = load<std::uint16_t>(at + 24);
+    device.pkey = load<std::uint16_t>(at + 26);
+    device.mtu = load<std::uint16_t>(at + 28);
+    device.link = static_cast<LinkKind>(load<std::uint8_t>(at + 30));
+    device.flags = load<std::uint8_t>(at + 31);
+    identity.incarnation = load<std::uint64_t>(at + 32);
+    return device.mtu >= kMinMtu && device.link >= LinkKind::kUdp && device.link <= LinkKind::kEfa;
+}
+
+std::uint64_t hash_bytes(std::span<const std::byte> bytes) noexcept {
+    std::uint64_t hash = 0xcbf29ce484222325;
+    for (const std::byte byte : bytes) {
+        hash = (hash ^ std::to_integer<std::uint64_t>(byte)) * 0x100000001b3;
+    }
+    return hash;
+}
+
+std::uint64_t fingerprint(const DeviceAddress& device) noexcept {
+    std::array<std::byte, 22> bytes{};
+    std::memcpy(bytes.data(), device.host.data(), device.host.size());
+    store(&bytes[16], device.port);
+    store(&bytes[20], device.lid);
+    return hash_bytes(bytes);
+}
+
+}  // namespace uct_ud::wire

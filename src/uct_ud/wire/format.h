@@ -1,0 +1,242 @@
+// The packet formats, as docs/protocol.md specifies them. Integers are little-endian.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+
+#include "common/serial.h"
+#include "uct_ud/datapath/device_address.h"
+
+namespace uct_ud::wire {
+
+inline constexpr std::uint8_t kVersion = 1;
+
+/// A sender stays fewer than this many packets ahead of the oldest that is unacknowledged.
+inline constexpr std::uint32_t kMaxSpan = 1024;
+inline constexpr std::uint64_t kMaxLargeSize = std::uint64_t{1} << 40U;
+
+template <class T>
+[[nodiscard]] constexpr T to_little_endian(T value) noexcept {
+    if constexpr (std::endian::native == std::endian::little) {
+        return value;
+    } else {
+        return static_cast<T>(__builtin_bswap64(value) >> (64 - 8 * sizeof(T)));
+    }
+}
+
+template <class T>
+[[nodiscard]] T load(const std::byte* at) noexcept {
+    T value;
+    std::memcpy(&value, at, sizeof value);
+    return to_little_endian(value);
+}
+
+template <class T>
+void store(std::byte* at, T value) noexcept {
+    value = to_little_endian(value);
+    std::memcpy(at, &value, sizeof value);
+}
+
+/// 48 bits: a slot in its owner's table under 28 random bits. Never 0.
+using ConnectionId = std::uint64_t;
+inline constexpr unsigned kSlotBits = 20;
+inline constexpr unsigned kConnectionIdBits = 48;
+
+/// The sender's clock in units of 32 ns. The peer only echoes it.
+using Stamp = Serial<struct StampTag>;
+inline constexpr std::int64_t kStampNanos = 32;
+
+enum class Type : std::uint8_t {
+    // Sequenced: these carry a PSN and are resent until acknowledged.
+    kMessage = 1,
+    kBundle = 2,   ///< Several messages, each a record.
+    kOffer = 3,    ///< Announces a large message.
+    kAnswer = 4,   ///< Accepts or declines an offer.
+    kSegment = 5,  ///< The next bytes of the oldest accepted offer.
+    // Control: these are built afresh each time they are sent.
+    kAck = 8,
+    kAckRequest = 9,
+    kConnectRequest = 10,
+    kConnectReply = 11,
+    kClose = 12,
+    kReset = 13,
+};
+
+[[nodiscard]] constexpr bool is_sequenced(Type type) noexcept { return type < Type::kAck; }
+
+/// In the type byte of a sequenced packet: `ack` holds a Stamp, and an ACK is wanted at once.
+inline constexpr std::uint8_t kStampedBit = 0x80;
+
+/// Starts every packet: type u8, handler u8, connection u48, psn u32, ack u32.
+struct Header {
+    Type type = Type::kMessage;
+    bool stamped = false;
+    std::uint8_t handler = 0;     ///< In a control packet: the version.
+    ConnectionId connection = 0;  ///< The receiver's; 0 in a connect request.
+    Psn psn;                      ///< In a control packet: the sender's Stamp.
+    Psn ack;                      ///< The next PSN that the sender expects.
+};
+inline constexpr std::size_t kHeaderSize = 16;
+
+[[nodiscard]] constexpr std::uint64_t first_word(Type type, std::uint8_t handler,
+                                                 ConnectionId connection) noexcept {
+    return static_cast<std::uint64_t>(type) | std::uint64_t{handler} << 8U | connection << 16U;
+}
+
+inline void write_header(std::byte* at, const Header& header) noexcept {
+    store(at, first_word(header.type, header.handler, header.connection) |
+                  (header.stamped ? kStampedBit : 0U));
+    store(at + 8, header.psn.raw());
+    store(at + 12, header.ack.raw());
+}
+
+/// Requires kHeaderSize bytes. The type may be unknown.
+[[nodiscard]] inline Header read_header(const std::byte* at) noexcept {
+    const auto word = load<std::uint64_t>(at);
+    return {.type = static_cast<Type>(word & (kStampedBit - 1U)),
+            .stamped = (word & kStampedBit) != 0,
+            .handler = static_cast<std::uint8_t>(word >> 8U),
+            .connection = word >> 16U,
+            .psn = Psn{load<std::uint32_t>(at + 8)},
+            .ack = Psn{load<std::uint32_t>(at + 12)}};
+}
+
+/// A record of a bundle: size u32, handler u32, the bytes, padding to a multiple of 8.
+inline constexpr std::size_t kRecordHeaderSize = 8;
+struct Record {
+    std::uint8_t handler = 0;
+    std::span<const std::byte> data;
+};
+[[nodiscard]] constexpr std::size_t record_size(std::size_t data_size) noexcept {
+    return kRecordHeaderSize + ((data_size + 7) & ~std::size_t{7});
+}
+/// Returns where the bytes go. The padding is zeroed.
+inline std::byte* write_record_header(std::byte* at, std::uint8_t handler,
+                                      std::size_t size) noexcept {
+    store(at + record_size(size) - 8, std::uint64_t{0});
+    store(at, size | std::uint64_t{handler} << 32U);
+    return at + kRecordHeaderSize;
+}
+/// Requires a bundle that is_valid_body() has passed.
+[[nodiscard]] inline Record read_record(const std::byte* at) noexcept {
+    return {load<std::uint8_t>(at + 4), {at + kRecordHeaderSize, load<std::uint32_t>(at)}};
+}
+
+/// The body of an answer, and of an offer before the user's header: transfer u64, size u64.
+struct Transfer {
+    static constexpr std::uint64_t kDeclined = ~std::uint64_t{0};
+    std::uint64_t id = 0;
+    std::uint64_t size = 0;  ///< In an answer: the bytes wanted, or kDeclined.
+};
+inline constexpr std::size_t kTransferSize = 16;
+inline void write_transfer(std::byte* at, const Transfer& transfer) noexcept {
+    store(at, transfer.id);
+    store(at + 8, transfer.size);
+}
+[[nodiscard]] inline Transfer read_transfer(const std::byte* at) noexcept {
+    return {load<std::uint64_t>(at), load<std::uint64_t>(at + 8)};
+}
+
+/// Whether `body` has the shape that a sequenced packet of this type needs.
+[[nodiscard]] bool is_valid_body(Type type, std::span<const std::byte> body) noexcept;
+
+/// One opening of an interface.
+struct Identity {
+    DeviceAddress device;
+    std::uint64_t incarnation = 0;
+    bool operator==(const Identity&) const = default;
+};
+
+/// Why a connection ends. Unknown values are read as kClosed.
+enum class Reason : std::uint8_t {
+    kClosed = 0,
+    kUnknownConnection = 1,
+    kRestarted = 2,
+    kVersion = 3,
+    kRefused = 4,
+    kNoHandler = 5,
+    kProtocolError = 6,
+    kTimedOut = 7,
+};
+
+/// Who sends, and to whom: 72 bytes after the header of every control packet but a plain ACK.
+/// Its layout is the same in every version, so that a mismatch can be answered.
+struct Hello {
+    /// In a connect request: it may be merged with one that crosses it.
+    static constexpr std::uint8_t kShared = 1;
+
+    Identity sender;                       // device 32, incarnation u64
+    ConnectionId sender_connection = 0;    // u48
+    std::uint8_t flags = 0;                // u8
+    Reason reason = Reason::kClosed;       // u8
+    Psn first_psn;                         // u32
+    std::uint32_t features = 0;            // u32; none yet, and unknown bits are ignored
+    std::uint64_t target_device = 0;       // u64: fingerprint() of the receiver's device
+    std::uint64_t target_incarnation = 0;  // u64
+};
+inline constexpr std::size_t kHelloSize = 72;
+
+/// The receiver's state: ends every control packet. 12 bytes, then the bitmap.
+struct Report {
+    /// `echo` is a stamp that the peer sent.
+    static constexpr std::uint8_t kHasEcho = 1;
+    /// No earlier packet carried this echo, so it measures a round trip.
+    static constexpr std::uint8_t kFreshEcho = 2;
+
+    Stamp echo;                   // u32
+    std::uint32_t echo_wait = 0;  // u32: the most that the echoed packet waited here, in stamps
+    std::uint16_t credit = 0;     // u16: packets that the peer may have in flight
+    std::uint8_t flags = 0;       // u8
+    std::uint8_t sack_words = 0;  // u8
+    /// u64 each: bit i says that packet ack + i has arrived.
+    std::array<std::uint64_t, kMaxSpan / 64> sack{};
+
+    /// These two require offset < kMaxSpan.
+    void set_sacked(std::uint32_t offset) noexcept {
+        sack[offset / 64] |= std::uint64_t{1} << (offset % 64);
+        if (offset / 64 >= sack_words) sack_words = static_cast<std::uint8_t>(offset / 64 + 1);
+    }
+    [[nodiscard]] bool sacked(std::uint32_t offset) const noexcept {
+        return (sack[offset / 64] >> (offset % 64) & 1U) != 0;
+    }
+    /// One past the highest offset that is set.
+    [[nodiscard]] std::uint32_t sack_end() const noexcept;
+};
+inline constexpr std::size_t kReportSize = 12;
+
+struct Control {
+    Header header;
+    Hello hello;  ///< Absent from a plain ACK.
+    Report report;
+};
+inline constexpr std::size_t kMaxControlSize =
+    kHeaderSize + kHelloSize + kReportSize + kMaxSpan / 8;
+static_assert(kMaxControlSize <= kMinMtu);
+
+/// Requires kMaxControlSize bytes at `at`. Returns the size.
+std::size_t write_control(std::byte* at, const Control& control) noexcept;
+
+enum class Parse : std::uint8_t {
+    kOk,
+    kMalformed,
+    kOtherVersion,  ///< Only the header and the Hello were read.
+};
+/// `control` must be freshly constructed.
+[[nodiscard]] Parse read_control(std::span<const std::byte> packet, Control& control) noexcept;
+
+/// host 16, port u32, qkey u32, lid u16, pkey u16, mtu u16, link u8, flags u8, incarnation u64.
+inline constexpr std::size_t kIdentitySize = 40;
+void write_identity(std::byte* at, const Identity& identity) noexcept;
+/// False if it holds an impossible value.
+[[nodiscard]] bool read_identity(const std::byte* at, Identity& identity) noexcept;
+
+/// 64-bit FNV-1a.
+[[nodiscard]] std::uint64_t hash_bytes(std::span<const std::byte> bytes) noexcept;
+/// Of the host, port and LID: what stays the same when a process restarts in the same place.
+[[nodiscard]] std::uint64_t fingerprint(const DeviceAddress& device) noexcept;
+
+}  // namespace uct_ud::wire
