@@ -1,0 +1,130 @@
+#include "uct_ud/datapath/udp/receiver.h"
+
+#include <netinet/udp.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <utility>
+
+#include "common/poison.h"
+
+namespace uct_ud::udp {
+namespace {
+
+constexpr std::size_t kLargestRead = 65536;
+constexpr std::size_t kAlignment = 8;
+constexpr std::size_t kCacheLine = 64;
+
+constexpr std::size_t round_up(std::size_t size, std::size_t unit) noexcept {
+    return (size + unit - 1) / unit * unit;
+}
+
+/// The size of the datagrams that were merged into this read, or 0 if it is just one.
+std::uint32_t merged_size(const msghdr& header) noexcept {
+    const cmsghdr* control = CMSG_FIRSTHDR(&header);
+    if (control == nullptr || control->cmsg_level != SOL_UDP || control->cmsg_type != UDP_GRO) {
+        return 0;
+    }
+    std::uint32_t size = 0;
+    std::memcpy(&size, CMSG_DATA(control), sizeof size);
+    return size;
+}
+
+}  // namespace
+
+std::size_t Receiver::read_stride(const Socket& socket) noexcept {
+    return socket.merges_receives ? kLargestRead + kMaxSegments * kAlignment + kCacheLine
+                                  : round_up(socket.mtu, kCacheLine);
+}
+
+std::size_t Receiver::memory_needed(const Socket& socket, std::uint32_t spares) noexcept {
+    return kMaxReads * read_stride(socket) + spares * round_up(socket.mtu, kCacheLine);
+}
+
+Receiver::Receiver(const Socket& socket, std::uint32_t spares, Mapping memory)
+    : fd_{socket.fd.get()},
+      mtu_{socket.mtu},
+      control_size_{socket.merges_receives ? sizeof(Read::control) : 0},
+      packets_(kMaxReads * (socket.merges_receives ? kMaxSegments : 1)),
+      memory_{std::move(memory)},
+      unused_spares_{memory_.data() + kMaxReads * read_stride(socket)} {
+    released_spares_.reserve(spares);
+    for (unsigned i = 0; i < kMaxReads; ++i) {
+        Read& read = reads_[i];
+        read.buffer = {.iov_base = memory_.data() + i * read_stride(socket),
+                       .iov_len = socket.merges_receives ? kLargestRead : mtu_};
+        msghdr& header = messages_[i].msg_hdr;
+        header.msg_iov = &read.buffer;
+        header.msg_iovlen = 1;
+        header.msg_control = read.control.data();
+        header.msg_controllen = control_size_;
+    }
+}
+
+ReceivedBatch Receiver::poll() noexcept {
+    const unsigned wanted = next_reads_;
+    const int result = recvmmsg(fd_, messages_.data(), wanted, MSG_DONTWAIT, nullptr);
+    if (result < 0) {
+        if (errno != EAGAIN && errno != EINTR) ++errors_;
+        return {};
+    }
+    const auto reads = static_cast<unsigned>(result);
+    Received* end = packets_.data();
+    for (unsigned i = 0; i < reads; ++i) end = unpack(messages_[i], end);
+    const auto count = static_cast<std::uint32_t>(end - packets_.data());
+    next_reads_ = count > kMaxMergedReads * reads ? kMaxMergedReads : kMaxReads;
+    return {.packets = packets_.data(), .count = count, .drained = reads < wanted};
+}
+
+Received* Receiver::unpack(mmsghdr& message, Received* out) noexcept {
+    msghdr& header = message.msg_hdr;
+    const std::uint32_t merged = merged_size(header);
+    header.msg_controllen = control_size_;
+    const std::uint32_t length = message.msg_len;
+    const std::uint32_t segment = merged == 0 ? length : std::min(merged, length);
+    if ((header.msg_flags & (MSG_TRUNC | MSG_CTRUNC)) != 0 || segment > mtu_ ||
+        length > segment * kMaxSegments) {
+        ++errors_;
+        return out;
+    }
+    auto* const data = static_cast<std::byte*>(header.msg_iov->iov_base);
+    if (segment < length) return split(data, length, segment, out);
+    *out = {.data = data, .length = length};
+    return out + 1;
+}
+
+Received* Receiver::split(std::byte* data, std::uint32_t length, std::uint32_t segment,
+                          Received* out) noexcept {
+    const std::uint32_t count = (length + segment - 1) / segment;
+    const std::size_t stride = round_up(segment, kAlignment);
+    // From the last to the first, so that aligning one never overwrites another.
+    for (std::uint32_t i = count; i-- > 0;) {
+        const std::uint32_t offset = i * segment;
+        const std::uint32_t size = std::min(segment, length - offset);
+        std::byte* const aligned = data + i * stride;
+        if (stride != segment) std::memmove(aligned, data + offset, size);
+        out[i] = {.data = aligned, .length = size};
+    }
+    return out + count;
+}
+
+const std::byte* Receiver::retain(const Received& packet) noexcept {
+    std::byte* spare = unused_spares_;
+    if (released_spares_.empty()) {
+        unused_spares_ += round_up(mtu_, kCacheLine);
+    } else {
+        spare = released_spares_.back();
+        released_spares_.pop_back();
+        unpoison(spare, mtu_);
+    }
+    std::memcpy(spare, packet.data, packet.length);
+    return spare;
+}
+
+void Receiver::release(const std::byte* retained) noexcept {
+    poison(retained, mtu_);
+    released_spares_.push_back(memory_.data() + (retained - memory_.data()));
+}
+
+}  // namespace uct_ud::udp

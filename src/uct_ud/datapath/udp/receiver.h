@@ -1,0 +1,65 @@
+// Reads datagrams in batches, and splits those that the kernel has merged.
+#pragma once
+
+#include <sys/socket.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "common/mapping.h"
+#include "uct_ud/datapath/datapath.h"
+#include "uct_ud/datapath/udp/socket.h"
+
+namespace uct_ud::udp {
+
+class Receiver {
+  public:
+    /// The size of the mapping that the constructor takes.
+    [[nodiscard]] static std::size_t memory_needed(const Socket& socket,
+                                                   std::uint32_t spares) noexcept;
+
+    Receiver(const Socket& socket, std::uint32_t spares, Mapping memory);
+    Receiver(const Receiver&) = delete;
+    Receiver& operator=(const Receiver&) = delete;
+
+    /// These three are as in Datapath.
+    ReceivedBatch poll() noexcept;
+    const std::byte* retain(const Received& packet) noexcept;
+    void release(const std::byte* retained) noexcept;
+
+    [[nodiscard]] std::uint64_t error_count() const noexcept { return errors_; }
+
+  private:
+    static constexpr unsigned kMaxReads = 16;
+    /// Merged reads are large: a few of them fill the cache and keep the sender waiting for ACKs.
+    static constexpr unsigned kMaxMergedReads = 4;
+    /// Twice what kernels merge into one read.
+    static constexpr std::size_t kMaxSegments = 256;
+
+    struct Read {
+        iovec buffer{};
+        alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(sizeof(int))> control{};
+    };
+
+    [[nodiscard]] static std::size_t read_stride(const Socket& socket) noexcept;
+    /// Both append packets at `out`, and return the new end.
+    Received* unpack(mmsghdr& message, Received* out) noexcept;
+    static Received* split(std::byte* data, std::uint32_t length, std::uint32_t segment,
+                           Received* out) noexcept;
+
+    int fd_;
+    std::uint32_t mtu_;
+    std::size_t control_size_;
+    unsigned next_reads_ = kMaxReads;
+    std::uint64_t errors_ = 0;
+    std::array<mmsghdr, kMaxReads> messages_{};
+    std::array<Read, kMaxReads> reads_{};
+    std::vector<Received> packets_;
+    Mapping memory_;
+    std::byte* unused_spares_;
+    std::vector<std::byte*> released_spares_;
+};
+
+}  // namespace uct_ud::udp

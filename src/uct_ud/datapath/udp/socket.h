@@ -1,0 +1,54 @@
+// Opening and sizing the socket.
+#pragma once
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include <cstdint>
+
+#include "common/file_descriptor.h"
+#include "uct_ud/config.h"
+#include "uct_ud/datapath/udp/local_address.h"
+
+namespace uct_ud::udp {
+
+class SocketAddress {
+  public:
+    SocketAddress() = default;
+    /// `scope` is the interface index, which only a link-local address needs.
+    SocketAddress(const IpAddress& ip, std::uint32_t scope) noexcept;
+
+    /// The port is at the same place in both families.
+    void set_port(std::uint32_t port) noexcept {
+        storage_.sin6_port = htons(static_cast<std::uint16_t>(port));
+    }
+    [[nodiscard]] std::uint16_t port() const noexcept { return ntohs(storage_.sin6_port); }
+    [[nodiscard]] sockaddr* get() noexcept { return reinterpret_cast<sockaddr*>(&storage_); }
+    [[nodiscard]] socklen_t size() const noexcept {
+        return storage_.sin6_family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
+    }
+
+  private:
+    sockaddr_in6 storage_{};
+};
+
+/// Bound, non-blocking, closed on exec, and set to refuse a datagram rather than fragment it.
+struct Socket {
+    static Result<Socket> open(const Binding& binding, const Config& config);
+
+    void allow_fragments() const noexcept;
+
+    FileDescriptor fd;
+    bool ipv4 = true;
+    std::uint16_t port = 0;
+    std::uint32_t mtu = 0;
+    /// Full datagrams that the receive buffer holds, up to Config::rx_queue_depth.
+    std::uint32_t rx_depth = 0;
+    bool segments_sends = false;   ///< GSO
+    bool merges_receives = false;  ///< GRO
+};
+
+/// "cannot ACTION: " and what errno says, with a cure where one is known.
+Error system_error(const char* action) noexcept;
+
+}  // namespace uct_ud::udp
