@@ -1,0 +1,357 @@
+#include "sim/device.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "sim/network.h"
+
+namespace uct_ud::sim {
+namespace {
+
+constexpr std::uint32_t kQkey = 0x1111;
+
+/// ::ffff:10.0.0.1 for the first host, and so on.
+std::array<std::uint8_t, 16> gid_of(std::size_t host) {
+    std::array<std::uint8_t, 16> gid{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 10};
+    gid[13] = static_cast<std::uint8_t>((host + 1) >> 16U);
+    gid[14] = static_cast<std::uint8_t>((host + 1) >> 8U);
+    gid[15] = static_cast<std::uint8_t>(host + 1);
+    return gid;
+}
+
+std::size_t host_of(const std::array<std::uint8_t, 16>& gid) {
+    const std::size_t host =
+        (std::size_t{gid[13]} << 16U | std::size_t{gid[14]} << 8U | gid[15]) - 1;
+    return gid == gid_of(host) ? host : Network::kNowhere;
+}
+
+std::vector<std::byte> gather(std::span<const Piece> pieces) {
+    std::vector<std::byte> bytes;
+    for (const Piece& piece : pieces) {
+        bytes.insert(bytes.end(), piece.data(), piece.data() + piece.length);
+    }
+    return bytes;
+}
+
+std::uint64_t address_of(std::span<const std::byte> bytes) {
+    return reinterpret_cast<std::uint64_t>(bytes.data());
+}
+
+}  // namespace
+
+Device::Device(Host& host, const DeviceOptions& options, const Config& config)
+    : host_{host}, options_{options}, max_retained_{config.rx_spare_buffers} {
+    const std::uint32_t mtu = config.mtu == 0 ? options.mtu : std::min(config.mtu, options.mtu);
+    info_.kind = DatapathKind::kVerbs;
+    info_.device = "sim";
+    info_.address = {.host = gid_of(host.index()),
+                     .port = options.port,
+                     .qkey = kQkey,
+                     .pkey = 0xffff,
+                     .mtu = static_cast<std::uint16_t>(mtu),
+                     .link = LinkKind::kRoceV2};
+    info_.max_inline = std::min({options.max_inline, config.max_inline, mtu});
+    info_.max_pieces = options.max_pieces;
+    info_.tx_depth = std::max(2U, config.tx_queue_depth);
+    info_.rx_depth = config.rx_queue_depth;
+    info_.needs_registration = options.needs_registration;
+    info_.ordered_completions = options.ordered_completions && !config.signal_all;
+}
+
+Device::~Device() {
+    for (Posted& posted : posts_) check_unchanged(posted, "the device was destroyed");
+    host_.forget_device();
+}
+
+void Device::violation(const std::string& text) {
+    host_.network().add_violation(host_.name() + ": " + text);
+}
+
+void Device::post_one(const Piece& piece, std::uint32_t flags,
+                      const Destination& destination) noexcept {
+    const Post one{.pieces = &piece, .piece_count = 1, .flags = flags, .destination = destination};
+    post({&one, 1});
+}
+
+void Device::post(std::span<const Post> posts) noexcept {
+    if (posts.size() > kMaxPostBatch) violation("too many datagrams in one post");
+    if (posts_.size() + posts.size() > info_.tx_depth) violation("send queue overrun");
+    ++counters_.doorbells;
+    for (const Post& one : posts) accept(one);
+    advance();
+    host_.wake();
+}
+
+bool Device::is_registered(const Piece& piece) const {
+    const auto found = regions_.find(piece.key);
+    if (found == regions_.end()) return false;
+    const std::span<const std::byte> bytes = found->second.bytes;
+    return piece.address >= address_of(bytes) &&
+           piece.address + piece.length <= address_of(bytes) + bytes.size();
+}
+
+bool Device::is_valid(const Post& post) {
+    const auto refuse = [this](const char* text) {
+        violation(text);
+        return false;
+    };
+    if (post.piece_count == 0 || post.piece_count > info_.max_pieces) {
+        return refuse("posted no pieces, or too many");
+    }
+    if (!routes_.contains(post.destination.route)) return refuse("posted with an unknown route");
+    const bool is_inline = (post.flags & Post::kInline) != 0;
+    std::size_t size = 0;
+    for (const Piece& piece : std::span{post.pieces, post.piece_count}) {
+        if (piece.length == 0) return refuse("posted an empty piece");
+        if (!is_inline && info_.needs_registration && !is_registered(piece)) {
+            return refuse("posted memory that is not registered");
+        }
+        size += piece.length;
+    }
+    if (size > info_.address.mtu) return refuse("posted more than the MTU");
+    if (is_inline && size > info_.max_inline) return refuse("posted too much inline");
+    return true;
+}
+
+void Device::accept(const Post& post) {
+    Network& network = host_.network();
+    const bool is_inline = (post.flags & Post::kInline) != 0;
+    Posted& posted = posts_.emplace_back();
+    posted.due = network.now() + options_.read_delay;
+    posted.packet.signaled = (post.flags & Post::kSignaled) != 0;
+    posted.signaled = posted.packet.signaled || !info_.ordered_completions;
+    if (posted.signaled) signals_.push_back(reaped_ + posts_.size() - 1);
+    ++counters_.posts;
+    counters_.inline_posts += is_inline ? 1 : 0;
+    counters_.signaled_posts += posted.packet.signaled ? 1 : 0;
+
+    posted.fails = !is_valid(post) || network.random().chance(options_.post_failure);
+    if (posted.fails) {
+        ++errors_;
+        return;
+    }
+    const Destination& destination = post.destination;
+    const std::size_t to = static_cast<HostRoute*>(destination.route)->host;
+    const bool exists = to < network.host_count() && destination.qkey == kQkey &&
+                        destination.port == network.host(to).options().device.port;
+    posted.route = destination.route;
+    posted.packet.from = host_.index();
+    posted.packet.to = exists ? to : Network::kNowhere;
+    if (is_inline || options_.check_bytes) {
+        posted.packet.bytes = gather({post.pieces, post.piece_count});
+    }
+    if (!is_inline) {
+        posted.piece_count = post.piece_count;
+        std::copy_n(post.pieces, post.piece_count, posted.pieces.begin());
+    }
+}
+
+void Device::check_unchanged(Posted& posted, const char* moment) {
+    if (posted.packet.bytes.empty()) return;
+    const std::byte* expected = posted.packet.bytes.data();
+    for (const Piece& piece : posted.memory()) {
+        if (std::memcmp(piece.data(), expected, piece.length) != 0) {
+            violation("the bytes of " + posted.packet.describe() + " changed before " + moment);
+            posted.packet.bytes.clear();
+            return;
+        }
+        expected += piece.length;
+    }
+}
+
+bool Device::read_next() {
+    if (read_ == posts_.size()) return false;
+    Posted& posted = posts_[read_++];
+    posted.due = host_.network().now() + options_.completion_delay;
+    if (posted.fails) return true;
+    check_unchanged(posted, "they were read");
+    host_.network().transmit(
+        {.from = posted.packet.from,
+         .to = posted.packet.to,
+         .bytes = posted.piece_count == 0 ? posted.packet.bytes : gather(posted.memory()),
+         .signaled = posted.packet.signaled});
+    return true;
+}
+
+std::size_t Device::next_signaled() const noexcept {
+    return signals_.empty() ? posts_.size() : signals_.front() - reaped_;
+}
+
+bool Device::complete_next() {
+    if (!can_complete()) return false;
+    finished_ = next_signaled() + 1;
+    signals_.pop_front();
+    host_.wake();
+    return true;
+}
+
+void Device::advance() {
+    if (dead_ || host_.killed_) {
+        finished_ = read_ = posts_.size();
+        signals_.clear();
+        return;
+    }
+    if (options_.manual) return;
+    const Nanos now = host_.network().now();
+    const auto next_read = [this] {
+        if (read_ == posts_.size()) return kNever;
+        return std::max(posts_[read_].due, host_.uplink_.free_at());
+    };
+    const auto next_completion = [this] {
+        return can_complete() ? posts_[next_signaled()].due : kNever;
+    };
+    while (next_read() <= now) read_next();
+    while (next_completion() <= now) complete_next();
+    host_.advance_device_at(std::min(next_read(), next_completion()));
+}
+
+void Device::fail() {
+    dead_ = true;
+    advance();
+    host_.wake();
+}
+
+std::uint32_t Device::reap() noexcept {
+    const std::size_t count = finished_;
+    for (; finished_ > 0; --finished_, --read_, ++reaped_) {
+        check_unchanged(posts_.front(), "their post finished");
+        posts_.pop_front();
+    }
+    return static_cast<std::uint32_t>(count);
+}
+
+void Device::signal_tail() noexcept {
+    ++counters_.tail_signals;
+    if (finished_ == posts_.size() || posts_.back().signaled) return;
+    posts_.back().signaled = true;
+    signals_.push_back(reaped_ + posts_.size() - 1);
+    if (read_ == posts_.size()) {
+        posts_.back().due = host_.network().now() + options_.completion_delay;
+    }
+    advance();
+}
+
+bool Device::holds(std::span<const std::byte> bytes) const noexcept {
+    const auto overlaps = [bytes](const Piece& piece) {
+        return piece.address < address_of(bytes) + bytes.size() &&
+               address_of(bytes) < piece.address + piece.length;
+    };
+    return std::ranges::any_of(posts_, [&](const Posted& posted) {
+        return std::ranges::any_of(posted.memory(), overlaps);
+    });
+}
+
+bool Device::receive(Packet& packet) {
+    if (dead_ || arrived_.size() >= info_.rx_depth) return false;
+    if (!receiving_) {
+        if (last_receives_ == 0) return false;
+        --last_receives_;
+    }
+    if (packet.bytes.size() > info_.address.mtu) {
+        ++errors_;
+        return false;
+    }
+    arrived_.push_back({.bytes = std::move(packet.bytes)});
+    return true;
+}
+
+ReceivedBatch Device::poll() noexcept {
+    batch_.clear();
+    batch_view_.clear();
+    while (!arrived_.empty() && batch_.size() < options_.poll_batch) {
+        const auto slot = static_cast<std::uint32_t>(batch_.size());
+        const std::vector<std::byte>& bytes =
+            batch_.emplace_back(std::move(arrived_.front())).bytes;
+        arrived_.pop_front();
+        batch_view_.push_back({bytes.data(), static_cast<std::uint32_t>(bytes.size()), slot});
+    }
+    counters_.polled += batch_.size();
+    return {batch_view_.data(), static_cast<std::uint32_t>(batch_.size()), arrived_.empty()};
+}
+
+const std::byte* Device::retain(const Received& packet) noexcept {
+    if (packet.slot >= batch_.size() || batch_[packet.slot].bytes.data() != packet.data) {
+        violation("retained a packet that is not of the current batch");
+        return packet.data;
+    }
+    Arrival& arrival = batch_[packet.slot];
+    if (arrival.retained) violation("retained a packet twice");
+    if (retained_.size() >= max_retained_) violation("retained too many buffers");
+    arrival.retained = true;
+    // Moving the bytes shows up a caller that goes on using the old ones.
+    std::vector<std::byte> copy = arrival.bytes;
+    const std::byte* data = copy.data();
+    retained_.emplace(data, std::move(copy));
+    return data;
+}
+
+void Device::release(const std::byte* retained) noexcept {
+    if (retained_.erase(retained) == 0) violation("released a buffer that is not retained");
+    host_.wake();
+}
+
+void Device::stop_receiving() noexcept {
+    if (receiving_) last_receives_ = info_.rx_depth - arrived_.size();
+    receiving_ = false;
+}
+
+Error Device::check_reachable(const DeviceAddress& peer) const noexcept {
+    if (peer.link == info_.address.link) return {};
+    return Error{Status::kUnreachable, "the simulated host %s cannot reach a link of kind %d",
+                 host_.name().c_str(), static_cast<int>(peer.link)};
+}
+
+Result<Route*> Device::create_route(const DeviceAddress& peer) noexcept {
+    if (const Error error = check_reachable(peer)) return error;
+    if (options_.route_failures > 0) {
+        --options_.route_failures;
+        return Error{Status::kUnreachable, "simulated failure to create a route"};
+    }
+    auto route = std::make_unique<HostRoute>();
+    route->host = host_of(peer.host);
+    Route* handle = route.get();
+    routes_.emplace(handle, std::move(route));
+    return handle;
+}
+
+void Device::destroy_route(Route* route) noexcept {
+    if (std::ranges::find(posts_, route, &Posted::route) != posts_.end()) {
+        violation("destroyed a route while it was posted");
+    }
+    if (routes_.erase(route) == 0) violation("destroyed an unknown route");
+}
+
+Result<Registration*> Device::register_memory(std::span<const std::byte> bytes) noexcept {
+    if (options_.registration_failures > 0) {
+        --options_.registration_failures;
+        return Error{Status::kNoMemory, "simulated failure to register memory"};
+    }
+    Region& region = regions_[next_key_];
+    region.key = next_key_++;
+    region.bytes = bytes;
+    return &region;
+}
+
+void Device::deregister_memory(Registration* registration) noexcept {
+    const std::uint32_t key = registration->key;
+    for (Posted& posted : posts_) {
+        if (std::ranges::find(posted.memory(), key, &Piece::key) == posted.memory().end()) continue;
+        violation("deregistered the memory of " + posted.packet.describe() +
+                  " while it was posted");
+        posted.piece_count = 0;
+        posted.fails = true;
+    }
+    if (regions_.erase(key) == 0) violation("deregistered an unknown region");
+}
+
+Nanos Device::arm(bool want_sends) noexcept {
+    batch_.clear();
+    return !arrived_.empty() || (want_sends && finished_ > 0) ? 0 : kNever;
+}
+
+Error Device::maintain() noexcept {
+    if (dead_) return Error{Status::kDeviceError, "the simulated device has failed"};
+    return {};
+}
+
+}  // namespace uct_ud::sim

@@ -1,0 +1,195 @@
+#include "sim/host.h"
+
+#include <algorithm>
+
+#include "sim/network.h"
+#include "uct_ud/core/environment.h"
+
+namespace uct_ud::sim {
+namespace {
+
+/// Polling takes no virtual time, so a host that never runs out of work is made to let some pass.
+constexpr int kMaxPollsPerInstant = 256;
+constexpr Nanos kMinSpin = 50;
+constexpr Nanos kMaxSpin = 100 * kMicrosecond;
+/// The least that one sleep of a killed host takes, so that it is soon done lingering.
+constexpr Nanos kKilledSleep = 200 * kMillisecond;
+
+std::string name_for(std::size_t index) {
+    if (index < 26) return {static_cast<char>('a' + index)};
+    return std::string{"h"}.append(std::to_string(index));
+}
+
+}  // namespace
+
+Host::Host(Network& network, std::size_t index, HostOptions options)
+    : network_{network},
+      index_{index},
+      name_{name_for(index)},
+      options_{std::move(options)},
+      uplink_{options_.link},
+      downlink_{options_.link} {}
+
+std::unique_ptr<Datapath> Host::open_datapath() {
+    auto device = std::make_unique<Device>(*this, options_.device, options_.config);
+    device_ = device.get();
+    killed_ = false;
+    return device;
+}
+
+Error Host::open() {
+    if (device_ != nullptr) return Error{Status::kInvalidState, "%s is still open", name_.c_str()};
+    Random seeds{Random{network_.seed()}.next() ^ (index_ << 32U | ++openings_)};
+    auto opened = open_iface(options_.config, {.datapath = open_datapath(),
+                                               .clock = this,
+                                               .seed = seeds.next(),
+                                               .first_psn = options_.first_psn,
+                                               .first_post_number = options_.first_post_number});
+    if (!opened) return opened.error();
+    iface_ = opened->release();
+    wake();
+    return {};
+}
+
+void Host::kill() {
+    if (iface_ == nullptr || killed_) return;
+    network_.note(name_ + " is killed");
+    killed_ = true;
+    device_->advance();
+    static_cast<void>(iface_->close());
+}
+
+void Host::forget_device() noexcept {
+    device_ = nullptr;
+    iface_ = nullptr;
+}
+
+void Host::set_polling(Polling polling) {
+    polling_ = polling;
+    wake();
+}
+
+void Host::check_leaks() {
+    if (iface_ == nullptr) return;
+    const IfaceStats stats = iface_->stats();
+    if (device_->routes() > stats.address_handles)
+        network_.add_violation(name_ + ": leaked a route");
+    if (device_->retained_buffers() > stats.rx_spare_buffers_in_use) {
+        network_.add_violation(name_ + ": leaked a receive buffer");
+    }
+}
+
+std::uint64_t Host::read() noexcept {
+    wake();
+    return options_.clock_origin + static_cast<std::uint64_t>(network_.now() + clock_skew_);
+}
+
+void Host::sleep(Nanos duration) noexcept {
+    if (killed_) {
+        clock_skew_ += std::max(duration, kKilledSleep);
+        return;
+    }
+    ++depth_;
+    network_.run_for(std::max<Nanos>(duration, 1));
+    --depth_;
+}
+
+void Host::wake() {
+    if (ready_ || depth_ > 0) return;
+    ready_ = true;
+    network_.ready_.push_back(this);
+}
+
+bool Host::may_poll() const noexcept {
+    return iface_ != nullptr && !killed_ && depth_ == 0 && polling_ != Polling::kPaused;
+}
+
+unsigned Host::progress() {
+    if (iface_ == nullptr) return 0;
+    ++depth_;
+    const unsigned work = iface_->progress();
+    --depth_;
+    wake();
+    return work;
+}
+
+unsigned Host::poll_once(Polling polling) {
+    const std::size_t waiting = device_->waiting_packets();
+    polled_at_ = network_.now();
+    ++depth_;
+    const bool with_user = polling == Polling::kBusy;
+    const unsigned work = with_user ? iface_->progress() : progress_without_callbacks(*iface_);
+    const std::size_t left = device_ == nullptr ? 0 : std::min(waiting, device_->waiting_packets());
+    if (with_user && loop_ && iface_ != nullptr) loop_();
+    --depth_;
+    const Nanos cost = static_cast<Nanos>(waiting - left) * options_.packet_cost;
+    busy_until_ = network_.now() + std::max(cost, options_.poll_interval);
+    return work;
+}
+
+void Host::take_turn() {
+    ready_ = false;
+    if (device_ != nullptr && device_timer_ == kNever && device_->unfinished_posts() > 0) {
+        device_->advance();
+    }
+    int polls_in_vain = 0;
+    for (int polls = 0; polls < kMaxPollsPerInstant && polls_in_vain < 2; ++polls) {
+        if (!may_poll()) return;
+        if (busy_until_ > network_.now()) {
+            take_turn_at(busy_until_);
+            return;
+        }
+        const unsigned work = poll_once(polling_);
+        if (iface_ == nullptr) return;
+        const Nanos idle = device_->waiting_packets() > 0 ? 0 : idle_time(*iface_);
+        if (idle > 0 || work > 0) spin_time_ = 0;
+        if (idle > 0) {
+            if (idle < kNever - network_.now()) take_turn_at(network_.now() + idle);
+            return;
+        }
+        polls_in_vain = work == 0 ? polls_in_vain + 1 : 0;
+    }
+    if (polls_in_vain > 0) ++futile_polls_;
+    spin_time_ = std::clamp(2 * spin_time_, kMinSpin, kMaxSpin);
+    take_turn_at(network_.now() + spin_time_);
+}
+
+// A spinning process has just found its queue empty, which the protocol uses to tell time on the
+// wire from time in the queue.
+void Host::poll_before_arrival() {
+    const Nanos now = network_.now();
+    if (!may_poll() || polled_at_ == now || busy_until_ > now || options_.poll_interval > 0) return;
+    poll_once(polling_);
+}
+
+bool Host::receive(Packet& packet) {
+    wake();
+    return device_->receive(packet);
+}
+
+// A timer that is set too early only costs a poll, so it is never moved to a later time.
+void Host::take_turn_at(Nanos time) {
+    if (time >= turn_timer_) return;
+    turn_timer_ = time;
+    network_.schedule(time, Network::Step::kTurn, index_);
+}
+
+void Host::advance_device_at(Nanos time) {
+    if (time >= device_timer_) return;
+    device_timer_ = time;
+    network_.schedule(time, Network::Step::kDevice, index_);
+}
+
+void Host::on_turn_timer() {
+    if (turn_timer_ > network_.now()) return;
+    turn_timer_ = kNever;
+    wake();
+}
+
+void Host::on_device_timer() {
+    if (device_timer_ > network_.now()) return;
+    device_timer_ = kNever;
+    if (device_ != nullptr) device_->advance();
+}
+
+}  // namespace uct_ud::sim
