@@ -1,0 +1,14 @@
+# The simulated network belongs to the tests.
+if(NOT UCTUD_BUILD_TESTS)
+    return()
+endif()
+find_package(CLI11 REQUIRED)
+find_package(fmt REQUIRED)
+
+# Shared with the tests, which run shorter forms.
+add_library(uct_ud_sim_traffic STATIC traffic.cc)
+target_include_directories(uct_ud_sim_traffic PUBLIC .)
+target_link_libraries(uct_ud_sim_traffic PUBLIC uct_ud_sim)
+
+add_executable(ud_sim experiments.cc main.cc scale.cc scoreboard.cc)
+target_link_libraries(ud_sim PRIVATE uct_ud_sim_traffic CLI11::CLI11 fmt::fmt)
