@@ -1,0 +1,172 @@
+#include "uct_ud/datapath/verbs/discovery.h"
+
+#include <algorithm>
+#include <span>
+#include <string_view>
+
+#include "uct_ud/datapath/verbs/errors.h"
+#include "uct_ud/datapath/verbs/sizes.h"
+#include "uct_ud/datapath/verbs/verbs_datapath.h"
+
+namespace uct_ud {
+namespace verbs {
+namespace {
+
+class DeviceList {
+  public:
+    DeviceList() noexcept {
+        error_ = create(list_, [&] { return ibv_get_device_list(&count_); });
+    }
+
+    /// Other errors, such as ENOSYS, only say that this machine has no RDMA.
+    [[nodiscard]] Error failure() const noexcept {
+        const bool real = error_ == ENOMEM || error_ == EMFILE || error_ == ENFILE || error_ == EIO;
+        return real ? call_failed("verbs", "list the RDMA devices", error_) : Error{};
+    }
+    [[nodiscard]] std::span<ibv_device*> devices() const noexcept {
+        return {list_.get(), list_ ? static_cast<std::size_t>(count_) : 0};
+    }
+
+  private:
+    struct Free {
+        void operator()(ibv_device** list) const noexcept { ibv_free_device_list(list); }
+    };
+
+    std::unique_ptr<ibv_device*, Free> list_;
+    int count_ = 0;
+    int error_ = 0;
+};
+
+const char* state_name(ibv_port_state state) noexcept {
+    return state == IBV_PORT_INIT || state == IBV_PORT_ARMED ? "waiting for a subnet manager"
+                                                             : "down";
+}
+
+Error open_device(ibv_device* device, Port& port) noexcept {
+    const char* name = port.name.c_str();
+    // EFA's transport is "unspecified".
+    if (device->transport_type != IBV_TRANSPORT_IB &&
+        device->transport_type != IBV_TRANSPORT_UNSPECIFIED) {
+        return Error{Status::kNoDevice, "%s is iWARP or the like, which has no datagrams", name};
+    }
+    if (const int error = create(port.context, [&] { return ibv_open_device(device); })) {
+        return call_failed(name, "open the device", error);
+    }
+    if (const int error = ibv_query_device(port.context.get(), &port.device)) {
+        return call_failed(name, "query the device", error);
+    }
+    return {};
+}
+
+Error prepare(Port& port, const Config& config) {
+    const char* name = port.name.c_str();
+    if (const int error = ibv_query_port(port.context.get(), port.number, &port.attributes)) {
+        return call_failed(name, "query the port", error);
+    }
+    if (port.attributes.state != IBV_PORT_ACTIVE) {
+        return Error{Status::kNoDevice, "%s is %s", name, state_name(port.attributes.state)};
+    }
+    if (const Sizes sizes{port, config}; sizes.send_slots < Sizes::kMinSendSlots) {
+        return Error{Status::kDeviceError,
+                     "%s has queues of at most %u entries, and %u are needed: use another device",
+                     name, sizes.max_depth, Sizes::kMinSendSlots};
+    }
+    if (const int error = create(port.pd, [&] { return ibv_alloc_pd(port.context.get()); })) {
+        return call_failed(name, "allocate a protection domain", error);
+    }
+    return choose_address(port, config);
+}
+
+/// Calls `visit(port, problem)` for each port that `wanted` names (empty: all), until it returns
+/// true.
+template <class Visit>
+void visit_ports(const DeviceList& list, std::string_view wanted, const Config& config,
+                 Visit visit) {
+    const std::string_view wanted_device = wanted.substr(0, wanted.find(':'));
+    for (ibv_device* device : list.devices()) {
+        const std::string device_name = ibv_get_device_name(device);
+        if (!wanted.empty() && wanted_device != device_name) continue;
+        for (unsigned number = 1, count = 1; number <= count; ++number) {
+            Port port;
+            port.name = device_name + ':' + std::to_string(number);
+            port.number = static_cast<std::uint8_t>(number);
+            Error problem = open_device(device, port);
+            if (!problem) {
+                count = port.device.phys_port_cnt;
+                if (wanted != wanted_device && wanted != port.name) continue;
+                problem = prepare(port, config);
+            }
+            if (visit(port, problem)) return;
+        }
+    }
+}
+
+Error no_active_port(const DeviceList& list, const Config& config) {
+    if (list.devices().empty()) {
+        return Error{Status::kNoDevice,
+                     "this machine has no RDMA device: load its driver and install "
+                     "ibverbs-providers, or set datapath to udp"};
+    }
+    std::string found;
+    visit_ports(list, {}, config, [&](const Port& port, const Error& problem) {
+        if (!found.empty()) found += ", ";
+        found += problem.status() == Status::kNoDevice ? problem.message() : port.name;
+        return false;
+    });
+    return Error{Status::kNoDevice,
+                 "no active RDMA port%s%.64s (there is: %.300s): set device to an active port, "
+                 "bring one up, or set datapath to udp",
+                 config.device.empty() ? "" : " matches ", config.device.c_str(), found.c_str()};
+}
+
+DeviceInfo summarize(const Port& port, const Error& problem, const Config& config) {
+    DeviceInfo info{.datapath = DatapathKind::kVerbs, .name = port.name, .usable = !problem};
+    if (port.attributes.state != IBV_PORT_NOP) {
+        info.link_layer = port.is_roce() ? "RoCE" : "InfiniBand";
+        if (port.is_efa()) info.link_layer = "EFA";
+    }
+    info.note = problem ? problem.message() : port.why_this_gid;
+    if (problem) return info;
+    const Sizes sizes{port, config};
+    info.address = gid_text(port.address.host).data();
+    info.gid_index = port.slots.gid;
+    info.mtu = port.address.mtu;
+    info.max_queue_depth = sizes.max_depth;
+    info.max_sge = static_cast<std::uint32_t>(port.device.max_sge);
+    info.locked_bytes = sizes.locked_bytes();
+    return info;
+}
+
+}  // namespace
+
+Result<Port> open_port(const Config& config) {
+    const DeviceList list;
+    Error first_failure = list.failure();
+    Port chosen;
+    visit_ports(list, config.device, config, [&](Port& port, const Error& problem) {
+        if (!problem) {
+            chosen = std::move(port);
+        } else if (!first_failure && problem.status() != Status::kNoDevice) {
+            first_failure = problem;
+        }
+        return !problem;
+    });
+    if (chosen.context) return chosen;
+    return first_failure ? first_failure : no_active_port(list, config);
+}
+
+}  // namespace verbs
+
+std::vector<DeviceInfo> list_verbs_devices(const Config& config) {
+    std::vector<DeviceInfo> infos;
+    std::ptrdiff_t usable = 0;
+    verbs::visit_ports(verbs::DeviceList{}, {}, config,
+                       [&](const verbs::Port& port, const Error& problem) {
+                           infos.insert(problem ? infos.end() : infos.begin() + usable++,
+                                        verbs::summarize(port, problem, config));
+                           return false;
+                       });
+    return infos;
+}
+
+}  // namespace uct_ud

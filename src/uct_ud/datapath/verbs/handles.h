@@ -1,0 +1,45 @@
+// Owners of verbs objects.
+#pragma once
+
+#include <infiniband/verbs.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <memory>
+
+namespace uct_ud::verbs {
+
+/// A forked child shares the kernel's objects with its parent, so it must not destroy them.
+/// A failure to destroy means that the device is gone, and the object with it.
+template <class T, int (*Destroy)(T*)>
+struct Destroyer {
+    pid_t creator = getpid();
+
+    void operator()(T* object) const noexcept {
+        if (getpid() == creator) Destroy(object);
+    }
+};
+
+template <class T, int (*Destroy)(T*)>
+using Handle = std::unique_ptr<T, Destroyer<T, Destroy>>;
+
+using ContextHandle = Handle<ibv_context, ibv_close_device>;
+using PdHandle = Handle<ibv_pd, ibv_dealloc_pd>;
+using MrHandle = Handle<ibv_mr, ibv_dereg_mr>;
+using AhHandle = Handle<ibv_ah, ibv_destroy_ah>;
+using ChannelHandle = Handle<ibv_comp_channel, ibv_destroy_comp_channel>;
+using CqHandle = Handle<ibv_cq, ibv_destroy_cq>;
+using QpHandle = Handle<ibv_qp, ibv_destroy_qp>;
+
+/// Stores what `call` creates and returns 0, or returns why it failed. Not every provider sets
+/// errno.
+template <class Owner, class Call>
+[[nodiscard]] int create(Owner& owner, Call call) noexcept {
+    errno = 0;
+    auto* object = call();
+    if (object == nullptr) return errno != 0 ? errno : EIO;
+    owner.reset(object);
+    return 0;
+}
+
+}  // namespace uct_ud::verbs

@@ -1,0 +1,229 @@
+#include "uct_ud/datapath/verbs/port.h"
+
+#include <arpa/inet.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <vector>
+
+#include "uct_ud/datapath/verbs/errors.h"
+
+namespace uct_ud::verbs {
+namespace {
+
+constexpr std::uint32_t kAmazonVendorId = 0x1d0f;
+constexpr std::uint16_t kFullMember = 0x8000;
+constexpr std::uint16_t kPartitionBits = 0x7fff;
+constexpr int kAddressableGids = 256;  // an address handle has 8 bits for the index
+constexpr std::uint8_t kHopLimit = 255;
+
+struct GidEntry {
+    Gid gid{};
+    LinkKind link = LinkKind::kInfiniBand;
+    std::uint8_t index = 0;
+};
+
+int gid_count(const Port& port) noexcept {
+    return std::min(port.attributes.gid_tbl_len, kAddressableGids);
+}
+
+/// Returns an errno value: ENODATA for a hole.
+int read_gid(const Port& port, int index, GidEntry& out) noexcept {
+    ibv_gid_entry entry{};
+    const int error = ibv_query_gid_ex(port.context.get(), port.number,
+                                       static_cast<std::uint32_t>(index), &entry, 0);
+    if (error != 0) return error;
+    out.gid = std::bit_cast<Gid>(entry.gid);
+    out.index = static_cast<std::uint8_t>(index);
+    if (port.is_roce()) {
+        out.link = entry.gid_type == IBV_GID_TYPE_ROCE_V2 ? LinkKind::kRoceV2 : LinkKind::kRoceV1;
+    } else {
+        out.link = port.is_efa() ? LinkKind::kEfa : LinkKind::kInfiniBand;
+    }
+    return out.gid == Gid{} ? ENODATA : 0;
+}
+
+constexpr std::array kRoceRanks{
+    "RoCE v2 with an IPv4 address",
+    "RoCE v2 with a global IPv6 address",
+    "RoCE v2 with a link-local address, which does not route",
+    "RoCE v1 with an IPv4 address, which does not route",
+    "RoCE v1 with a global IPv6 address, which does not route",
+    "RoCE v1 with a link-local address, which does not route",
+};
+
+/// An index into kRoceRanks; lower is better.
+std::size_t rank(const GidEntry& entry) noexcept {
+    const Gid& gid = entry.gid;
+    const std::size_t version = entry.link == LinkKind::kRoceV2 ? 0 : 3;
+    if (is_ipv4(gid)) return version + (gid[12] == 169 && gid[13] == 254 ? 2 : 0);
+    return version + (gid[0] == 0xfe && (gid[1] & 0xc0U) == 0x80 ? 2 : 1);
+}
+
+void adopt(Port& port, const GidEntry& entry, const char* why) noexcept {
+    port.address.host = entry.gid;
+    port.address.link = entry.link;
+    port.slots.gid = entry.index;
+    port.why_this_gid = why;
+}
+
+Error choose_roce_gid(Port& port) {
+    std::vector<GidEntry> entries;
+    for (int index = 0; index < gid_count(port); ++index) {
+        GidEntry entry;
+        const int error = read_gid(port, index, entry);
+        if (error == ENODATA) continue;
+        if (error != 0) return call_failed(port.name.c_str(), "read the GID table", error);
+        entries.push_back(entry);
+    }
+    std::ranges::sort(entries, {},
+                      [](const GidEntry& entry) { return std::pair{rank(entry), entry.index}; });
+    // A table may list addresses that cannot be used, such as those of another network namespace.
+    for (const GidEntry& entry : entries) {
+        adopt(port, entry, kRoceRanks[rank(entry)]);
+        ibv_ah_attr path = port.path_to(port.address);
+        AhHandle proof;
+        const int error = create(proof, [&] { return ibv_create_ah(port.pd.get(), &path); });
+        if (error == 0) return {};
+        if (error == ENOMEM)
+            return call_failed(port.name.c_str(), "create an address handle", error);
+    }
+    return Error{Status::kDeviceError,
+                 "%s: none of its %zu GIDs can be used: give its network interface an IP address "
+                 "and bring it up",
+                 port.name.c_str(), entries.size()};
+}
+
+Error choose_gid(Port& port, std::int32_t wanted) {
+    if (wanted < 0 && port.is_roce()) return choose_roce_gid(port);
+    GidEntry entry;
+    const int error =
+        wanted < gid_count(port) ? read_gid(port, std::max(wanted, 0), entry) : ENODATA;
+    if (error == ENODATA && wanted >= 0) {
+        return Error{Status::kInvalidArgument,
+                     "%s has no GID at index %d: set gid_index to one that ibv_devinfo -v lists, "
+                     "or to -1",
+                     port.name.c_str(), wanted};
+    }
+    if (error != 0) return call_failed(port.name.c_str(), "read the GID table", error);
+    adopt(port, entry, wanted < 0 ? "the port's own GID" : "set by gid_index");
+    return {};
+}
+
+/// Finds the first key in `partition` (0: in any), preferring a full member. Returns an errno
+/// value: ENODATA if there is none.
+int find_pkey(const Port& port, std::uint32_t partition, std::uint16_t& key,
+              std::uint16_t& slot) noexcept {
+    const std::uint16_t count =
+        port.is_roce() || port.is_efa() ? std::uint16_t{1} : port.attributes.pkey_tbl_len;
+    key = 0;
+    for (std::uint16_t index = 0; index < count && (key & kFullMember) == 0; ++index) {
+        __be16 raw = 0;
+        errno = 0;
+        if (ibv_query_pkey(port.context.get(), port.number, index, &raw) != 0) {
+            return errno != 0 ? errno : EIO;
+        }
+        const std::uint16_t found = ntohs(raw);
+        const std::uint32_t its_partition = found & kPartitionBits;
+        if (its_partition == 0 || (partition != 0 && its_partition != partition)) continue;
+        if (key == 0 || (found & kFullMember) != 0) {
+            key = found;
+            slot = index;
+        }
+    }
+    return key != 0 ? 0 : ENODATA;
+}
+
+Error choose_pkey(Port& port, std::uint32_t wanted) noexcept {
+    const int error = find_pkey(port, wanted & kPartitionBits, port.address.pkey, port.slots.pkey);
+    if (error == ENODATA) {
+        return Error{wanted != 0 ? Status::kInvalidArgument : Status::kDeviceError,
+                     "%s is in no partition that matches pkey %#x: set pkey to one that the subnet "
+                     "manager gives this port",
+                     port.name.c_str(), wanted};
+    }
+    return error != 0 ? call_failed(port.name.c_str(), "read the P_Key table", error) : Error{};
+}
+
+}  // namespace
+
+bool is_ipv4(const Gid& gid) noexcept {
+    constexpr std::array<std::uint8_t, 12> kPrefix{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
+    return std::equal(kPrefix.begin(), kPrefix.end(), gid.begin());
+}
+
+std::array<char, 46> gid_text(const Gid& gid) noexcept {
+    std::array<char, 46> text{};
+    inet_ntop(AF_INET6, gid.data(), text.data(), text.size());
+    return text;
+}
+
+bool Port::is_efa() const noexcept { return device.vendor_id == kAmazonVendorId; }
+
+bool Port::is_roce() const noexcept {
+    return attributes.link_layer == IBV_LINK_LAYER_ETHERNET && !is_efa();
+}
+
+ibv_ah_attr Port::path_to(const DeviceAddress& peer) const noexcept {
+    ibv_ah_attr path{};
+    path.port_num = number;
+    path.sl = service_level;
+    const bool infiniband = address.link == LinkKind::kInfiniBand;
+    if (infiniband) path.dlid = peer.lid;
+    const bool same_subnet =
+        std::equal(peer.host.begin(), peer.host.begin() + 8, address.host.begin());
+    if (!infiniband || !same_subnet ||
+        ((address.flags | peer.flags) & DeviceAddress::kNeedsGrh) != 0) {
+        path.is_global = 1;
+        std::memcpy(&path.grh.dgid, peer.host.data(), peer.host.size());
+        path.grh.sgid_index = slots.gid;
+        path.grh.hop_limit = kHopLimit;
+        path.grh.traffic_class = traffic_class;
+    }
+    return path;
+}
+
+Error choose_address(Port& port, const Config& config) {
+    port.service_level = static_cast<std::uint8_t>(config.service_level);
+    port.traffic_class = static_cast<std::uint8_t>(config.traffic_class);
+    const std::uint32_t link_mtu =
+        128U << std::clamp(port.attributes.active_mtu, IBV_MTU_256, IBV_MTU_4096);
+    port.address.mtu =
+        static_cast<std::uint16_t>(config.mtu != 0 ? std::min(config.mtu, link_mtu) : link_mtu);
+    if (!port.is_roce() && !port.is_efa()) {
+        port.address.lid = port.attributes.lid;
+        if ((port.attributes.flags & IBV_QPF_GRH_REQUIRED) != 0) {
+            port.address.flags = DeviceAddress::kNeedsGrh;
+        }
+    }
+    if (const Error error = choose_pkey(port, config.pkey)) return error;
+    return choose_gid(port, config.gid_index);
+}
+
+AddressCheck check_address(const Port& port) noexcept {
+    AddressCheck check{.slots = port.slots};
+    if (port.address.link == LinkKind::kInfiniBand) {
+        ibv_port_attr now{};
+        if (ibv_query_port(port.context.get(), port.number, &now) != 0) return check;
+        if (now.state == IBV_PORT_ACTIVE && now.lid != port.address.lid) {
+            return {.verdict = AddressCheck::Verdict::kNewLid};
+        }
+    }
+    std::uint16_t pkey = 0;
+    if (find_pkey(port, port.address.pkey & kPartitionBits, pkey, check.slots.pkey) != 0)
+        return check;
+    // The slot in use comes first: the same address may be listed again for another VLAN.
+    for (int step = 0; step < gid_count(port); ++step) {
+        GidEntry entry;
+        if (read_gid(port, (port.slots.gid + step) % gid_count(port), entry) == 0 &&
+            entry.gid == port.address.host && entry.link == port.address.link) {
+            check.verdict = AddressCheck::Verdict::kPresent;
+            check.slots.gid = entry.index;
+            break;
+        }
+    }
+    return check;
+}
+
+}  // namespace uct_ud::verbs

@@ -1,0 +1,63 @@
+// One port of an RDMA device, and the source address that we use on it.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+
+#include "uct_ud/config.h"
+#include "uct_ud/datapath/device_address.h"
+#include "uct_ud/datapath/verbs/handles.h"
+
+namespace uct_ud::verbs {
+
+using Gid = std::array<std::uint8_t, 16>;
+
+[[nodiscard]] bool is_ipv4(const Gid& gid) noexcept;
+[[nodiscard]] std::array<char, 46> gid_text(const Gid& gid) noexcept;
+
+/// Where the port's tables hold our GID and P_Key. Entries move, so the values identify them.
+struct TableSlots {
+    std::uint8_t gid = 0;
+    std::uint16_t pkey = 0;
+
+    bool operator==(const TableSlots&) const = default;
+};
+
+struct Port {
+    std::string name;  ///< "mlx5_0:1"
+    ContextHandle context;
+    PdHandle pd;
+    std::uint8_t number = 1;
+    ibv_device_attr device{};
+    ibv_port_attr attributes{};
+
+    /// Set by choose_address(), all but the QP number and the Q_Key.
+    DeviceAddress address;
+    TableSlots slots;
+    const char* why_this_gid = "";
+    std::uint8_t service_level = 0;
+    std::uint8_t traffic_class = 0;
+
+    [[nodiscard]] bool is_efa() const noexcept;
+    [[nodiscard]] bool is_roce() const noexcept;
+    [[nodiscard]] ibv_ah_attr path_to(const DeviceAddress& peer) const noexcept;
+};
+
+/// Requires an active port with a PD. May throw std::bad_alloc.
+Error choose_address(Port& port, const Config& config);
+
+struct AddressCheck {
+    enum class Verdict : std::uint8_t {
+        kPresent,
+        kAbsent,  ///< For now: the GID or the P_Key is not in its table, or cannot be read.
+        kNewLid,
+    };
+    Verdict verdict = Verdict::kAbsent;
+    TableSlots slots;
+};
+
+/// Looks for Port::address in the tables as they are now.
+[[nodiscard]] AddressCheck check_address(const Port& port) noexcept;
+
+}  // namespace uct_ud::verbs

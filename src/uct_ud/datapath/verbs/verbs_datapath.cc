@@ -1,0 +1,384 @@
+#include "uct_ud/datapath/verbs/verbs_datapath.h"
+
+#include <poll.h>
+
+#include <algorithm>
+#include <boost/intrusive/list.hpp>
+#include <new>
+#include <optional>
+
+#include "common/mapping.h"
+#include "uct_ud/datapath/verbs/discovery.h"
+#include "uct_ud/datapath/verbs/queue_pair.h"
+#include "uct_ud/datapath/verbs/receive_queue.h"
+#include "uct_ud/datapath/verbs/routes.h"
+#include "uct_ud/datapath/verbs/send_queue.h"
+
+namespace uct_ud {
+namespace verbs {
+namespace {
+
+/// The longest sleep when no event will announce what we wait for.
+constexpr Nanos kPollInterval = 250 * kMicrosecond;
+/// How long a stopped send queue may take to flush before we reset it instead.
+constexpr std::uint64_t kFlushPatience = 100 * kMillisecond;
+/// How often we look for a vanished GID or P_Key, in case no event announces its return.
+constexpr std::uint64_t kAddressSearchInterval = 100 * kMillisecond;
+constexpr int kResetAttempts = 3;
+
+struct MrRegistration : Registration, boost::intrusive::list_base_hook<> {
+    MrHandle mr;
+};
+
+struct Registrations : boost::intrusive::list<MrRegistration> {
+    Registrations() = default;
+    Registrations(const Registrations&) = delete;
+    Registrations& operator=(const Registrations&) = delete;
+    ~Registrations() { clear_and_dispose(std::default_delete<MrRegistration>{}); }
+};
+
+/// Kernels before 5.12 let a fork take registered pages away from the device, unless libibverbs
+/// hides them from the child. Asking for that is not thread-safe, hence the static.
+void protect_against_fork() noexcept {
+    [[maybe_unused]] static const bool kProtected =
+        ibv_is_fork_initialized() != IBV_FORK_DISABLED || ibv_fork_init() == 0;
+}
+
+class VerbsDatapath final : public Datapath {
+  public:
+    VerbsDatapath(Port port, const Config& config, const Log& log) noexcept
+        : log_{log}, port_{std::move(port)}, sizes_{port_, config} {}
+
+    Error open(const Config& config);
+
+    [[nodiscard]] const DatapathInfo& info() const noexcept override { return info_; }
+
+    void post_one(const Piece& piece, std::uint32_t flags,
+                  const Destination& destination) noexcept override {
+        sends_.post_one(piece, flags, destination);
+    }
+    void post(std::span<const Post> posts) noexcept override { sends_.post(posts); }
+    std::uint32_t reap() noexcept override {
+        sends_.collect();
+        if (faults_.suspect) [[unlikely]] {
+            repair();
+        }
+        return sends_.take_finished();
+    }
+    void signal_tail() noexcept override { sends_.signal_tail(); }
+
+    ReceivedBatch poll() noexcept override { return receives_.poll(); }
+    const std::byte* retain(const Received& packet) noexcept override {
+        return receives_.retain(packet);
+    }
+    void release(const std::byte* retained) noexcept override { receives_.release(retained); }
+    void stop_receiving() noexcept override { receives_.stop_posting(); }
+
+    Error check_reachable(const DeviceAddress& peer) const noexcept override {
+        return routes_.check_reachable(peer);
+    }
+    Result<Route*> create_route(const DeviceAddress& peer) noexcept override;
+    void destroy_route(Route* route) noexcept override {
+        routes_.remove(*static_cast<AhRoute*>(route));
+    }
+
+    Result<Registration*> register_memory(std::span<const std::byte> bytes) noexcept override;
+    void deregister_memory(Registration* registration) noexcept override;
+
+    [[nodiscard]] std::span<const int> event_fds() const noexcept override {
+        return {event_fds_.data(), event_fds_[1] >= 0 ? 2U : 1U};
+    }
+    Nanos arm(bool want_sends) noexcept override;
+    Error maintain() noexcept override;
+    [[nodiscard]] std::uint64_t error_count() const noexcept override { return faults_.count; }
+
+  private:
+    Error open_receive_memory() noexcept;
+    [[gnu::cold, gnu::noinline]] void repair() noexcept;
+    [[nodiscard]] bool drain_stopped_sends() noexcept;
+    void reset_queue_pair() noexcept;
+    void resume() noexcept;
+    void die(const Error& cause) noexcept;
+    void read_device_events() noexcept;
+    void follow_address() noexcept;
+    [[nodiscard]] const char* name() const noexcept { return port_.name.c_str(); }
+
+    // The two queues own no verbs object. They come first, to be near each other in the cache.
+    Faults faults_;
+    ReceiveQueue receives_{faults_};
+    SendQueue sends_{routes_, faults_};
+    const Log& log_;
+
+    // Destroyed from the last to the first, which is the order that devices require.
+    Port port_;
+    Mapping receive_memory_;
+    MrHandle receive_mr_;
+    Registrations registrations_;
+    Routes routes_{port_};
+    QueuePair queue_pair_;
+
+    Sizes sizes_;
+    DatapathInfo info_;
+    std::array<int, 2> event_fds_{-1, -1};
+    std::uint64_t registered_bytes_ = 0;
+    SystemClock clock_;
+    std::optional<std::uint64_t> flush_deadline_;
+    /// Set while our GID or P_Key is missing from its table.
+    std::optional<std::uint64_t> next_address_search_;
+    Error death_;
+    bool death_reported_ = false;
+};
+
+Error VerbsDatapath::open(const Config& config) {
+    const bool ordered = !config.signal_all && !port_.is_efa();
+    if (const int error = make_non_blocking(port_.context->async_fd)) {
+        return call_failed(name(), "set up device events", error);
+    }
+    if (const Error error = open_receive_memory()) return error;
+    const std::uint32_t wanted_inline =
+        std::min<std::uint32_t>(config.max_inline, port_.address.mtu);
+    if (const Error error = queue_pair_.open(port_, sizes_, wanted_inline, !ordered)) return error;
+    port_.address.port = queue_pair_.get()->qp_num;
+    port_.address.qkey = kQkey;
+    event_fds_ = {port_.context->async_fd, queue_pair_.event_fd()};
+
+    const Result<AhRoute*> own_port = routes_.add(port_.address);
+    if (!own_port) return own_port.error();
+    sends_.open({queue_pair_.get(), *own_port, sizes_.send_slots, port_.address.mtu, ordered});
+    receives_.open(queue_pair_.get(), *receive_mr_, sizes_);
+    int error = queue_pair_.initialize(port_);
+    if (error == 0) error = receives_.fill();
+    if (error == 0) error = queue_pair_.start();
+    if (error != 0) return call_failed(name(), "start the queue pair", error);
+
+    info_ = {.kind = DatapathKind::kVerbs,
+             .device = port_.name,
+             .gid_index = port_.slots.gid,
+             .address = port_.address,
+             .max_inline = queue_pair_.max_inline(),
+             .max_pieces = sizes_.pieces,
+             .tx_depth = sizes_.send_slots - 1,
+             .rx_depth = receives_.guaranteed_depth(),
+             .ordered_completions = ordered};
+    return {};
+}
+
+Error VerbsDatapath::open_receive_memory() noexcept {
+    Result<Mapping> memory = Mapping::create(sizes_.receive_bytes(), "receive buffers");
+    if (!memory) return memory.error();
+    receive_memory_ = std::move(*memory);
+    const int error = create(receive_mr_, [&] {
+        return ibv_reg_mr(port_.pd.get(), receive_memory_.data(), receive_memory_.size(),
+                          IBV_ACCESS_LOCAL_WRITE);
+    });
+    if (error == 0) return {};
+    return pinning_failed(name(), "register receive buffers", error, sizes_.locked_bytes());
+}
+
+Result<Route*> VerbsDatapath::create_route(const DeviceAddress& peer) noexcept {
+    if (death_) return death_;
+    if (next_address_search_) {  // the slot that we had may hold another address by now
+        return Error{Status::kUnreachable,
+                     "%s no longer has the GID %s or its P_Key: restore the port's address", name(),
+                     gid_text(port_.address.host).data()};
+    }
+    const Result<AhRoute*> route = routes_.add(peer);
+    if (!route) return route.error();
+    return *route;
+}
+
+Result<Registration*> VerbsDatapath::register_memory(std::span<const std::byte> bytes) noexcept {
+    std::unique_ptr<MrRegistration> registration{new (std::nothrow) MrRegistration};
+    if (!registration) return call_failed(name(), "register memory", ENOMEM);
+    if (!bytes.empty()) {
+        const int error = create(registration->mr, [&] {
+            return ibv_reg_mr(port_.pd.get(), const_cast<std::byte*>(bytes.data()), bytes.size(),
+                              0);
+        });
+        if (error != 0) {
+            const std::uint64_t needed =
+                sizes_.receive_bytes() + sizes_.ring_bytes() + registered_bytes_ + bytes.size();
+            return pinning_failed(name(), "register memory", error,
+                                  std::max(needed, sizes_.locked_bytes()));
+        }
+        registration->key = registration->mr->lkey;
+        registered_bytes_ += bytes.size();
+    }
+    registrations_.push_back(*registration);
+    return registration.release();
+}
+
+void VerbsDatapath::deregister_memory(Registration* registration) noexcept {
+    auto& ours = *static_cast<MrRegistration*>(registration);
+    if (ours.mr) registered_bytes_ -= ours.mr->length;
+    registrations_.erase_and_dispose(registrations_.iterator_to(ours),
+                                     std::default_delete<MrRegistration>{});
+}
+
+Nanos VerbsDatapath::arm(bool want_sends) noexcept {
+    // An event comes only for what completes after arming, so look once more afterwards.
+    const bool events_work = queue_pair_.arm(want_sends);
+    sends_.collect();
+    if (faults_.suspect) repair();
+    pollfd device_events{.fd = event_fds_[0], .events = POLLIN};
+    if (receives_.peek() || (want_sends && sends_.has_finished())) return 0;
+    if (death_) return death_reported_ ? kNever : 0;
+    if (::poll(&device_events, 1, 0) > 0 && (device_events.revents & POLLIN) != 0) return 0;
+    if (!events_work || faults_.suspect) return kPollInterval;
+    return next_address_search_ ? Nanos{kAddressSearchInterval} : kNever;
+}
+
+Error VerbsDatapath::maintain() noexcept {
+    read_device_events();
+    if (next_address_search_ && clock_.read() >= *next_address_search_) follow_address();
+    sends_.collect();  // an unsignaled send can fail too
+    if (faults_.suspect) repair();
+    death_reported_ = static_cast<bool>(death_);
+    return death_;
+}
+
+void VerbsDatapath::read_device_events() noexcept {
+    bool address_in_doubt = false;
+    ibv_async_event event{};
+    while (ibv_get_async_event(port_.context.get(), &event) == 0) {
+        const ibv_event_type type = event.event_type;
+        const bool our_port = event.element.port_num == port_.number;
+        ibv_ack_async_event(&event);  // before die(), which would wait for it
+        switch (type) {
+            case IBV_EVENT_PORT_ERR:
+                if (our_port) log_.write(LogLevel::kWarning, "%s: the port is down", name());
+                break;
+            case IBV_EVENT_PORT_ACTIVE:
+                if (our_port) log_.write(LogLevel::kInfo, "%s: the port is up", name());
+                [[fallthrough]];
+            case IBV_EVENT_GID_CHANGE:
+            case IBV_EVENT_LID_CHANGE:
+            case IBV_EVENT_PKEY_CHANGE:
+            case IBV_EVENT_CLIENT_REREGISTER:
+                address_in_doubt = address_in_doubt || our_port;
+                break;
+            case IBV_EVENT_QP_FATAL:
+            case IBV_EVENT_QP_REQ_ERR:
+            case IBV_EVENT_QP_ACCESS_ERR:
+                faults_.suspect = true;
+                break;
+            case IBV_EVENT_CQ_ERR:
+            case IBV_EVENT_DEVICE_FATAL:
+                die(Error{Status::kDeviceError,
+                          "%s: %s has failed: see the kernel log, and open a new interface", name(),
+                          type == IBV_EVENT_CQ_ERR ? "a completion queue" : "the device"});
+                break;
+            default:
+                log_.write(LogLevel::kDebug, "%s: ignoring device event %d", name(), type);
+        }
+    }
+    if (address_in_doubt) follow_address();
+}
+
+void VerbsDatapath::follow_address() noexcept {
+    if (death_) return;
+    const AddressCheck check = check_address(port_);
+    if (check.verdict == AddressCheck::Verdict::kNewLid) {
+        die(Error{Status::kDeviceError,
+                  "%s: the subnet manager changed the port's LID, so peers cannot reach this "
+                  "interface: open a new one and exchange addresses again",
+                  name()});
+        return;
+    }
+    const bool was_present = !next_address_search_;
+    const bool present = check.verdict == AddressCheck::Verdict::kPresent;
+    next_address_search_.reset();
+    if (!present) next_address_search_ = clock_.read() + kAddressSearchInterval;
+    if (present == was_present && (!present || check.slots == port_.slots)) return;
+
+    if (present) {
+        port_.slots = check.slots;
+        log_.write(LogLevel::kInfo, "%s: our GID is now at index %u and our P_Key at index %u",
+                   name(), port_.slots.gid, port_.slots.pkey);
+    } else {
+        log_.write(LogLevel::kWarning,
+                   "%s: the GID %s or its P_Key is gone; sends are lost until "
+                   "it returns",
+                   name(), gid_text(port_.address.host).data());
+    }
+    // The queue pair names the P_Key's slot, and each address handle the GID's.
+    reset_queue_pair();
+    routes_.forget_handles();
+}
+
+void VerbsDatapath::repair() noexcept {
+    const ibv_qp_state state =
+        faults_.needs_reset || death_ ? IBV_QPS_UNKNOWN : queue_pair_.state();
+    if (state == IBV_QPS_RTS) {
+        resume();
+    } else if (state != IBV_QPS_SQE || !drain_stopped_sends()) {
+        reset_queue_pair();
+    }
+}
+
+/// After a failed send, InfiniBand flushes the later ones and goes on receiving. Returns false if
+/// only a reset will help.
+bool VerbsDatapath::drain_stopped_sends() noexcept {
+    sends_.set_paused(true);
+    sends_.collect();
+    if (!sends_.idle()) {
+        if (!flush_deadline_) flush_deadline_ = clock_.read() + kFlushPatience;
+        return clock_.read() < *flush_deadline_;
+    }
+    if (queue_pair_.resume_sending() != 0) return false;
+    log_.write(LogLevel::kWarning, "%s: a send failed; sending has resumed", name());
+    resume();
+    return true;
+}
+
+void VerbsDatapath::reset_queue_pair() noexcept {
+    int error = 0;
+    for (int attempt = 0; attempt < kResetAttempts && !death_; ++attempt) {
+        error = queue_pair_.reset();
+        if (error == 0) error = queue_pair_.initialize(port_);
+        if (error != 0) continue;
+        sends_.finish_all();
+        resume();
+        error = receives_.fill();
+        if (error == 0) error = queue_pair_.start();
+        if (error != 0) continue;
+        log_.write(LogLevel::kWarning, "%s: the queue pair was reset; its packets are lost",
+                   name());
+        return;
+    }
+    die(Error{Status::kDeviceError,
+              "%s: the queue pair failed and cannot be restarted (%s): see the kernel log, and "
+              "open a new interface",
+              name(), reason(error).data()});
+}
+
+void VerbsDatapath::resume() noexcept {
+    faults_.suspect = faults_.needs_reset = false;
+    flush_deadline_.reset();
+    sends_.set_paused(next_address_search_.has_value());
+}
+
+void VerbsDatapath::die(const Error& cause) noexcept {
+    faults_.suspect = faults_.needs_reset = false;
+    if (death_) return;
+    death_ = cause;
+    next_address_search_.reset();
+    queue_pair_.destroy();
+    receives_.detach();
+    sends_.set_paused(true);
+    sends_.finish_all();
+}
+
+}  // namespace
+}  // namespace verbs
+
+Result<std::unique_ptr<Datapath>> open_verbs_datapath(const Config& config, const Log& log) {
+    Result<verbs::Port> port = verbs::open_port(config);
+    if (!port) return port.error();
+    verbs::protect_against_fork();
+    auto datapath = std::make_unique<verbs::VerbsDatapath>(std::move(*port), config, log);
+    if (const Error error = datapath->open(config)) return error;
+    return std::unique_ptr<Datapath>{std::move(datapath)};
+}
+
+}  // namespace uct_ud
