@@ -1,0 +1,103 @@
+// Lets a test build fake adapters and make them misbehave. Link the target fake_verbs to use it.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+
+#include "profile.h"
+
+namespace shmverbs {
+
+/// A send, as it is being posted. The bytes are valid during the hook.
+struct Datagram {
+    std::span<const std::byte> bytes;
+    std::uint32_t source_qpn = 0;
+    std::uint32_t destination_qpn = 0;
+    bool signaled = false;
+    bool is_inline = false;
+    ibv_ah_attr path{};
+};
+
+enum class Fate : std::uint8_t {
+    kDeliver,
+    kDrop,           ///< Completes as if sent.
+    kStall,          ///< Calls Adapter::stall() first.
+    kFail,           ///< Completes with an error, which stops the queue.
+    kRefuse,         ///< The post fails here, with ENOMEM.
+    kBreakDoorbell,  ///< The post fails and names no request; this one is queued and never runs.
+};
+
+/// Verbs objects that exist, and async events that were taken and not acknowledged.
+struct Objects {
+    int device_lists = 0, contexts = 0, pds = 0, mrs = 0, ahs = 0, channels = 0, cqs = 0, qps = 0;
+    int events = 0;
+
+    [[nodiscard]] int total() const {
+        return device_lists + contexts + pds + mrs + ahs + channels + cqs + qps + events;
+    }
+};
+
+/// One device. Do not call it from a hook, or while another thread closes one of its contexts.
+class Adapter {
+  public:
+    [[nodiscard]] virtual std::string name() const = 0;
+    [[nodiscard]] virtual Objects objects() const = 0;
+
+    /// Decides what becomes of each send, on the thread that posts it. Null delivers all.
+    virtual void on_send(std::function<Fate(const Datagram&)> hook) = 0;
+    /// From now on sends stay in the queue, their memory unread, until they are released.
+    virtual void stall() = 0;
+    [[nodiscard]] virtual std::size_t stalled_sends() = 0;
+    /// Lets the send with this many stalled ones before it go. Only EFA can overtake.
+    virtual void release(std::size_t position = 0) = 0;
+    /// Releases all, and ends the stall.
+    virtual void resume() = 0;
+
+    /// A packet arrives at one of its queue pairs.
+    virtual void inject(std::uint32_t qpn, std::span<const std::byte> bytes) = 0;
+    /// Moves every queue pair to ERR, without an event.
+    virtual void break_queue_pairs() = 0;
+    virtual void raise(ibv_event_type event) = 0;
+
+    /// Each of these raises its event.
+    virtual void set_port_active(bool active) = 0;
+    virtual void set_gids(const std::vector<GidSlot>& gids) = 0;
+    virtual void set_pkeys(const std::vector<std::uint16_t>& pkeys) = 0;
+    virtual void set_lid(std::uint16_t lid) = 0;
+
+  protected:
+    ~Adapter() = default;
+};
+
+struct Call {
+    std::string_view function;  ///< "ibv_create_ah"
+    std::string_view device;    ///< Empty for ibv_get_device_list.
+};
+
+/// While it lives, its adapters replace shm0. They reach each other and no other process.
+class Rig {
+  public:
+    Rig();
+    Rig(const Rig&) = delete;
+    Rig& operator=(const Rig&) = delete;
+    ~Rig();
+
+    /// The names are "fake1", "fake2" and so on.
+    Adapter& add(const Profile& profile = {});
+    /// Runs before each verbs call that can fail, and for ibv_post_recv before each request. It
+    /// returns the errno value to fail with, or 0. Set it while no other thread is in a call.
+    void on_call(std::function<int(const Call&)> hook);
+
+    [[nodiscard]] Objects objects() const;
+    /// What was reported since the last call.
+    [[nodiscard]] std::vector<std::string> take_violations();
+};
+
+/// True while this thread runs code of the fake, whose allocations must not be made to fail.
+bool inside_device();
+
+}  // namespace shmverbs
