@@ -1,21 +1,55 @@
 find_package(Threads REQUIRED)
-find_package(Boost 1.74 REQUIRED)
+find_package(Boost 1.74 CONFIG REQUIRED)
 find_library(UCTUD_IBVERBS ibverbs REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS common/*.cc uct_ud/*.cc)
-add_library(uct_ud_objects OBJECT ${sources})
-set_target_properties(uct_ud_objects PROPERTIES POSITION_INDEPENDENT_CODE ON
-                      CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
-target_include_directories(uct_ud_objects PUBLIC ${PROJECT_SOURCE_DIR}/include .)
-target_compile_options(uct_ud_objects PRIVATE -fno-plt -fno-semantic-interposition)
-target_link_libraries(uct_ud_objects PUBLIC Boost::headers)
 
-add_library(uct_ud SHARED $<TARGET_OBJECTS:uct_ud_objects>)
+function(add_objects name)
+    add_library(${name} OBJECT EXCLUDE_FROM_ALL ${sources})
+    set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON
+                          CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+    target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR}/include .)
+    target_link_libraries(${name} PUBLIC Boost::headers)
+    # A unique symbol would keep the library, or a plugin that holds it, loaded after dlclose().
+    # Clang's function check would reject the handlers of the C API; see uct_ud/c/iface.cc.
+    target_compile_options(${name} PRIVATE -fno-plt -fno-semantic-interposition
+                           $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>
+                           $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
+endfunction()
+
+set(lto OFF)
+if(UCTUD_LTO AND CMAKE_BUILD_TYPE STREQUAL Release)
+    include(CheckIPOSupported)
+    check_ipo_supported(RESULT lto LANGUAGES CXX)
+endif()
+
+# The static library holds plain objects, which any compiler and linker can use.
+add_objects(uct_ud_objects)
 add_library(uct_ud_static STATIC $<TARGET_OBJECTS:uct_ud_objects>)
+set_target_properties(uct_ud_static PROPERTIES OUTPUT_NAME uct_ud)
+if(NOT UCTUD_INSTALL)
+    set_target_properties(uct_ud_static PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
+
+if(lto)
+    add_objects(uct_ud_lto_objects)
+    add_library(uct_ud SHARED $<TARGET_OBJECTS:uct_ud_lto_objects>)
+    set_target_properties(uct_ud uct_ud_lto_objects PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
+else()
+    add_library(uct_ud SHARED $<TARGET_OBJECTS:uct_ud_objects>)
+endif()
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/uct_ud/exports.map)
+set_target_properties(uct_ud PROPERTIES VERSION ${PROJECT_VERSION}
+                      SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${exports})
+target_link_options(uct_ud PRIVATE "LINKER:--version-script=${exports}"
+                    LINKER:-Bsymbolic-functions)
+
 foreach(library uct_ud uct_ud_static)
     add_library(uct_ud::${library} ALIAS ${library})
+    target_compile_features(${library} INTERFACE cxx_std_20)
     target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-    target_link_libraries(${library} PRIVATE ${UCTUD_IBVERBS} Threads::Threads)
+    target_link_libraries(${library} PRIVATE $<BUILD_INTERFACE:${UCTUD_IBVERBS}>
+                          $<INSTALL_INTERFACE:ibverbs> Threads::Threads)
 endforeach()
 
 # For tests and benchmarks that reach below the public API.

@@ -18,8 +18,3 @@ target_link_libraries(ud_perf_objects PUBLIC uct_ud::uct_ud fmt::fmt
 
 add_executable(ud_perf)
 target_link_libraries(ud_perf PRIVATE ud_perf_objects)
-
-if(UCTUD_INSTALL)
-    install(TARGETS ud_perf)
-    install(FILES ud_perf.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
-endif()
