@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "uct_ud/datapath/capture/capture.h"
 #include "uct_ud/datapath/datapath.h"
 #include "uct_ud/datapath/udp/udp_datapath.h"
 #include "uct_ud/datapath/verbs/verbs_datapath.h"
@@ -25,7 +26,6 @@ Opened open_first_device(const Config& config, const Log& log) {
     Opened verbs = open_verbs_datapath(config, log);
     if (verbs.status() != Status::kNoDevice) return verbs;
     if (std::ranges::any_of(all_verbs_devices(config), &DeviceInfo::usable)) return verbs;
-    log.write(LogLevel::kInfo, "using UDP: %s", verbs.error().message());
     return open_udp_datapath(config, log);
 }
 
@@ -52,7 +52,9 @@ Opened open_device(const Config& config, const Log& log) {
 }  // namespace
 
 Result<std::unique_ptr<Datapath>> open_datapath(const Config& config, const Log& log) {
-    return open_device(config, log);
+    Opened device = open_device(config, log);
+    if (!device || config.pcap.empty()) return device;
+    return capture_packets(*std::move(device), config.pcap, log);
 }
 
 Result<std::vector<DeviceInfo>> list_devices(const Config& config) noexcept try {

@@ -202,12 +202,6 @@ Result<std::unique_ptr<Datapath>> open_udp_datapath(const Config& config, const 
         Mapping::create(std::size_t{config.tx_queue_depth} * socket->mtu, "the send queue");
     if (!backlog_memory) return backlog_memory.error();
 
-    if (socket->rx_depth < config.rx_queue_depth) {
-        log.write(LogLevel::kInfo,
-                  "the socket buffer holds %u of the %u datagrams asked for, which limits "
-                  "throughput: raise the sysctl net.core.rmem_max",
-                  socket->rx_depth, config.rx_queue_depth);
-    }
     udp::UdpDatapath::Parts parts{.local = std::move(binding->local),
                                   .host_addresses = std::move(*addresses),
                                   .socket = std::move(*socket),

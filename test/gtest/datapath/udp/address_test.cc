@@ -1,0 +1,139 @@
+// Which address a name means, and which peers it can reach. Nothing is sent.
+#include "datapath/checks.h"
+#include "datapath/port.h"
+#include "uct_ud/datapath/udp/socket.h"
+
+namespace uct_ud::test {
+namespace {
+
+using udp::LocalAddress;
+
+IpAddress ip(const std::string& text) {
+    IpAddress parsed{};
+    const std::string v6 = text.find(':') == std::string::npos ? "::ffff:" + text : text;
+    EXPECT_EQ(inet_pton(AF_INET6, v6.c_str(), parsed.data()), 1);
+    return parsed;
+}
+
+LocalAddress local(const char* interface, std::uint32_t index, const char* address,
+                   std::uint32_t mtu = 1500) {
+    const std::string name = interface;
+    return {.ip = ip(address),
+            .interface = name,
+            .interface_index = index,
+            .interface_mtu = mtu,
+            .up = name != "down0",
+            .has_carrier = name != "down0" && name != "bridge0",
+            .on_loopback = name == "lo"};
+}
+
+std::vector<LocalAddress> host() {
+    std::vector all{local("lo", 1, "::1"),          local("lo", 1, "127.0.0.1"),
+                    local("down0", 2, "192.0.2.2"), local("bridge0", 3, "192.0.2.3"),
+                    local("tap0", 4, "fe80::1"),    local("tiny0", 5, "192.0.2.5", 200),
+                    local("eth0", 6, "fe80::1"),    local("eth0", 6, "2001:db8::6"),
+                    local("eth0", 6, "192.0.2.6"),  local("eth1", 7, "192.0.2.7")};
+    udp::sort_by_preference(all);
+    return all;
+}
+
+std::string choose(std::string_view device, const std::vector<LocalAddress>& all = host()) {
+    const auto binding = udp::choose_binding(device, all);
+    if (!binding) return binding.error().message();
+    return binding->local.name() + ":" + std::to_string(binding->port);
+}
+
+TEST(UdpAddress, TheDefaultIsTheFirstThatOtherHostsCanReach) {
+    EXPECT_EQ(choose(""), "192.0.2.6:0");
+    EXPECT_EQ(choose(":7000"), "192.0.2.6:7000");
+    auto isolated = host();
+    std::erase_if(isolated, [](const auto& each) {
+        return each.interface_index % 7 != 1 && each.has_carrier;
+    });
+    EXPECT_EQ(choose("", isolated), "127.0.0.1:0");
+    EXPECT_TRUE(mentions(choose("", {}), {"ip link set lo up"}));
+}
+
+TEST(UdpAddress, ADeviceIsAnInterfaceOrAnAddressWithAnOptionalPort) {
+    const std::map<std::string, std::string> cases{{"lo", "127.0.0.1:0"},
+                                                   {"eth1:65535", "192.0.2.7:65535"},
+                                                   {"192.0.2.3:1", "192.0.2.3:1"},
+                                                   {"127.1.2.3", "127.1.2.3:0"},
+                                                   {"::1", "[::1]:0"},
+                                                   {"[2001:DB8:0::6]:80", "[2001:db8::6]:80"},
+                                                   {"[fe80::1%eth0]:9", "[fe80::1%eth0]:9"},
+                                                   {"tap0", "[fe80::1%tap0]:0"}};
+    for (const auto& [device, expected] : cases) EXPECT_EQ(choose(device), expected);
+}
+
+TEST(UdpAddress, AMalformedNameShowsTheForms) {
+    for (const char* device : {"lo:", "lo:65536", "lo:-1", "lo:1x", "[::1", "[::1]x", "[::1]:", "[",
+                               "[]", "[lo]", "a:b:c"}) {
+        EXPECT_TRUE(mentions(choose(device), {device, "UCTUD_DEVICE", "optional :PORT"}));
+    }
+}
+
+TEST(UdpAddress, AWrongNameListsWhatExists) {
+    for (const char* device : {"eth9", "192.0.2.99", "0.0.0.0", "[::]"}) {
+        EXPECT_TRUE(mentions(choose(device), {device, "eth0 = 192.0.2.6", "lo = 127.0.0.1"}));
+    }
+    EXPECT_TRUE(choose("eth9", std::vector(99, local("eth0", 1, "::2"))).ends_with("and more"));
+    EXPECT_TRUE(mentions(choose("down0"), {"ip link set down0 up"}));
+    EXPECT_TRUE(mentions(choose("tiny0"), {"MTU of tiny0"}));
+}
+
+TEST(UdpAddress, TheMtuLeavesRoomForHeaders) {
+    EXPECT_EQ(local("eth0", 1, "192.0.2.1").datagram_mtu(0), 1472U);
+    EXPECT_EQ(local("eth0", 1, "192.0.2.1").datagram_mtu(4096), 1472U);
+    EXPECT_EQ(local("eth0", 1, "192.0.2.1").datagram_mtu(1001), 1001U);
+    EXPECT_EQ(local("eth0", 1, "2001:db8::1").datagram_mtu(0), 1448U);
+    EXPECT_EQ(local("lo", 1, "::1", 65536).datagram_mtu(0), kMaxMtu);
+    EXPECT_EQ(local("eth0", 1, "::1", 10).datagram_mtu(0), 0U);
+}
+
+TEST(UdpAddress, OnlyALinkLocalAddressGetsAScope) {
+    const auto scope = [](const char* text) {
+        udp::SocketAddress address{ip(text), 6};
+        return reinterpret_cast<const sockaddr_in6*>(address.get())->sin6_scope_id;
+    };
+    EXPECT_EQ(scope("fe80::1"), 6U);
+    EXPECT_EQ(scope("2001:db8::1"), 0U);
+}
+
+TEST(UdpAddress, APeerThatCannotBeReachedIsNamedWithTheCause) {
+    const Port port;
+    const std::vector<std::pair<DeviceAddress, const char*>> cases{
+        {{.host = ip("127.0.0.1"), .port = 1, .link = LinkKind::kRoceV2}, "UCTUD_DATAPATH"},
+        {{.host = ip("::1"), .port = 1}, "IP versions differ"},
+        {{.host = ip("203.0.113.77"), .port = 1}, "reaches only this host"},
+        {{.host = ip("127.0.0.1"), .port = 0}, "no interface can have"},
+        {{.host = ip("127.0.0.1"), .port = 65536}, "no interface can have"},
+        {{.host = ip("0.0.0.0"), .port = 1}, "no interface can have"},
+        {{.host = ip("224.0.0.1"), .port = 1}, "no interface can have"},
+        {{.host = ip("255.255.255.255"), .port = 1}, "no interface can have"},
+        {{.host = ip("ff02::1"), .port = 1}, "no interface can have"}};
+    for (const auto& [peer, cause] : cases) {
+        EXPECT_TRUE(mentions(port->check_reachable(peer).message(),
+                             {describe(port.address()).data(), describe(peer).data(), cause}));
+        EXPECT_EQ(port->create_route(peer).status(), Status::kUnreachable);
+    }
+    EXPECT_FALSE(port->check_reachable({.host = ip("127.0.0.9"), .port = 1}));
+}
+
+TEST(DeviceAddress, IsDescribedInTheTermsOfItsLink) {
+    const auto text = [](LinkKind link, const char* host, std::uint32_t port) -> std::string {
+        return describe({.host = ip(host), .port = port, .lid = 0xffff, .link = link}).data();
+    };
+    EXPECT_EQ(text(LinkKind::kUdp, "127.0.0.1", 7000), "udp 127.0.0.1:7000");
+    EXPECT_EQ(text(LinkKind::kUdp, "::1", 7000), "udp [::1]:7000");
+    EXPECT_EQ(text(LinkKind::kRoceV2, "10.0.0.1", 17), "roce-v2 gid ::ffff:10.0.0.1 qpn 0x11");
+    EXPECT_EQ(text(LinkKind::kRoceV1, "fe80::1", 1), "roce-v1 gid fe80::1 qpn 0x1");
+    EXPECT_EQ(text(LinkKind::kEfa, "fe80::1", 1), "efa gid fe80::1 qpn 0x1");
+    EXPECT_EQ(text(LinkKind{99}, "::", 1), "unknown-link gid :: qpn 0x1");
+    const std::string longest = "1111:2222:3333:4444:5555:6666:7777:8888";
+    EXPECT_EQ(text(LinkKind::kInfiniBand, longest.c_str(), ~0U),
+              "infiniband lid 0xffff gid " + longest + " qpn 0xffffffff");
+}
+
+}  // namespace
+}  // namespace uct_ud::test
