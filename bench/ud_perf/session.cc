@@ -86,12 +86,16 @@ class Session {
         if (!ours.seat.empty() && ours.seat == theirs.seat) node_.share_cpu();
     }
 
-    [[nodiscard]] Call choose_call(std::size_t size) const {
+    [[nodiscard]] std::size_t max_message() const {
         std::size_t limit = first_iface().capabilities().max_message;
         for (const Flow& flow : mesh_->outbound) {
             if (flow.endpoint != nullptr) limit = std::min(limit, flow.endpoint->max_message());
         }
-        if (size > limit) return Call::kLarge;
+        return limit;
+    }
+
+    [[nodiscard]] Call choose_call(std::size_t size) const {
+        if (size > max_message()) return Call::kLarge;
         if (plan_.layout == Layout::kZcopy) return Call::kZcopy;
         return plan_.layout == Layout::kBcopy ? Call::kBcopy : Call::kShort;
     }
@@ -130,7 +134,7 @@ class Session {
         for (Sender& sender : workload_->senders) sender.finish();
         node_.barrier();
         workload_->receiver.require_no_surplus();
-        ours.large = workload_->mode.call == Call::kLarge;
+        ours.max_message = max_message();
         ours.checked = workload_->receiver.checked() - checked_before;
         ours.resends = total(&IfaceStats::resends) - resends_before;
         add_counters(ours);

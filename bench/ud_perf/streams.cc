@@ -7,13 +7,14 @@
 namespace ud_perf {
 namespace {
 
-// What one of several flows may send before the next has its turn, without --batch.
+// What a flow sends between two polls, without --batch.
 constexpr std::uint64_t kTurn = 16;
 
-/// Messages between two clock reads: whole batches, and about a hundred laps in a short run.
+/// Messages between two clock reads: whole turns, and about a hundred laps in a short run.
 std::uint64_t lap_length(std::uint64_t messages, std::uint64_t batch) {
     const std::uint64_t wanted = std::clamp<std::uint64_t>(messages / 128, 16, 4096);
-    return batch == 0 ? wanted : (wanted + batch - 1) / batch * batch;
+    const std::uint64_t turn = batch != 0 ? batch : kTurn;
+    return (wanted + turn - 1) / turn * turn;
 }
 
 template <Mode kMode>
@@ -21,21 +22,22 @@ void send_some(Sender& sender, std::uint64_t count) {
     for (; count != 0; --count) sender.send<kMode>();
 }
 
-/// Like ucx_perftest, it calls progress() only when a send finds no room.
+/// Polls as often as ucx_perftest does, but not inside a batch, which that would cut short.
 template <Mode kMode>
 void send_one_flow(Workload& workload, Stopwatch& watch, std::uint64_t count) {
     Sender& sender = workload.senders.front();
     const std::uint64_t batch = workload.plan.batch;
     const std::uint64_t length = lap_length(count, batch);
+    std::uint64_t per_poll = kMode.call == Call::kZcopy || kMode.call == Call::kLarge ? 1 : kTurn;
+    if (batch != 0) per_poll = batch;
     while (count != 0) {
         const std::uint64_t lap = std::min(length, count);
-        if (batch == 0) {
-            send_some<kMode>(sender, lap);
-        } else {
-            for (std::uint64_t sent = 0; sent < lap; sent += batch) {
-                const uct_ud::Batch scope{sender.iface()};
-                send_some<kMode>(sender, std::min(batch, lap - sent));
-            }
+        for (std::uint64_t sent = 0; sent < lap; sent += per_poll) {
+            std::optional<uct_ud::Batch> scope;
+            if (batch != 0) scope.emplace(sender.iface());
+            send_some<kMode>(sender, std::min(per_poll, lap - sent));
+            scope.reset();
+            sender.iface().progress();
         }
         count -= lap;
         watch.lap(lap);

@@ -1,0 +1,141 @@
+"""The rows of the comparison, and their targets."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from enum import Enum
+
+from .programs import Load, Measurement, Programs, Unit
+
+
+class Network(Enum):
+    SHMVERBS = "shmverbs"
+    ADAPTER = "adapter"
+    LOOPBACK = "UDP loopback"
+
+
+@dataclass(frozen=True, eq=False)
+class Contender:
+    name: str
+    measure: Measurement
+
+
+@dataclass(frozen=True)
+class Row:
+    key: str
+    title: str
+    unit: Unit
+    ours: Contender
+    baseline: Contender
+    target: float | None  # For ours over the baseline; for instructions, for ours alone.
+    raw: Contender | None = None
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """Rows whose contenders run in turn, under the same conditions."""
+
+    network: Network
+    rows: list[Row]
+    knobs: Mapping[str, str] = field(default_factory=dict)  # Of shmverbs.
+
+    @property
+    def contenders(self) -> list[Contender]:
+        named = (one for row in self.rows for one in (row.ours, row.baseline, row.raw))
+        return list(dict.fromkeys(one for one in named if one is not None))
+
+
+LATENCY = Load(Unit.MICROSECONDS, 8, "short", 500_000)
+SMALL = Load(Unit.MEGAMESSAGES, 8, "short", 3_000_000)
+BCOPY = Load(Unit.MEGAMESSAGES, 4000, "bcopy", 500_000)
+ZCOPY = replace(BCOPY, layout="zcopy")
+
+
+def ours(measure: Measurement) -> Contender:
+    return Contender("uct_ud", measure)
+
+
+def verbs_experiments(run: Programs, network: Network, doorbell: bool) -> list[Experiment]:
+    prefix, suffix = ("doorbell", ", 100 ns doorbell") if doorbell else ("verbs", "")
+    floor = run.rawbench if network is Network.SHMVERBS else run.perftest
+
+    def row(key: str, title: str, load: Load, target: float) -> Row:
+        raw = None if load is ZCOPY else Contender("raw", floor(load))
+        return Row(f"{prefix}/{key}", title + suffix, load.unit, ours(run.ud_perf(load)),
+                   Contender("UCX", run.ucx(load)), 1 if doorbell else target, raw)
+
+    small = row("bw", "am_bw, 8 B", SMALL, 1.5)
+    batched = replace(small, key=f"{prefix}/batch", title=f"am_bw, 8 B, batch 64{suffix}",
+                      ours=ours(run.ud_perf(replace(SMALL, count=20_000_000), batch=64)),
+                      target=8, raw=None)
+    groups = [[row("lat", "am_lat, 8 B", LATENCY, 0.85)],
+              [small, batched],
+              [row("bcopy", "am_bw, 4000 B bcopy", BCOPY, 1.5)],
+              [row("zcopy", "am_bw, 4000 B zcopy", ZCOPY, 1.5)]]
+    return [Experiment(network, rows, {"POST_NS": "100"} if doorbell else {}) for rows in groups]
+
+
+def instruction_experiment(run: Programs) -> Experiment:
+    load = replace(SMALL, count=100_000)
+    return Experiment(Network.SHMVERBS, [
+        Row("instructions", "library work per 8 B message", Unit.INSTRUCTIONS,
+            ours(run.instructions(load, of_ucx=False)),
+            Contender("UCX", run.instructions(load, of_ucx=True)), 200)])
+
+
+def fault_experiments(run: Programs) -> list[Experiment]:
+    def experiment(key: str, title: str, load: Load, fault: dict[str, str], target: float
+                   ) -> Experiment:
+        tuned = run.ucx(load, timer_tick="2us" if load.is_latency else "5us")
+        row = Row(f"faults/{key}", title, load.unit, ours(run.ud_perf(load)),
+                  Contender("UCX, tuned", tuned), target)
+        return Experiment(Network.SHMVERBS, [row], {"DELAY_US": "5", **fault})
+
+    stream, ping = replace(BCOPY, count=100_000), replace(LATENCY, count=20_000)
+    return [experiment("loss1", "am_bw, 4000 B, 1% loss", stream, {"LOSS": "0.01"}, 2),
+            experiment("loss5", "am_bw, 4000 B, 5% loss", stream, {"LOSS": "0.05"}, 3),
+            experiment("reorder", "am_bw, 4000 B, 1% reordered", stream, {"REORDER": "0.01"}, 2),
+            experiment("lat", "am_lat, 8 B, 1% loss", ping, {"LOSS": "0.01"}, 1.1)]
+
+
+def udp_experiments(run: Programs) -> list[Experiment]:
+    packets = Load(Unit.MEBIBYTES, 0, "bcopy", 500_000)
+    rows = [Row("udp/lat", "am_lat, 8 B", LATENCY.unit,
+                ours(run.ud_perf(replace(LATENCY, count=50_000), udp=True)),
+                Contender("sockperf", run.sockperf()), 1.15),
+            Row("udp/bw", "am_bw, full packets, batch 64", packets.unit,
+                ours(run.ud_perf(packets, udp=True, batch=64)),
+                Contender("UCX tcp", run.ucx(replace(packets, size=8000, count=50_000), tcp=True)),
+                2)]
+    return [Experiment(Network.LOOPBACK, [row]) for row in rows]
+
+
+def fabric_experiments(run: Programs, verbs: Network) -> list[Experiment]:
+    def experiment(network: Network, size: int, count: int,
+                   baselines: list[tuple[str, int, float]]) -> Experiment:
+        udp = network is Network.LOOPBACK
+        provider = ours(run.fi_pingpong("uctud", size, count, udp))
+        label = "64 B" if size == 64 else "1 MiB"
+        return Experiment(network, [
+            Row(f"fabric/{name.partition(';')[0]}-{label.replace(' ', '')}",
+                f"fi_pingpong, {label}", Unit.MICROSECONDS, provider,
+                Contender(name, run.fi_pingpong(name, size, rounds, udp)), target)
+            for name, rounds, target in baselines])
+
+    # fi_pingpong times the connection's set-up too, so every run lasts about a second.
+    return [experiment(verbs, 64, 200_000, [("verbs;ofi_rxd", 200_000, 1)]),
+            experiment(verbs, 2**20, 1000, [("verbs;ofi_rxd", 200, 1)]),
+            experiment(Network.LOOPBACK, 64, 40_000, [("udp;ofi_rxd", 40_000, 0.5)]),
+            experiment(Network.LOOPBACK, 2**20, 1000,
+                       [("udp;ofi_rxd", 100, 0.2), ("tcp;ofi_rxm", 1000, 1)])]
+
+
+def all_experiments(run: Programs, verbs: Network) -> list[Experiment]:
+    """In the order of the table. A real adapter has no faults to set, and no targets."""
+    found = verbs_experiments(run, verbs, doorbell=False)
+    if verbs is Network.SHMVERBS:
+        found += [instruction_experiment(run), *verbs_experiments(run, verbs, doorbell=True),
+                  *fault_experiments(run)]
+    found += udp_experiments(run) + fabric_experiments(run, verbs)
+    found.sort(key=lambda one: one.network is Network.LOOPBACK)
+    return [replace(one, rows=[replace(row, target=None) for row in one.rows])
+            if one.network is Network.ADAPTER else one for one in found]
