@@ -1,0 +1,235 @@
+// Packets that no correct peer sends are counted, and harm at most their own connection.
+#include "support/fixtures.h"
+
+namespace uct_ud::test {
+namespace {
+
+class BadPackets : public WireTest {
+  protected:
+    BadPackets() {
+        watch();
+        ab = &establish(a, b);
+        request = sent(a, Type::kConnectRequest).at(0);
+        data = sent(a, Type::kMessage).at(0);
+        ack = sent(b, Type::kAck).back();
+        first_psn_of_b = sent(b, Type::kConnectReply).at(0).control().value().hello.first_psn;
+        watch();
+    }
+
+    /// A sequenced packet to `b`, `ahead` of the one that it expects.
+    [[nodiscard]] Packet sequenced(Type type, std::size_t body_size,
+                                   std::uint32_t ahead = 0) const {
+        Packet packet{.from = a.index(), .to = b.index()};
+        packet.bytes.resize(wire::kHeaderSize + body_size);
+        wire::write_header(packet.bytes.data(),
+                           {.type = type,
+                            .handler = kTextId,
+                            .connection = data.header().connection,
+                            .psn = data.header().psn.plus(ab->received() + ahead),
+                            .ack = first_psn_of_b});
+        return packet;
+    }
+
+    static Packet changed(Packet packet, const std::function<void(wire::Control&)>& change) {
+        wire::Control control = packet.control().value();
+        change(control);
+        packet.set_control(control);
+        return packet;
+    }
+
+    void expect_counted(const Packet& packet, std::uint64_t IfaceStats::* counter) {
+        Node& receiver = packet.to == a.index() ? a : b;
+        const std::uint64_t before = receiver->stats().*counter;
+        net().inject(packet);
+        run_for(100 * kMicrosecond);
+        EXPECT_EQ(receiver->stats().*counter, before + 1) << packet.describe();
+    }
+
+    void expect_no_harm() {
+        ab->send(20);
+        EXPECT_TRUE(deliver(*ab));
+        EXPECT_EQ(b.texts, Texts{});
+        EXPECT_EQ(b->stats().endpoints, 1U);
+        EXPECT_TRUE(buffers_return(b));
+    }
+
+    Node& a = add();
+    Node& b = add();
+    Stream* ab = nullptr;
+    Packet request;
+    Packet data;
+    Packet ack;
+    Psn first_psn_of_b;
+};
+
+TEST_F(BadPackets, EveryTruncationOfAControlPacketIsMalformed) {
+    for (Packet packet : {request, ack}) {
+        while (!packet.bytes.empty()) {
+            packet.bytes.pop_back();
+            expect_counted(packet, &IfaceStats::dropped_malformed);
+        }
+    }
+    EXPECT_TRUE(seen.empty());
+    expect_no_harm();
+}
+
+TEST_F(BadPackets, UnknownTypesAreMalformed) {
+    for (const unsigned type : {0U, 6U, 7U, 14U, 127U}) {
+        expect_counted(sequenced(static_cast<Type>(type), 8), &IfaceStats::dropped_malformed);
+    }
+    expect_no_harm();
+}
+
+TEST_F(BadPackets, BodiesOfTheWrongShapeAreMalformed) {
+    Packet overlong_record = sequenced(Type::kBundle, 16);
+    wire::store(&overlong_record.bytes[wire::kHeaderSize], std::uint32_t{0xffff'fff8});
+    Packet oversized_offer = sequenced(Type::kOffer, wire::kTransferSize);
+    wire::write_transfer(&oversized_offer.bytes[wire::kHeaderSize], {1, wire::kMaxLargeSize + 1});
+    for (const Packet& packet :
+         {overlong_record, oversized_offer, sequenced(Type::kBundle, 0),
+          sequenced(Type::kBundle, 12), sequenced(Type::kOffer, 15), sequenced(Type::kAnswer, 17),
+          sequenced(Type::kSegment, 0), sequenced(Type::kBundle, 12, 1)}) {
+        expect_counted(packet, &IfaceStats::dropped_malformed);
+    }
+    expect_no_harm();
+}
+
+TEST_F(BadPackets, DataForAnUnknownConnectionIsStaleAndUnanswered) {
+    for (const unsigned bit : {0U, 19U, 20U, 47U}) {
+        Packet packet = sequenced(Type::kMessage, 8);
+        wire::Header header = packet.header();
+        header.connection ^= std::uint64_t{1} << bit;
+        wire::write_header(packet.bytes.data(), header);
+        expect_counted(packet, &IfaceStats::dropped_stale);
+    }
+    EXPECT_TRUE(seen.empty());
+    expect_no_harm();
+}
+
+TEST_F(BadPackets, ASequenceNumberBeyondTheWindowIsCounted) {
+    for (const std::uint32_t ahead : {wire::kMaxSpan, 1U << 30U}) {
+        expect_counted(sequenced(Type::kMessage, 8, ahead), &IfaceStats::dropped_out_of_window);
+    }
+    expect_no_harm();
+}
+
+TEST_F(BadPackets, AnAckOfWhatWasNeverSentFreesNothing) {
+    net().block(a.host(), b.host());
+    ab->send(2);
+    expect_counted(
+        changed(ack,
+                [](wire::Control& control) { control.header.ack = control.header.ack.plus(3); }),
+        &IfaceStats::dropped_out_of_window);
+    net().inject(changed(ack, [](wire::Control& control) { control.report.set_sacked(1023); }));
+    run_for(100 * kMicrosecond);
+    EXPECT_EQ((*ab)->stats().unacknowledged, 2U);
+    net().heal();
+    expect_no_harm();
+}
+
+TEST_F(BadPackets, ARequestForAnotherDeviceIsForeignAndUnanswered) {
+    expect_counted(changed(request,
+                           [](wire::Control& control) {
+                               control.hello.sender_connection ^= 1U;
+                               control.hello.target_device ^= 1U;
+                           }),
+                   &IfaceStats::dropped_foreign);
+    EXPECT_TRUE(seen.empty());
+    expect_no_harm();
+}
+
+TEST_F(BadPackets, AResetFromAStrangerEndsNothing) {
+    net().inject(changed(request, [this](wire::Control& control) {
+        control.header.type = Type::kReset;
+        control.header.connection = data.header().connection ^ std::uint64_t{1} << 30U;
+    }));
+    run_for(100 * kMicrosecond);
+    EXPECT_TRUE(seen.empty()) << "a reset was answered";
+    expect_no_harm();
+}
+
+TEST_F(BadPackets, ASegmentThatNobodyAskedForFailsOnlyItsConnection) {
+    Stream& other = establish(a, b);
+    net().inject(sequenced(Type::kSegment, 100));
+    EXPECT_EQ(wait_for_failure(b), Status::kProtocolError);
+    EXPECT_EQ(wait_for_failure(a), Status::kProtocolError);
+    other.send(10);
+    EXPECT_TRUE(deliver(other));
+}
+
+TEST_F(BadPackets, AnAnswerToNoOfferFailsItsConnection) {
+    net().inject(sequenced(Type::kAnswer, wire::kTransferSize));
+    EXPECT_EQ(wait_for_failure(b), Status::kProtocolError);
+}
+
+TEST_F(BadPackets, ASegmentLongerThanWhatWasAcceptedWritesNothingBeyond) {
+    watch(Fate::kDrop, a, Type::kSegment, 1000);
+    ASSERT_EQ((*ab)->am_large(kTextId, {}, {buffer(100)}, nullptr), Status::kInProgress);
+    ASSERT_TRUE(wait([&] { return !b.offers.empty(); }));
+    const std::span<std::byte> target = buffer(200);
+    fill_pattern(target.subspan(10), 1);
+    Done& received = done();
+    ASSERT_EQ(b.offers[0].offer->accept(target.first(10), received), Status::kInProgress);
+    net().inject(sequenced(Type::kSegment, 11, 1));
+    EXPECT_EQ(wait(received), Status::kProtocolError);
+    EXPECT_TRUE(has_pattern(target.subspan(10), 1));
+}
+
+TEST_F(BadPackets, AnAnswerThatWantsMoreThanWasOfferedReadsNothingBeyond) {
+    watch([](Packet& packet) {
+        if (packet.is(Type::kAnswer))
+            wire::store(&packet.bytes[wire::kHeaderSize + 8], std::uint64_t{101});
+        return Fate::kDeliver;
+    });
+    Done& offered = done();
+    b.on_offer = [&](Message&, Offer& offer) {
+        EXPECT_EQ(offer.accept(buffer(100), done()), Status::kInProgress);
+    };
+    ASSERT_EQ((*ab)->am_large(kTextId, {}, {buffer(100)}, &offered), Status::kInProgress);
+    EXPECT_EQ(wait(offered), Status::kProtocolError);
+    EXPECT_TRUE(sent(a, Type::kSegment).empty());
+}
+
+TEST_F(BadPackets, RandomBytesAreAllCounted) {
+    sim::Random random{1};
+    for (int i = 0; i < 2000; ++i) {
+        Packet noise{.from = a.index(), .to = b.index()};
+        noise.bytes.resize(random.below(300U));
+        fill_pattern(noise.bytes, random.next());
+        net().inject(noise, i * kMicrosecond);
+    }
+    run_for(3 * kMillisecond);
+    const IfaceStats stats = b->stats();
+    EXPECT_EQ(stats.dropped_malformed + stats.dropped_stale + stats.dropped_version +
+                  stats.dropped_foreign,
+              2000U);
+    expect_no_harm();
+}
+
+TEST_F(BadPackets, AnotherVersionIsRefusedAtOnceAndByName) {
+    watch([](Packet& packet) {
+        // Each side takes the other for a later release.
+        if (!packet.is_sequenced()) packet.bytes[1] = std::byte{wire::kVersion + 1};
+        return Fate::kDeliver;
+    });
+    Node& c = add();
+    connect(c, b);
+    ASSERT_EQ(wait_for_failure(c, 100 * kMicrosecond), Status::kVersionMismatch);
+    EXPECT_TRUE(contains(c.failures[0].message, "version")) << c.failures[0].message;
+    EXPECT_EQ(b->stats().dropped_version, 1U);
+    watch();
+    expect_no_harm();
+}
+
+TEST_F(BadPackets, UnknownFeatureBitsAreIgnored) {
+    watch([](Packet& packet) {
+        if (packet.is(Type::kConnectRequest) || packet.is(Type::kConnectReply)) {
+            packet = changed(packet, [](wire::Control& control) { control.hello.features = ~0U; });
+        }
+        return Fate::kDeliver;
+    });
+    EXPECT_EQ(establish(add(), b).received(), 1U);
+}
+
+}  // namespace
+}  // namespace uct_ud::test

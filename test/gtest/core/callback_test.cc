@@ -1,0 +1,370 @@
+// The pending queue, and calls from inside callbacks.
+#include "support/fixtures.h"
+
+namespace uct_ud::test {
+namespace {
+
+UCTUD_ON_EVERY_DATAPATH(Pending);
+UCTUD_ON_EVERY_DATAPATH(Callbacks);
+
+Status send_text(Endpoint& endpoint, int number) {
+    return endpoint.am_short(kTextId, bytes_of(std::to_string(number)));
+}
+
+Request& queue_text(Rig& rig, Endpoint& endpoint, int number) {
+    Request& request = rig.request([&endpoint, number] { return send_text(endpoint, number); });
+    EXPECT_EQ(endpoint.add_pending(request), Status::kOk);
+    return request;
+}
+
+Texts numbers_up_to(int last) {
+    Texts texts;
+    for (int number = 1; number <= last; ++number) texts.push_back(std::to_string(number));
+    return texts;
+}
+
+TEST_P(Pending, IsRefusedWhileASendWouldBeAccepted) {
+    Node& a = add();
+    Stream& ab = establish(a, add());
+    Request& needless = request(ab);
+    EXPECT_EQ(ab->add_pending(needless), Status::kBusy);
+    run_for(kMillisecond);
+    EXPECT_FALSE(needless.ended);
+}
+
+TEST_P(Pending, RequestsRunInOrderAndHoldBackEverythingElse) {
+    Node& a = add();
+    Node& b = add();
+    Stream& ab = connect(a, b);
+    ab.fill_window();
+    for (int number = 1; number <= 1000; ++number) queue_text(*this, ab.endpoint(), number);
+    Request& last = request([] { return Status::kOk; });
+    ASSERT_EQ(ab->add_pending(last), Status::kOk);
+    const Memory source = memory(a, 200);
+    ASSERT_TRUE(wait([&] {
+        if (last.ended) return true;
+        EXPECT_EQ(ab.try_send(), Status::kNoResource);
+        EXPECT_EQ(ab.try_send_from(source.bytes, source.region, nullptr), Status::kNoResource);
+        EXPECT_EQ(ab->am_large(kTextId, {}, source, nullptr), Status::kNoResource);
+        EXPECT_EQ(ab->flush(), Status::kNoResource);
+        return false;
+    }));
+    ASSERT_TRUE(deliver(ab));
+    EXPECT_TRUE(b.texts == numbers_up_to(1000));
+}
+
+TEST_P(Pending, ARequestWithMoreToSendStaysFirst) {
+    Node& a = add();
+    Node& b = add();
+    Stream& ab = establish(a, b);
+    ab.fill_window();
+    int next = 1;
+    Request& many = request([&] {
+        const Status status = send_text(ab.endpoint(), next);
+        return status == Status::kOk && ++next < 700 ? Status::kInProgress : status;
+    });
+    ASSERT_EQ(ab->add_pending(many), Status::kOk);
+    queue_text(*this, ab.endpoint(), 700);
+    ASSERT_TRUE(wait([&] { return b.texts.size() == 700; }));
+    EXPECT_TRUE(b.texts == numbers_up_to(700));
+}
+
+TEST_P(Pending, ARequestMayFlushOrFreeItself) {
+    Node& a = add();
+    Stream& ab = establish(a, add());
+    ab.fill_window();
+    auto* freed = new PendingRequest{.callback = [](PendingRequest& self, Status) {
+        delete &self;
+        return Status::kDeclined;
+    }};
+    EXPECT_EQ(ab->add_pending(*freed), Status::kOk);
+    Done& flushed = done();
+    Request& flushing = request([&] {
+        EXPECT_EQ(ab.try_send(), Status::kOk);
+        EXPECT_EQ(ab->flush(&flushed), Status::kInProgress);
+        return Status::kOk;
+    });
+    ASSERT_EQ(ab->add_pending(flushing), Status::kOk);
+    EXPECT_EQ(wait(flushed), Status::kOk);
+}
+
+TEST_P(Pending, PurgeCancelsEachRequestBeforeItReturns) {
+    Node& a = add();
+    Node& b = add();
+    Stream& ab = establish(a, b);
+    ab.fill_window();
+    const Request& first = queue_text(*this, ab.endpoint(), 1);
+    const Request& second = queue_text(*this, ab.endpoint(), 2);
+    EXPECT_EQ(ab->purge_pending(), Status::kOk);
+    EXPECT_EQ(first.outcome, Status::kCanceled);
+    EXPECT_EQ(second.outcome, Status::kCanceled);
+    ab.send(1);
+    EXPECT_TRUE(deliver(ab));
+    EXPECT_EQ(b.texts, Texts{});
+}
+
+TEST_P(Pending, PurgeLeavesTheRunningRequestToFinish) {
+    Node& a = add();
+    Node& b = add();
+    Stream& ab = establish(a, b);
+    ab.fill_window();
+    Request& running = request([&] {
+        EXPECT_EQ(ab->purge_pending(), Status::kOk);
+        return send_text(ab.endpoint(), 1);
+    });
+    ASSERT_EQ(ab->add_pending(running), Status::kOk);
+    const Request& purged = queue_text(*this, ab.endpoint(), 2);
+    ASSERT_TRUE(wait([&] { return running.ended; }));
+    EXPECT_EQ(running.outcome, Status::kOk);
+    EXPECT_EQ(purged.outcome, Status::kCanceled);
+    ASSERT_TRUE(deliver(ab));
+    EXPECT_EQ(b.texts, Texts{"1"});
+}
+
+TEST_P(Pending, EndpointsShareAScarcePoolFairly) {
+    config.tx_buffers = 16;
+    Node& a = add();
+    Node& b = add();
+    std::vector<Stream*> streams;
+    streams.reserve(6);
+    for (int i = 0; i < 6; ++i) streams.push_back(&establish(a, b));
+    std::uint32_t total = 0;
+    for (Stream* each : streams) {
+        each->fill_window(500);
+        Request& endless = request([each, &total] {
+            const Status status = each->try_send(500);
+            if (status != Status::kOk) return status;
+            ++total;
+            return Status::kInProgress;
+        });
+        ASSERT_EQ((*each)->add_pending(endless), Status::kOk);
+    }
+    ASSERT_TRUE(wait([&] { return total >= 1800; }));
+    for (Stream* each : streams) EXPECT_GE(each->sent(), total / 6 / 2);
+}
+
+enum class From : std::uint8_t { kMessage, kOffer, kAccept, kError, kCompletion, kRequest };
+constexpr std::array kEveryCallback{From::kMessage, From::kOffer,      From::kAccept,
+                                    From::kError,   From::kCompletion, From::kRequest};
+
+/// Has `action` run once, in a callback of `node` about an endpoint to `peer`.
+void call_from(From kind, Rig& rig, Node& node, Node& peer,
+               const std::function<void(Endpoint&)>& action) {
+    const auto once = [action, ran = std::make_shared<bool>()](Endpoint& endpoint) {
+        if (!std::exchange(*ran, true)) action(endpoint);
+    };
+    if (kind == From::kAccept) {
+        node.on_accept = once;
+        rig.connect(peer, node).send(1);
+        return;
+    }
+    Stream& out = rig.establish(node, peer);
+    Endpoint& far = *out.peer();
+    if (kind == From::kMessage) {
+        node.on_message = [once](Message& message) { once(message.endpoint()); };
+        rig.reverse(out).send(2);
+    } else if (kind == From::kOffer) {
+        node.on_offer = [once](Message& header, Offer&) { once(header.endpoint()); };
+        EXPECT_EQ(far.am_large(kTextId, {}, {rig.buffer(10)}, nullptr), Status::kInProgress);
+    } else if (kind == From::kError) {
+        node.on_error = once;
+        EXPECT_FALSE(is_error(far.close()));
+    } else if (kind == From::kCompletion) {
+        Done& flushed = rig.done();
+        flushed.then = [once, &out] { once(out.endpoint()); };
+        out.send(1);
+        EXPECT_EQ(out->flush(&flushed), Status::kInProgress);
+    } else {
+        out.fill_window();
+        Request& request = rig.request([once, &out] {
+            once(out.endpoint());
+            return Status::kOk;
+        });
+        EXPECT_EQ(out->add_pending(request), Status::kOk);
+    }
+}
+
+/// Three nodes: `a` has unfinished work of every kind for `c`, which is paused.
+struct Scene {
+    explicit Scene(Medium medium) : rig{medium} {
+        c.pause();
+        const Memory source = rig.memory(a, 200);
+        EXPECT_EQ(ac.try_send_from(source.bytes, source.region, &sent), Status::kInProgress);
+        EXPECT_EQ(ac->flush(&flushed), Status::kInProgress);
+        ac.fill_window();
+        EXPECT_EQ(ac->add_pending(queued), Status::kOk);
+    }
+
+    void expect_work_ends_with(Status status) {
+        EXPECT_EQ(rig.wait(sent), status);
+        EXPECT_EQ(rig.wait(flushed), status);
+        EXPECT_TRUE(rig.wait([this] { return queued.ended; }));
+        EXPECT_EQ(queued.outcome, status);
+    }
+
+    Node& add() {
+        rig.config.linger = 5ms;
+        rig.config.tx_buffers = rig.config.rx_spare_buffers = rig.config.rx_queue_depth = 256;
+        rig.config.max_window = 32;
+        return rig.add();
+    }
+
+    Rig rig;
+    Node& a = add();
+    Node& b = add();
+    Node& c = add();
+    Stream& ac = rig.establish(a, c);
+    Done& sent = rig.done();
+    Done& flushed = rig.done();
+    Request& queued = rig.request(ac);
+};
+
+/// In a new scene for each kind of callback: runs `action` in it, then `check` outside.
+void from_every_callback(Medium medium, const std::function<void(Scene&, Endpoint&)>& action,
+                         const std::function<void(Scene&)>& check) {
+    for (const From kind : kEveryCallback) {
+        SCOPED_TRACE(static_cast<int>(kind));
+        Scene scene{medium};
+        bool ran = false;
+        call_from(kind, scene.rig, scene.a, scene.b, [&](Endpoint& endpoint) {
+            ran = true;
+            action(scene, endpoint);
+        });
+        ASSERT_TRUE(scene.rig.wait([&] { return ran; }));
+        check(scene);
+    }
+}
+
+void expect_only_the_third_node_is_left(Scene& scene) {
+    EXPECT_TRUE(scene.rig.wait([&] { return scene.a->stats().endpoints == 1; }));
+    scene.c.resume();
+    scene.expect_work_ends_with(Status::kOk);
+}
+
+TEST_P(Callbacks, MayCloseTheirOwnEndpoint) {
+    for (const CloseMode mode : {CloseMode::kGraceful, CloseMode::kCancel}) {
+        from_every_callback(
+            medium(), [mode](Scene&, Endpoint& own) { EXPECT_FALSE(is_error(own.close(mode))); },
+            expect_only_the_third_node_is_left);
+    }
+}
+
+TEST_P(Callbacks, MayCloseAnotherEndpointThatHasWork) {
+    from_every_callback(
+        medium(),
+        [](Scene& scene, Endpoint&) {
+            EXPECT_EQ(scene.ac->close(CloseMode::kCancel), Status::kInProgress);
+        },
+        [](Scene& scene) { scene.expect_work_ends_with(Status::kCanceled); });
+}
+
+TEST_P(Callbacks, MayCloseTheInterface) {
+    from_every_callback(
+        medium(), [](Scene& scene, Endpoint&) { EXPECT_EQ(scene.a.close(), Status::kInProgress); },
+        [](Scene& scene) {
+            EXPECT_TRUE(scene.sent.fired && scene.flushed.fired && scene.queued.ended);
+            EXPECT_EQ(scene.sent.status, Status::kCanceled);
+        });
+}
+
+TEST_P(Callbacks, MaySendAndFlush) {
+    Done* flushed = nullptr;
+    from_every_callback(
+        medium(),
+        [&](Scene& scene, Endpoint& own) {
+            Endpoint& usable = is_error(own.status()) ? **scene.a->connect(scene.b.address()) : own;
+            flushed = &scene.rig.done();
+            EXPECT_EQ(send_text(usable, 1), Status::kOk);
+            EXPECT_EQ(usable.flush(flushed), Status::kInProgress);
+        },
+        [&](Scene& scene) {
+            EXPECT_EQ(scene.rig.wait(*flushed), Status::kOk);
+            EXPECT_EQ(scene.b.texts, Texts{"1"});
+        });
+}
+
+TEST_P(Callbacks, ProgressDoesNothingInThem) {
+    from_every_callback(
+        medium(), [](Scene& scene, Endpoint&) { EXPECT_EQ(scene.a->progress(), 0U); },
+        [](Scene& scene) {
+            scene.c.resume();
+            scene.expect_work_ends_with(Status::kOk);
+        });
+}
+
+TEST_P(Callbacks, TheErrorHandlerComesAfterOperationsAndRequests) {
+    Scene scene{medium()};
+    scene.a.on_error = [&](Endpoint&) {
+        EXPECT_TRUE(scene.sent.fired && scene.flushed.fired && scene.queued.ended);
+    };
+    ASSERT_FALSE(is_error(scene.ac.peer()->close()));
+    scene.c.resume();
+    EXPECT_EQ(scene.rig.wait_for_failure(scene.a), Status::kClosedByPeer);
+    scene.expect_work_ends_with(Status::kClosedByPeer);
+}
+
+/// Requests 1 to 10 wait behind a full window, whose ACKs reach `a` along with whatever makes a
+/// callback try to send 11.
+class Overtaking : public WireTest {
+  protected:
+    void queue_ten() {
+        a.pause();
+        ac.fill_window();
+        for (int number = 1; number <= 10; ++number) queue_text(*this, ac.endpoint(), number);
+        run_for(kMillisecond);
+    }
+    void send_eleven() {
+        const Status status = send_text(ac.endpoint(), 11);
+        if (status == Status::kNoResource) queue_text(*this, ac.endpoint(), 11);
+    }
+    void expect_order() {
+        a.resume();
+        EXPECT_TRUE(wait([this] { return c.texts.size() == 11; }));
+        EXPECT_EQ(c.texts, numbers_up_to(11));
+    }
+    void expect_order_with_a_send_from(From kind) {
+        call_from(kind, *this, a, b, [this](Endpoint&) { send_eleven(); });
+        queue_ten();
+        expect_order();
+    }
+
+    Node& a = add();
+    Node& b = add();
+    Node& c = add();
+    Stream& ac = establish(a, c);
+};
+
+TEST_F(Overtaking, NotFromAMessageHandler) { expect_order_with_a_send_from(From::kMessage); }
+TEST_F(Overtaking, NotFromACompletion) { expect_order_with_a_send_from(From::kCompletion); }
+TEST_F(Overtaking, NotFromAnotherEndpointsRequest) {
+    expect_order_with_a_send_from(From::kRequest);
+}
+
+TEST_F(Overtaking, NotFromAHandlerThatRunsJustAfterTheAck) {
+    a.on_message = [this](Message&) { send_eleven(); };
+    queue_ten();
+    reverse(ac).send(1);
+    run_for(kMillisecond);
+    expect_order();
+}
+
+TEST_F(Overtaking, NotFromACompletionOfTheSameEndpoint) {
+    Done& flushed = done();
+    flushed.then = [this] { send_eleven(); };
+    ac.send(1);
+    ASSERT_EQ(ac->flush(&flushed), Status::kInProgress);
+    queue_ten();
+    expect_order();
+}
+
+TEST_F(Overtaking, NotFromAnotherInterfacesHandler) {
+    Stream& cb = establish(c, b);
+    b.on_message = [this](Message&) { send_eleven(); };
+    queue_ten();
+    cb.send(1);
+    ASSERT_TRUE(deliver(cb));
+    expect_order();
+}
+
+}  // namespace
+}  // namespace uct_ud::test
