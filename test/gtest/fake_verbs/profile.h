@@ -39,6 +39,7 @@ struct Profile {
     bool enforces_memlock = false;  ///< Counts regions against RLIMIT_MEMLOCK, even for root.
     /// A failed send leads to ERR rather than SQE, and RESET leaves completions in their queues.
     bool fails_like_soft_roce = false;
+    bool flushes_stopped_sends = true;  ///< If not, those behind a failed send never complete.
 
     /// Sends are read this many polls, and this long, after their post.
     std::uint64_t late_polls = 0;

@@ -98,12 +98,12 @@ class SendQueue {
         return done_[number & (done_.size() - 1)];
     }
 
+    ibv_send_wr single_{};  ///< Also the record of the last post_one().
     ibv_qp* qp_ = nullptr;
     std::uint64_t posted_ = 0;
     std::uint32_t length_limit_ = 0;  ///< 0 while paused, which spares the fast path a test.
     std::uint32_t mtu_ = 0;
     ibv_send_wr* refused_ = nullptr;  ///< Null except just after a failed post.
-    ibv_send_wr single_{};            ///< Also the record of the last post_one().
 
     std::uint64_t finished_ = 0;
     std::uint64_t reported_ = 0;

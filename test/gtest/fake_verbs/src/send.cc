@@ -118,12 +118,13 @@ void execute(Qp& qp, Send& send, const Gather& payload, ibv_wc_status status) {
     qp.unsignaled = 0;
 }
 
-[[gnu::noinline]] void defer(Qp& qp, const Send& send, const Ah* ah, std::span<const ibv_sge> sges,
-                             const Gather& payload, ibv_wc_status status) {
+[[gnu::noinline]] void defer(Qp& qp, const Send& send, const ibv_send_wr& wr,
+                             std::span<const ibv_sge> sges, const Gather& payload,
+                             ibv_wc_status status) {
     const Profile& profile = device_of(qp.context).profile;
     LateSend& late = qp.late_sends.push();
     late.send = send;
-    late.ah = ah;
+    late.ah = static_cast<const Ah*>(wr.wr.ud.ah);
     late.stalled = false;
     late.due_ns = now_ns() + profile.late_ns;
     late.due_poll = profile.late_polls ? qp.owner.polls + profile.late_polls + 1 : 0;
@@ -228,7 +229,7 @@ int post_one(Qp& qp, const ibv_send_wr& wr) {
     --qp.free_sends;
     ++qp.owner.counters[kPosted];
     if (qp.owner.late_dma) [[unlikely]]
-        defer(qp, Send(send), ah, is_inline ? sges.first(0) : sges, payload, status);
+        defer(qp, Send(send), wr, is_inline ? sges.first(0) : sges, payload, status);
     else
         execute(qp, send, payload, status);
     return 0;
@@ -269,6 +270,7 @@ bool pick_late_send(Qp& qp, uint64_t now) {
         return !late.stalled && now >= late.due_ns + lapse;
     };
     const uint32_t count = qp.late_sends.size();
+    if (qp.state == IBV_QPS_SQE) return device_of(qp.context).profile.flushes_stopped_sends;
     if (qp.state != IBV_QPS_RTS) return true;
     if (!device_of(qp.context).is_efa()) return is_ready(qp.late_sends.front());
     constexpr uint32_t kShuffleSpan = 4;
