@@ -56,7 +56,6 @@ Error Routes::check_reachable(const DeviceAddress& peer) const noexcept {
 }
 
 Result<AhRoute*> Routes::add(const DeviceAddress& peer) noexcept {
-    if (const Error error = check_reachable(peer)) return error;
     std::unique_ptr<AhRoute> route{new (std::nothrow) AhRoute};
     if (!route) return call_failed(port_.name.c_str(), "allocate a route", ENOMEM);
     route->peer = peer;

@@ -86,8 +86,13 @@ void SendQueue::on_refusal(const ibv_send_wr& request) noexcept {
 const ibv_send_wr* SendQueue::take_refused() noexcept {
     faults_.add();
     // Soft-RoCE names no request when its doorbell fails. They are queued, and may never run.
-    if (refused_ == nullptr) faults_.demand_reset();
+    if (refused_ == nullptr) give_up();
     return std::exchange(refused_, nullptr);
+}
+
+void SendQueue::give_up() noexcept {
+    faults_.demand_reset();
+    set_paused(true);  // we no longer know how full the queue is
 }
 
 void SendQueue::lose_last(std::uint32_t flags) noexcept {
@@ -124,7 +129,7 @@ void SendQueue::post_marker() noexcept {
         }
         if (take_refused() == nullptr) break;
     }
-    faults_.demand_reset();  // the only other way to get the buffers back
+    give_up();  // the only other way to get the buffers back
 }
 
 void SendQueue::poll_completions() noexcept {
@@ -134,7 +139,7 @@ void SendQueue::poll_completions() noexcept {
         if (count == 0) break;
         if (count < 0) [[unlikely]] {
             faults_.add();
-            faults_.demand_reset();
+            give_up();
             break;
         }
         for (const ibv_wc& completion :

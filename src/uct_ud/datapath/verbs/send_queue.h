@@ -90,6 +90,7 @@ class SendQueue {
     [[gnu::cold]] void post_carefully(const Post& post) noexcept;
     [[gnu::cold, gnu::noinline]] void on_refusal(const ibv_send_wr& request) noexcept;
     [[nodiscard]] const ibv_send_wr* take_refused() noexcept;
+    void give_up() noexcept;
     void lose_last(std::uint32_t flags) noexcept;
     void post_marker() noexcept;
     void poll_completions() noexcept;

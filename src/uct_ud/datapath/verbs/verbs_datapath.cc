@@ -177,6 +177,7 @@ Error VerbsDatapath::open_receive_memory() noexcept {
 
 Result<Route*> VerbsDatapath::create_route(const DeviceAddress& peer) noexcept {
     if (death_) return death_;
+    if (const Error error = routes_.check_reachable(peer)) return error;
     if (next_address_search_) {  // the slot that we had may hold another address by now
         return Error{Status::kUnreachable,
                      "%s no longer has the GID %s or its P_Key: restore the port's address", name(),

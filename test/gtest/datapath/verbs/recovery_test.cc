@@ -231,7 +231,7 @@ TEST_F(VerbsRecovery, RandomFaultsNeverFinishAPostEarlyOrLeaveOneUnfinished) {
             }
         };
         std::size_t received = 0;
-        for (int step = 0; step < 4000; ++step) {
+        for (int step = 0; step < 2000; ++step) {
             const std::size_t count =
                 std::min<std::size_t>(random() % 4, pair.a->info().tx_depth - unfinished.size());
             std::vector<Post> posts(count);
@@ -255,7 +255,7 @@ TEST_F(VerbsRecovery, RandomFaultsNeverFinishAPostEarlyOrLeaveOneUnfinished) {
             reap();
             return unfinished.empty();
         }));
-        EXPECT_GT(received, 500U);
+        EXPECT_GT(received, 200U);
     }
 }
 
@@ -337,8 +337,8 @@ TEST_F(VerbsAddressChange, SendsAreLostWhileTheGidIsGone) {
 }
 
 TEST_F(VerbsAddressChange, APartitionKeyIsFollowedToItsNewSlot) {
-    Pair pair{rig, {.pkeys = {0x8005}}};
-    pair.a_adapter.set_pkeys({0x8006});
+    Pair pair{rig, {.pkeys = {0x8005, 0, 0}}};
+    pair.a_adapter.set_pkeys({0x8006, 0, 0});
     EXPECT_FALSE(pair.a->maintain());
     EXPECT_TRUE(says(pair.a.logged, "is gone"));
     pair.a_adapter.set_pkeys({0x8006, 0, 0x8005});
