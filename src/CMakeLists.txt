@@ -4,10 +4,16 @@ find_library(UCTUD_IBVERBS ibverbs REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS common/*.cc uct_ud/*.cc)
 
+# One unit for the engine: its steps inline into each other, and Boost is parsed once.
+file(GLOB engine CONFIGURE_DEPENDS uct_ud/api/*.cc uct_ud/core/*.cc uct_ud/protocol/*.cc
+     uct_ud/memory/*.cc common/timer_wheel.cc)
+set_source_files_properties(${engine} PROPERTIES UNITY_GROUP engine)
+
 function(add_objects name)
     add_library(${name} OBJECT EXCLUDE_FROM_ALL ${sources})
     set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON
-                          CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+                          CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
+                          UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
     target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR}/include .)
     target_link_libraries(${name} PUBLIC Boost::headers)
     # A unique symbol would keep the library, or a plugin that holds it, loaded after dlclose().

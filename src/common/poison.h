@@ -13,6 +13,7 @@
 
 #ifdef UCTUD_ASAN
 #include <sanitizer/asan_interface.h>
+#include <sanitizer/lsan_interface.h>
 #endif
 
 namespace uct_ud {
@@ -24,7 +25,9 @@ inline void poison(const void* data, std::size_t size) noexcept {
 inline void unpoison(const void* data, std::size_t size) noexcept {
     __asan_unpoison_memory_region(data, size);
 }
+inline void leak_on_purpose(const void* object) noexcept { __lsan_ignore_object(object); }
 #else
+inline void leak_on_purpose(const void* /*object*/) noexcept {}
 inline void poison(const void* /*data*/, std::size_t /*size*/) noexcept {}
 inline void unpoison(const void* /*data*/, std::size_t /*size*/) noexcept {}
 #endif

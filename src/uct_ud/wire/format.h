@@ -81,6 +81,7 @@ struct Header {
     Psn ack;                      ///< The next PSN that the sender expects.
 };
 inline constexpr std::size_t kHeaderSize = 16;
+inline constexpr std::size_t kAckOffset = 12;
 
 [[nodiscard]] constexpr std::uint64_t first_word(Type type, std::uint8_t handler,
                                                  ConnectionId connection) noexcept {
@@ -91,7 +92,7 @@ inline void write_header(std::byte* at, const Header& header) noexcept {
     store(at, first_word(header.type, header.handler, header.connection) |
                   (header.stamped ? kStampedBit : 0U));
     store(at + 8, header.psn.raw());
-    store(at + 12, header.ack.raw());
+    store(at + kAckOffset, header.ack.raw());
 }
 
 /// Requires kHeaderSize bytes. The type may be unknown.
@@ -102,7 +103,7 @@ inline void write_header(std::byte* at, const Header& header) noexcept {
             .handler = static_cast<std::uint8_t>(word >> 8U),
             .connection = word >> 16U,
             .psn = Psn{load<std::uint32_t>(at + 8)},
-            .ack = Psn{load<std::uint32_t>(at + 12)}};
+            .ack = Psn{load<std::uint32_t>(at + kAckOffset)}};
 }
 
 /// A record of a bundle: size u32, handler u32, the bytes, padding to a multiple of 8.
@@ -114,11 +115,14 @@ struct Record {
 [[nodiscard]] constexpr std::size_t record_size(std::size_t data_size) noexcept {
     return kRecordHeaderSize + ((data_size + 7) & ~std::size_t{7});
 }
+inline void write_record_fields(std::byte* at, std::uint8_t handler, std::size_t size) noexcept {
+    store(at, size | std::uint64_t{handler} << 32U);
+}
 /// Returns where the bytes go. The padding is zeroed.
 inline std::byte* write_record_header(std::byte* at, std::uint8_t handler,
                                       std::size_t size) noexcept {
     store(at + record_size(size) - 8, std::uint64_t{0});
-    store(at, size | std::uint64_t{handler} << 32U);
+    write_record_fields(at, handler, size);
     return at + kRecordHeaderSize;
 }
 /// Requires a bundle that is_valid_body() has passed.
@@ -186,6 +190,8 @@ struct Report {
     static constexpr std::uint8_t kHasEcho = 1;
     /// No earlier packet carried this echo, so it measures a round trip.
     static constexpr std::uint8_t kFreshEcho = 2;
+    /// The sender is closing, and will never acknowledge more than it does now.
+    static constexpr std::uint8_t kRefusing = 4;
 
     Stamp echo;                   // u32
     std::uint32_t echo_wait = 0;  // u32: the most that the echoed packet waited here, in stamps

@@ -1,0 +1,49 @@
+// The few shapes of Boost.Intrusive container that the library uses.
+#pragma once
+
+#include <boost/intrusive/list.hpp>
+#include <boost/intrusive/slist.hpp>
+
+namespace uct_ud {
+
+/// Base of an object that is in at most one Fifo or Stack at a time.
+using QueueLink =
+    boost::intrusive::slist_base_hook<boost::intrusive::link_mode<boost::intrusive::normal_link>>;
+
+template <class T>
+using Fifo =
+    boost::intrusive::slist<T, boost::intrusive::cache_last<true>, boost::intrusive::linear<true>,
+                            boost::intrusive::constant_time_size<false>>;
+template <class T>
+using Stack = boost::intrusive::slist<T, boost::intrusive::linear<true>,
+                                      boost::intrusive::constant_time_size<false>>;
+
+/// Base of an object that can leave its List by itself, and does so when destroyed.
+template <class Tag>
+using ListLink =
+    boost::intrusive::list_base_hook<boost::intrusive::tag<Tag>,
+                                     boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
+
+template <class T, class Tag>
+using List = boost::intrusive::list<T, boost::intrusive::base_hook<ListLink<Tag>>,
+                                    boost::intrusive::constant_time_size<false>>;
+
+template <class Tag>
+[[nodiscard]] bool is_linked(const ListLink<Tag>& item) noexcept {
+    return item.is_linked();
+}
+
+template <class Tag>
+void unlink(ListLink<Tag>& item) noexcept {
+    item.unlink();
+}
+
+/// Requires that it is not empty.
+template <class Container>
+auto& take_front(Container& container) noexcept {
+    auto& item = container.front();
+    container.pop_front();
+    return item;
+}
+
+}  // namespace uct_ud

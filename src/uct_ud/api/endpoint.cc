@@ -1,0 +1,196 @@
+#include "uct_ud/api/access.h"
+#include "uct_ud/core/close.h"
+#include "uct_ud/core/connect.h"
+#include "uct_ud/core/failure.h"
+#include "uct_ud/core/flush.h"
+#include "uct_ud/core/inspect.h"
+#include "uct_ud/core/notice.h"
+#include "uct_ud/core/send.h"
+#include "uct_ud/core/transfer.h"
+
+namespace uct_ud {
+namespace {
+
+Connection& connection_of(Endpoint* endpoint) noexcept {
+    return *static_cast<Connection*>(endpoint);
+}
+const Connection& connection_of(const Endpoint* endpoint) noexcept {
+    return *static_cast<const Connection*>(endpoint);
+}
+
+// Returns false, having done nothing, if the message needs more thought.
+[[gnu::always_inline]] inline bool try_short(Connection& connection, HandlerId id,
+                                             Bytes data) noexcept {
+    if (connection.flow == nullptr || data.size() > connection.max_payload) [[unlikely]]
+        return false;
+    if (!can_send_quickly(connection)) return append_to_bundle(connection.flow->bundle, id, data);
+    Skb& skb = connection.engine.tx.take_quick();
+    copy_bytes(skb.data() + wire::kHeaderSize, data);
+    send_quickly(connection, skb, id, data.size());
+    return true;
+}
+
+[[gnu::noinline]] Status short_with_access(Connection& connection, HandlerId id,
+                                           Bytes data) noexcept {
+    return with_access(connection.engine, [&] {
+        return try_short(connection, id, data) ? Status::kOk
+                                               : send_short(connection, id, {&data, 1});
+    });
+}
+
+}  // namespace
+
+Status Endpoint::am_short(HandlerId id, Bytes data) noexcept {
+    Connection& connection = connection_of(this);
+    if (*connection.engine.entry == Entry::kDirect && try_short(connection, id, data)) [[likely]] {
+        return Status::kOk;
+    }
+    return short_with_access(connection, id, data);
+}
+
+Status Endpoint::am_short_iov(HandlerId id, std::span<const Bytes> pieces) noexcept {
+    Connection& connection = connection_of(this);
+    return with_access(connection.engine, [&] { return send_short(connection, id, pieces); });
+}
+
+Status Endpoint::am_bcopy(HandlerId id, PackCallback pack, void* arg) noexcept {
+    Connection& connection = connection_of(this);
+    return with_access(connection.engine, [&] { return send_packed(connection, id, pack, arg); });
+}
+
+Status Endpoint::am_zcopy(HandlerId id, Bytes header, std::span<const RegisteredBytes> payload,
+                          Completion* completion) noexcept {
+    Connection& connection = connection_of(this);
+    return with_access(connection.engine,
+                       [&] { return send_zero_copy(connection, id, header, payload, completion); });
+}
+
+Status Endpoint::am_large(HandlerId id, Bytes header, RegisteredBytes payload,
+                          Completion* completion) noexcept {
+    Connection& connection = connection_of(this);
+    return with_access(connection.engine,
+                       [&] { return send_large(connection, id, header, payload, completion); });
+}
+
+Status Endpoint::add_pending(PendingRequest& request) noexcept {
+    Connection& connection = connection_of(this);
+    return with_access(connection.engine, [&] { return uct_ud::add_pending(connection, request); });
+}
+
+Status Endpoint::purge_pending() noexcept {
+    Connection& connection = connection_of(this);
+    Engine& engine = connection.engine;
+    return with_access(engine, [&] {
+        if (Flow* flow = connection.flow) {
+            const bool was_in_callbacks = std::exchange(engine.in_callbacks, true);
+            discard_pending(*flow, Status::kCanceled);
+            engine.in_callbacks = was_in_callbacks;
+            wake(*flow);
+        }
+        return Status::kOk;
+    });
+}
+
+Status Endpoint::flush(Completion* completion) noexcept {
+    Connection& connection = connection_of(this);
+    return with_access(connection.engine, [&] { return uct_ud::flush(connection, completion); });
+}
+
+Status Endpoint::cancel(Completion* completion) noexcept {
+    Connection& connection = connection_of(this);
+    return with_access(connection.engine, [&] { return uct_ud::cancel(connection, completion); });
+}
+
+Status Endpoint::fence() noexcept { return status(); }
+
+Status Endpoint::check(Completion* completion) noexcept {
+    Connection& connection = connection_of(this);
+    return with_access(connection.engine, [&] { return uct_ud::check(connection, completion); });
+}
+
+Status Endpoint::close(CloseMode mode, Completion* completion) noexcept {
+    Connection& connection = connection_of(this);
+    return with_access(connection.engine,
+                       [&] { return uct_ud::close(connection, mode, completion); });
+}
+
+void Endpoint::adopt() noexcept {
+    Connection& connection = connection_of(this);
+    const Access access{connection.engine};
+    if (connection.owner == Owner::kLibrary) connection.owner = Owner::kUser;
+}
+
+Error Endpoint::connect(const Address& peer) noexcept {
+    Connection& connection = connection_of(this);
+    return with_access(connection.engine, [&] { return connect_to_endpoint(connection, peer); });
+}
+
+Address Endpoint::address() const noexcept {
+    const Connection& connection = connection_of(this);
+    const Access access{connection.engine};
+    const Psn first_psn =
+        connection.flow != nullptr ? connection.flow->window.acked() : connection.next_psn;
+    return wire::to_address({connection.engine.identity, connection.id, first_psn});
+}
+
+Address Endpoint::peer_address() const noexcept {
+    const Connection& connection = connection_of(this);
+    const Access access{connection.engine};
+    return connection.host != nullptr ? wire::to_address({.identity = connection.peer}) : Address{};
+}
+
+Status Endpoint::status() const noexcept {
+    const Connection& connection = connection_of(this);
+    const Access access{connection.engine};
+    return status_of(connection.cause);
+}
+
+Error Endpoint::error() const noexcept {
+    const Connection& connection = connection_of(this);
+    const Access access{connection.engine};
+    return error_of(connection);
+}
+
+bool Endpoint::connected() const noexcept {
+    const Connection& connection = connection_of(this);
+    const Access access{connection.engine};
+    return connection.handshake.established() && !connection.failed();
+}
+
+std::size_t Endpoint::max_message() const noexcept {
+    const Connection& connection = connection_of(this);
+    const Access access{connection.engine};
+    return connection.max_payload;
+}
+
+std::size_t Endpoint::max_large_header() const noexcept {
+    return std::max(max_message(), wire::kTransferSize) - wire::kTransferSize;
+}
+
+Iface& Endpoint::iface() const noexcept { return connection_of(this).engine; }
+
+void* Endpoint::user_data() const noexcept {
+    const Connection& connection = connection_of(this);
+    const Access access{connection.engine};
+    return connection.user_pointer;
+}
+
+void Endpoint::set_user_data(void* data) noexcept {
+    Connection& connection = connection_of(this);
+    const Access access{connection.engine};
+    connection.user_pointer = data;
+}
+
+EndpointStats Endpoint::stats() const noexcept {
+    const Connection& connection = connection_of(this);
+    const Access access{connection.engine};
+    return stats_of(connection);
+}
+
+std::string Endpoint::dump() const {
+    const Connection& connection = connection_of(this);
+    const Access access{connection.engine};
+    return dump_of(connection);
+}
+
+}  // namespace uct_ud

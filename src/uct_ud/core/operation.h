@@ -1,0 +1,60 @@
+// Calls that returned kInProgress, on their way to their completion.
+#pragma once
+
+#include <array>
+
+#include "common/recycler.h"
+#include "uct_ud/core/transmitter.h"
+#include "uct_ud/memory/memory_region.h"
+
+namespace uct_ud {
+
+struct Flow;
+
+struct Operation : QueueLink {
+    Flow* flow = nullptr;  ///< Null for a flush of the interface.
+    Completion* completion = nullptr;
+    Status status = Status::kOk;
+    bool counts_for_flush = false;
+    Psn psn;                     ///< It waits for all packets before this one,
+    std::uint64_t transfer = 0;  ///< for all transfers before this one,
+    wire::Stamp stamp;           ///< for an echo of at least this,
+    PostNumber post;             ///< or for the device to finish this post.
+    std::array<MemoryRegion*, kMaxPieces - 1> regions{};
+};
+
+/// An operation that is over waits here for the device to let go of what its flow has dropped,
+/// and then for the user's progress call. Those of one flow keep their order.
+class Operations {
+  public:
+    explicit Operations(Transmitter& tx) noexcept : tx_{tx} {}
+
+    /// Null if there is no memory.
+    [[nodiscard]] Operation* start(Flow* flow, Completion* completion,
+                                   bool counts_for_flush) noexcept;
+    /// Takes back a start(), without a completion.
+    void discard(Operation& operation) noexcept;
+    void finish(Operation& operation, Status status) noexcept;
+    void finish_all(Fifo<Operation>& operations, Status status) noexcept;
+
+    /// Finds those that the device has let go of.
+    void collect() noexcept;
+    /// Runs their completions, and returns how many.
+    unsigned dispatch() noexcept;
+
+    [[nodiscard]] bool has_draining() const noexcept { return !draining_.empty(); }
+    [[nodiscard]] bool has_done() const noexcept { return !done_.empty(); }
+    [[nodiscard]] bool has_several_done() const noexcept {
+        return has_done() && &done_.front() != &done_.back();
+    }
+
+  private:
+    static constexpr std::size_t kCached = 8192;
+
+    Transmitter& tx_;
+    Fifo<Operation> draining_;
+    Fifo<Operation> done_;
+    Recycler<Operation> memory_{kCached};
+};
+
+}  // namespace uct_ud

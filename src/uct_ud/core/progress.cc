@@ -1,0 +1,208 @@
+#include "uct_ud/core/progress.h"
+
+#include <algorithm>
+
+#include "uct_ud/core/close.h"
+#include "uct_ud/core/connect.h"
+#include "uct_ud/core/flush.h"
+#include "uct_ud/core/notice.h"
+#include "uct_ud/core/receive.h"
+#include "uct_ud/core/service.h"
+#include "uct_ud/core/turns.h"
+
+namespace uct_ud {
+namespace {
+
+constexpr Nanos kMaintenanceInterval = 10 * kMillisecond;
+// How long unsignaled posts may keep buffers and routes when nobody waits for them.
+constexpr Nanos kTailDelay = kMillisecond;
+
+// Changes whenever the device or the user gives something back.
+std::uint64_t resource_state(const Engine& engine) noexcept {
+    return engine.tx.ledger().finished().raw() + engine.pool.returns() + engine.spare.returns() +
+           engine.decided_offers;
+}
+
+bool holds_for_device(const Engine& engine) noexcept {
+    return engine.tx.ledger().has_parked() || engine.routes.has_retired();
+}
+
+bool has_callbacks(const Engine& engine) noexcept {
+    return !engine.notices.empty() || engine.operations.has_done();
+}
+
+bool has_work_now(const Engine& engine) noexcept {
+    const bool waits_for_resources = !engine.held_up.empty() || !engine.senders.empty() ||
+                                     engine.operations.has_draining() || !engine.flushes.empty() ||
+                                     engine.routes.has_retired();
+    return engine.needs_service || !engine.awake.empty() || can_start_request(engine) ||
+           (waits_for_resources && engine.seen_resources != resource_state(engine)) ||
+           (engine.tail_due == kNever && holds_for_device(engine) &&
+            engine.tx.ledger().unsignaled() > 0);
+}
+
+void maintain(Engine& engine, Nanos now) noexcept {
+    engine.maintenance_due = now + kMaintenanceInterval;
+    if (engine.device_failure) return;
+    engine.device_failure = engine.datapath->maintain();
+    if (!engine.device_failure) return;
+    engine.log->write(LogLevel::kError, "%s", engine.device_failure.message());
+    engine.connections.for_each(
+        [](Connection& connection) { fail(connection, Cause::kDeviceDead); });
+}
+
+unsigned expire_timers(Engine& engine, Nanos now) noexcept {
+    unsigned count = 0;
+    for (; Timer* timer = engine.timers.pop_expired(now); ++count) {
+        if (timer == &engine.sweep_timer) {
+            sweep_idle(engine, now);
+        } else {
+            wake(*static_cast<Flow*>(timer));
+        }
+    }
+    return count;
+}
+
+// The last posts before a queue goes idle would never get a completion.
+void watch_tail(Engine& engine, Nanos now) noexcept {
+    const SendLedger& ledger = engine.tx.ledger();
+    if (!holds_for_device(engine) || ledger.unsignaled() == 0) {
+        engine.tail_due = kNever;
+    } else if (engine.tail_due == kNever || ledger.will_finish(engine.tail_post)) {
+        engine.tail_post = ledger.posted();
+        engine.tail_due = now + kTailDelay;
+    } else if (now >= engine.tail_due) {
+        static_cast<void>(engine.tx.await(ledger.posted()));
+        engine.tail_due = kNever;
+    }
+}
+
+unsigned serve_awake(Engine& engine, Nanos now) noexcept {
+    List<Flow, ServiceTag> flows;  // those that wake again wait for the next call
+    flows.swap(engine.awake);
+    const BatchScope batch{engine.tx, !flows.empty() && &flows.front() != &flows.back()};
+    const PostNumber before = engine.tx.ledger().posted();
+    while (!flows.empty()) {
+        Flow& flow = take_front(flows);
+        flow.awake = false;
+        serve(flow, now);
+    }
+    return engine.tx.ledger().posted() != before ? 1 : 0;
+}
+
+unsigned run_callbacks(Engine& engine) noexcept {
+    const BatchScope replies{engine.tx, engine.operations.has_several_done()};
+    const unsigned count = engine.operations.dispatch();
+    return count + dispatch_notices(engine);
+}
+
+[[gnu::noinline]] unsigned service(Engine& engine, Nanos now) noexcept {
+    engine.needs_service = false;
+    unsigned work = 0;
+    if (now >= engine.maintenance_due) maintain(engine, now);
+    if (now >= engine.timers.next_check()) work += expire_timers(engine, now);
+    // Taken first: what comes back during this call is looked at by the next.
+    if (const auto state = resource_state(engine); state != engine.seen_resources) {
+        engine.seen_resources = state;
+        while (!engine.held_up.empty()) wake(engine.held_up.front());
+        engine.routes.collect();
+    }
+    if (!engine.unstarted_requests.empty()) {
+        const BatchScope batch{engine.tx, true};
+        start_requests(engine);
+    }
+    work += serve_awake(engine, now);
+    if (!engine.senders.empty()) work += give_turns(engine);
+    if (engine.operations.has_draining()) engine.operations.collect();
+    if (engine.user_is_here && has_callbacks(engine)) work += run_callbacks(engine);
+    if (!engine.flushes.empty()) continue_flushes(engine);
+    engine.tx.flush();
+    watch_tail(engine, now);
+    return work;
+}
+
+unsigned step(Engine& engine) noexcept {
+    engine.tx.flush();
+    const Nanos before_poll = engine.time.last();
+    const ReceivedBatch batch = engine.datapath->poll();
+    if (batch.count > 0) {
+        {
+            const BatchScope replies{engine.tx, batch.count > 1};
+            receive(engine, batch);
+        }
+        if (batch.drained) engine.drained_at = before_poll;
+        // The caller may be waiting for this very message, so what can wait does, for one call.
+        if (!engine.needs_service && !std::exchange(engine.service_was_skipped, true)) {
+            engine.tx.flush();
+            return batch.count;
+        }
+    }
+    engine.service_was_skipped = false;
+    const Nanos now = engine.time.read();
+    if (batch.count == 0 && batch.drained) engine.drained_at = now;
+    unsigned work = batch.count;
+    if (engine.tx.ledger().expects_completion() && engine.tx.reap()) ++work;
+    if (now >= std::min({engine.timers.next_check(), engine.maintenance_due, engine.tail_due}) ||
+        has_work_now(engine) || has_callbacks(engine)) {
+        work += service(engine, now);
+    }
+    return work;
+}
+
+}  // namespace
+
+unsigned progress(Engine& engine) noexcept {
+    engine.in_callbacks = engine.user_has_progressed = true;
+    unsigned work = 0;
+    if (engine.unseen_background_work) [[unlikely]] {
+        engine.unseen_background_work = false;
+        work = 1 + run_callbacks(engine);  // its messages come before those of this poll
+    }
+    work += step(engine);
+    engine.in_callbacks = false;
+    return work;
+}
+
+unsigned progress_in_background(Engine& engine) noexcept {
+    engine.user_is_here = false;
+    const unsigned work = step(engine);
+    engine.user_is_here = true;
+    engine.unseen_background_work |= work > 0;
+    if (engine.armed) wake_sleeper(engine, work > 0);
+    return work;
+}
+
+Nanos next_work_time(const Engine& engine) noexcept {
+    if (has_work_now(engine) || has_callbacks(engine) || engine.unseen_background_work) return 0;
+    return std::min(engine.timers.next_check(), engine.tail_due);
+}
+
+Status arm(Engine& engine) noexcept {
+    if (engine.closing || engine.waker.open(engine.datapath->event_fds())) {
+        return engine.closing ? Status::kInvalidState : Status::kLimitReached;
+    }
+    engine.tx.flush();
+    const Nanos now = engine.time.read();
+    const Nanos due = next_work_time(engine);
+    if (engine.in_callbacks || due <= now) return Status::kBusy;
+    const Nanos limit = engine.datapath->arm(engine.tx.ledger().expects_completion());
+    if (limit == 0) {
+        engine.maintenance_due = 0;
+        return Status::kBusy;
+    }
+    engine.waker.wake_after(std::min(limit, due == kNever ? kNever : due - now));
+    engine.armed = true;
+    engine.armed_until = due;
+    engine.tx.forbid_quick();  // a send must look whether the sleeper has to set a timer
+    return Status::kOk;
+}
+
+void wake_sleeper(Engine& engine, bool did_work) noexcept {
+    if (did_work || next_work_time(engine) < engine.armed_until ||
+        engine.tx.ledger().expects_completion()) {
+        engine.armed = false;
+        engine.waker.wake_after(0);
+    }
+}
+
+}  // namespace uct_ud

@@ -1,0 +1,358 @@
+#include "uct_ud/core/receive.h"
+
+#include "uct_ud/core/acknowledge.h"
+#include "uct_ud/core/close.h"
+#include "uct_ud/core/connect.h"
+#include "uct_ud/core/control.h"
+#include "uct_ud/core/notice.h"
+#include "uct_ud/core/receive_control.h"
+#include "uct_ud/core/transfer.h"
+
+namespace uct_ud {
+namespace {
+
+// A sequenced packet, in the buffer of this poll or in a retained one.
+struct Packet {
+    const Received* received = nullptr;
+    RxDescriptor* descriptor = nullptr;
+    bool acknowledged = false;  // by background progress, before its delivery
+
+    [[nodiscard]] std::span<const std::byte> bytes() const noexcept {
+        return received != nullptr ? std::span{received->data, received->length}
+                                   : descriptor->packet;
+    }
+};
+
+struct Delivery : Message {
+    Delivery(std::span<const std::byte> data, Connection& connection, Packet& its_packet) noexcept
+        : Message{data.data(), data.size(), connection}, packet{its_packet} {}
+
+    Packet& packet;
+};
+
+Connection& sender_of(const Message& message) noexcept {
+    return static_cast<Connection&>(message.endpoint());
+}
+
+// With a new reference, and counted against the connection's share.
+RxDescriptor& hold(Connection& connection, Packet& packet) noexcept {
+    Engine& engine = connection.engine;
+    if (packet.descriptor == nullptr) {
+        packet.descriptor = &engine.spare.retain(*engine.datapath, *packet.received);
+    }
+    RxDescriptor& descriptor = *packet.descriptor;
+    ++descriptor.references;
+    if (descriptor.charged_to == 0) {
+        descriptor.charged_to = connection.id;
+        ++connection.kept_buffers;
+    }
+    return descriptor;
+}
+
+void finish_with(Engine& engine, const Packet& packet) noexcept {
+    if (packet.descriptor != nullptr) [[unlikely]]
+        release(engine, *packet.descriptor);
+}
+
+// Nothing may follow a message that could not be delivered, whatever else has failed before.
+void refuse(Flow& flow, Cause cause, std::uint8_t id) noexcept {
+    ++flow.connection.engine.counters.dropped_closed;
+    stop_delivering(flow);
+    fail(flow.connection, cause, id);
+}
+
+void refuse_for_lack_of_handler(Connection& connection, const Packet& packet,
+                                std::uint8_t id) noexcept {
+    if (!packet.acknowledged) {
+        connection.flow->rx.expect(wire::read_header(packet.bytes().data()).psn);
+    }
+    refuse(*connection.flow, Cause::kNoHandler, id);
+}
+
+void call_handler(Connection& connection, std::uint8_t id, std::span<const std::byte> data,
+                  Packet& packet) noexcept {
+    Delivery delivery{data, connection, packet};
+    const auto& handler = connection.engine.on_message[id];
+    handler.function(handler.arg, delivery);
+}
+
+// A reply may acknowledge the packet, so it counts as received from its last message on.
+void deliver_bundle(Flow& flow, Packet& packet) noexcept {
+    Connection& connection = flow.connection;
+    const auto bytes = packet.bytes();
+    const std::byte* const end = bytes.data() + bytes.size();
+    for (const std::byte* at = bytes.data() + wire::kHeaderSize; at != end;) {
+        if (!flow.delivering) [[unlikely]]
+            return;
+        const wire::Record record = wire::read_record(at);
+        at += wire::record_size(record.data.size());
+        if (at == end && !packet.acknowledged) flow.rx.advance();
+        call_handler(connection, record.handler, record.data, packet);
+    }
+}
+
+void deliver_offer(Flow& flow, std::uint8_t id, Packet& packet) noexcept {
+    Connection& connection = flow.connection;
+    const auto body = packet.bytes().subspan(wire::kHeaderSize);
+    const auto handler = connection.engine.on_offer[id];
+    if (handler.function == nullptr) return refuse_for_lack_of_handler(connection, packet, id);
+    Offer* offer = make_offer(flow, wire::read_transfer(body.data()));
+    if (offer == nullptr) return refuse(flow, Cause::kNoMemory, id);
+    if (!packet.acknowledged) flow.rx.advance();
+    Delivery header{body.subspan(wire::kTransferSize), connection, packet};
+    handler.function(handler.arg, header, *offer);
+}
+
+void deliver(Flow& flow, const wire::Header& header, Packet& packet) noexcept {
+    if (header.type == wire::Type::kBundle) return deliver_bundle(flow, packet);
+    if (header.type == wire::Type::kOffer) return deliver_offer(flow, header.handler, packet);
+    if (!packet.acknowledged) flow.rx.advance();
+    call_handler(flow.connection, header.handler, packet.bytes().subspan(wire::kHeaderSize),
+                 packet);
+}
+
+bool is_for_user(wire::Type type) noexcept {
+    return type != wire::Type::kAnswer && type != wire::Type::kSegment;
+}
+
+// The packet's turn has come, and there is room for whatever it needs.
+void accept(Flow& flow, Packet& packet) noexcept {
+    Connection& connection = flow.connection;
+    const wire::Header header = wire::read_header(packet.bytes().data());
+    const auto body = packet.bytes().subspan(wire::kHeaderSize);
+    if (!is_for_user(header.type)) {
+        const bool valid = header.type == wire::Type::kSegment
+                               ? on_segment(flow, body)
+                               : on_answer(flow, wire::read_transfer(body.data()));
+        if (!valid) return fail(connection, Cause::kBadPacket);
+        flow.rx.advance();
+    } else if (connection.engine.user_is_here) {
+        deliver(flow, header, packet);
+    } else {
+        flow.inbox.push_back(hold(connection, packet));
+        flow.rx.advance();
+        post_notice(flow);
+    }
+}
+
+void accept_in_order(Flow& flow, const Received& received) noexcept {
+    Engine& engine = flow.connection.engine;
+    Packet packet{.received = &received};
+    accept(flow, packet);
+    finish_with(engine, packet);
+    if (flow.rx.held() == 0) return;
+
+    const BatchScope replies{engine.tx, true};
+    flow.acks.hurry();
+    wake_now(flow);
+    while (RxDescriptor* next = flow.rx.take_next()) {
+        Packet early{.descriptor = next};
+        accept(flow, early);
+        finish_with(engine, early);
+    }
+}
+
+// Early packets leave a quarter of the spare buffers to those that fill the gaps.
+bool has_room_for_early(const Flow& flow) noexcept {
+    const RxDescriptors& spare = flow.connection.engine.spare;
+    return spare.available() >
+           flow.connection.kept_buffers + flow.rx.held() + spare.capacity() / 4 + 1;
+}
+
+void hold_early(Flow& flow, const wire::Header& header, const Received& received) noexcept {
+    Engine& engine = flow.connection.engine;
+    if (flow.connection.closed() || !has_room_for_early(flow)) {
+        ++engine.counters.dropped_no_buffer;
+        return;
+    }
+    RxDescriptor& descriptor = engine.spare.retain(*engine.datapath, received);
+    descriptor.psn = header.psn;
+    ++engine.counters.out_of_order;
+    flow.acks.on_sack_news();
+    if (flow.rx.hold(descriptor)) {
+        flow.acks.hurry();
+        wake_now(flow);
+    }
+}
+
+void on_next(Flow& flow, const wire::Header& header, const Received& received) noexcept {
+    Connection& connection = flow.connection;
+    Engine& engine = connection.engine;
+    if (connection.closed() && (flow.refusing || header.type != wire::Type::kAnswer)) {
+        ++engine.counters.dropped_closed;
+        return refuse_messages(flow);
+    }
+    if (is_for_user(header.type) &&
+        (!has_spare_buffer(connection) ||
+         (header.type == wire::Type::kOffer && !has_spare_offer(flow)))) {
+        ++engine.counters.dropped_no_buffer;
+        flow.receiver_full = true;
+        flow.acks.hurry();
+        return wake_now(flow);
+    }
+    accept_in_order(flow, received);
+}
+
+// Returns the flow if the packet is to be looked at.
+Flow* admit(Engine& engine, const wire::Header& header) noexcept {
+    Connection* connection = engine.connections.find(header.connection);
+    if (connection == nullptr || !connection->handshake.has_partner()) {
+        ++engine.counters.dropped_stale;
+        return nullptr;
+    }
+    Flow* flow = connection->failed() ? nullptr : activate(*connection);
+    if (flow == nullptr) {
+        ++(connection->failed() ? engine.counters.dropped_closed
+                                : engine.counters.dropped_no_buffer);
+        return nullptr;
+    }
+    if (!header.stamped && !flow->window.is_possible(header.ack)) {
+        ++engine.counters.dropped_out_of_window;
+        return nullptr;
+    }
+    if (!on_traffic(*flow)) return nullptr;
+    if (engine.user_is_here) announce(*connection);
+    return connection->failed() ? nullptr : flow;
+}
+
+void receive_sequenced(Engine& engine, const wire::Header& header,
+                       const Received& received) noexcept {
+    if (!wire::is_valid_body(
+            header.type, {received.data + wire::kHeaderSize, received.data + received.length})) {
+        ++engine.counters.dropped_malformed;
+        return;
+    }
+    Flow* flow = admit(engine, header);
+    if (flow == nullptr) return;
+    const RxOrder::Arrival arrival = flow->rx.classify(header.psn);
+    if (arrival == RxOrder::Arrival::kImpossible) {
+        ++engine.counters.dropped_out_of_window;
+        return;
+    }
+    wake(*flow);
+    if (header.stamped) {
+        flow->acks.on_stamp(wire::Stamp{header.ack.raw()}, engine.drained_at);
+    } else {
+        on_piggybacked_ack(*flow, header.ack);
+    }
+    if (header.stamped || arrival == RxOrder::Arrival::kDuplicate) {
+        flow->acks.hurry();
+        wake_now(*flow);
+    }
+
+    if (arrival == RxOrder::Arrival::kNext) {
+        on_next(*flow, header, received);
+    } else if (arrival == RxOrder::Arrival::kEarly) {
+        hold_early(*flow, header, received);
+    } else {
+        ++engine.counters.dropped_duplicate;
+    }
+    const Connection& connection = flow->connection;
+    flow->quick_receives = flow->rx.held() == 0 && connection.announced && !connection.failed() &&
+                           !connection.closed();
+}
+
+[[gnu::noinline]] void receive_any(Engine& engine, const Received& received,
+                                   bool& clock_read) noexcept {
+    if (received.length < wire::kHeaderSize) {
+        ++engine.counters.dropped_malformed;
+        return;
+    }
+    const wire::Header header = wire::read_header(received.data);
+    if (wire::is_sequenced(header.type)) return receive_sequenced(engine, header, received);
+    if (!std::exchange(clock_read, true)) engine.time.read();
+    receive_control(engine, {received.data, received.length});
+}
+
+// The common case: the next plain message of an active endpoint. Returns false for any other.
+bool receive_quickly(Engine& engine, const Received& received) noexcept {
+    if (received.length < wire::kHeaderSize) [[unlikely]]
+        return false;
+    const wire::Header header = wire::read_header(received.data);
+    if (header.type != wire::Type::kMessage || header.stamped) return false;
+    Connection* connection = engine.connections.find(header.connection);
+    if (connection == nullptr) [[unlikely]]
+        return false;
+    Flow* flow = connection->flow;
+    if (flow == nullptr || !flow->quick_receives || header.psn != flow->rx.expected() ||
+        engine.spare.available() <= connection->kept_buffers) [[unlikely]] {
+        return false;
+    }
+    if (header.ack != flow->window.acked()) {
+        if (!flow->window.is_possible(header.ack)) [[unlikely]]
+            return false;
+        on_piggybacked_ack(*flow, header.ack);
+    }
+    flow->rx.advance();
+    wake(*flow);
+
+    Packet packet{.received = &received};
+    Delivery delivery{{received.data + wire::kHeaderSize, received.length - wire::kHeaderSize},
+                      *connection,
+                      packet};
+    const auto& handler = engine.on_message[header.handler];
+    handler.function(handler.arg, delivery);
+    finish_with(engine, packet);
+    return true;
+}
+
+// The id of the message that a missing handler was called for.
+std::uint8_t handler_id_of(const Delivery& delivery) noexcept {
+    const wire::Header header = wire::read_header(delivery.packet.bytes().data());
+    if (header.type != wire::Type::kBundle) return header.handler;
+    return wire::read_record(delivery.data().data() - wire::kRecordHeaderSize).handler;
+}
+
+}  // namespace
+
+void receive(Engine& engine, const ReceivedBatch& batch) noexcept {
+    engine.counters.packets_received += batch.count;
+    bool clock_read = false;
+    const std::span packets{batch.packets, batch.count};
+    if (engine.user_is_here) [[likely]] {
+        for (const Received& received : packets) {
+            if (!receive_quickly(engine, received)) receive_any(engine, received, clock_read);
+        }
+    } else {
+        for (const Received& received : packets) receive_any(engine, received, clock_read);
+    }
+}
+
+void deliver_inbox(Flow& flow) noexcept {
+    while (!flow.inbox.empty()) {
+        Packet packet{.descriptor = &take_front(flow.inbox), .acknowledged = true};
+        deliver(flow, wire::read_header(packet.bytes().data()), packet);
+        finish_with(flow.connection.engine, packet);
+    }
+}
+
+void stop_delivering(Flow& flow) noexcept {
+    Engine& engine = flow.connection.engine;
+    flow.delivering = flow.quick_receives = false;
+    while (!flow.inbox.empty()) {
+        ++engine.counters.dropped_closed;
+        release(engine, take_front(flow.inbox));
+    }
+}
+
+void on_missing_handler(void* /*arg*/, Message& message) noexcept {
+    const auto& delivery = static_cast<Delivery&>(message);
+    refuse_for_lack_of_handler(sender_of(message), delivery.packet, handler_id_of(delivery));
+}
+
+KeptMessage keep(Message& message) noexcept {
+    Packet& packet = static_cast<Delivery&>(message).packet;
+    const auto offset = static_cast<std::size_t>(message.data().data() - packet.bytes().data());
+    RxDescriptor& descriptor = hold(sender_of(message), packet);
+    return {descriptor.packet.subspan(offset, message.data().size()), &descriptor};
+}
+
+void release(Engine& engine, RxDescriptor& descriptor) noexcept {
+    if (--descriptor.references > 0) return;
+    if (Connection* connection = engine.connections.find(descriptor.charged_to)) {
+        --connection->kept_buffers;
+    }
+    engine.spare.put(engine.datapath.get(), descriptor);
+}
+
+}  // namespace uct_ud

@@ -1,0 +1,76 @@
+// Accepting messages from the user.
+#pragma once
+
+#include <cstring>
+
+#include "uct_ud/core/window.h"
+
+namespace uct_ud {
+
+using Bytes = std::span<const std::byte>;
+
+/// Faster than a call to memcpy for the smallest messages.
+inline void copy_bytes(std::byte* to, Bytes from) noexcept {
+    const std::size_t size = from.size();
+    if (size - 8 <= 8) {
+        std::memcpy(to, from.data(), 8);
+        std::memcpy(to + size - 8, from.data() + size - 8, 8);
+    } else if (size > 0) {
+        std::memcpy(to, from.data(), size);
+    }
+}
+
+[[nodiscard]] inline bool can_send_quickly(const Connection& connection) noexcept {
+    return connection.flow != nullptr && connection.flow->quick_sends > 0 &&
+           connection.engine.tx.is_quick();
+}
+
+/// Requires can_send_quickly(), and an skb from take_quick() with the message in place.
+inline void send_quickly(Connection& connection, Skb& skb, HandlerId id,
+                         std::size_t size) noexcept {
+    Flow& flow = *connection.flow;
+    Transmitter& tx = connection.engine.tx;
+    wire::write_header(skb.data(), {.type = wire::Type::kMessage,
+                                    .handler = id,
+                                    .connection = connection.remote_id,
+                                    .psn = flow.window.next(),
+                                    .ack = flow.rx.expected()});
+    skb.own.length = static_cast<std::uint32_t>(wire::kHeaderSize + size);
+    flow.acks.on_piggyback(flow.rx.expected());
+    flow.window.push_sent(skb);
+    --flow.quick_sends;
+    wake(flow);
+    tx.post_quick(skb, flow.destination);
+}
+
+/// Adds a message to the flow's open bundle, if it fits. Requires a size within max_payload.
+[[nodiscard]] inline bool append_to_bundle(OpenBundle& bundle, HandlerId id, Bytes data) noexcept {
+    const std::size_t size = wire::record_size(data.size());
+    if (size > bundle.room) return false;
+    Piece& packet = bundle.skb->own;
+    std::byte* at = packet.data() + packet.length;
+    bundle.room -= size;
+    packet.length += static_cast<std::uint32_t>(size);
+    copy_bytes(wire::write_record_header(at, id, data.size()), data);
+    return true;
+}
+
+/// kOk, or why nothing can ever be sent.
+[[nodiscard]] Status check_usable(const Connection& connection) noexcept;
+/// Whether a send would be accepted, leaving aside those who wait for their turn.
+[[nodiscard]] bool has_message_room(Flow& flow) noexcept;
+[[nodiscard]] bool has_message_window(const Flow& flow) noexcept;
+/// kOk if a packet with this much after its header may now enter the window of connection.flow.
+[[nodiscard]] Status admit_send(Connection& connection, std::size_t size) noexcept;
+
+Status send_short(Connection& connection, HandlerId id, std::span<const Bytes> pieces) noexcept;
+Status send_packed(Connection& connection, HandlerId id, Endpoint::PackCallback pack,
+                   void* arg) noexcept;
+Status send_zero_copy(Connection& connection, HandlerId id, Bytes header,
+                      std::span<const RegisteredBytes> payload, Completion* completion) noexcept;
+/// Whether `piece` lies in a region of this engine.
+[[nodiscard]] bool is_registered(const Engine& engine, const RegisteredBytes& piece) noexcept;
+
+Status add_pending(Connection& connection, PendingRequest& request) noexcept;
+
+}  // namespace uct_ud

@@ -1,0 +1,131 @@
+// Everything between a finished packet and the device: room, signaling and batching.
+#pragma once
+
+#include <array>
+
+#include "uct_ud/core/stopwatch.h"
+#include "uct_ud/memory/send_ledger.h"
+
+namespace uct_ud {
+
+/// The unused end of a bundle that waits in a batch.
+struct OpenBundle {
+    Skb* skb = nullptr;
+    std::size_t room = 0;  ///< 0 once it is sealed.
+};
+
+class Transmitter {
+  public:
+    /// `pool` has been filled.
+    Transmitter(Datapath& datapath, SkbPool& pool, Stopwatch& time, PostNumber start) noexcept;
+
+    [[nodiscard]] SendLedger& ledger() noexcept { return ledger_; }
+    [[nodiscard]] const SendLedger& ledger() const noexcept { return ledger_; }
+
+    /// Whether a data packet can be taken and given to post_quick() with no further checks.
+    [[nodiscard]] bool is_quick() const noexcept { return quick_ > 0; }
+    /// Makes is_quick() true if it can be. It stays so only until anything else is sent.
+    void allow_quick() noexcept;
+    void forbid_quick() noexcept { quick_ = 0; }
+    [[nodiscard]] Skb& take_quick() noexcept { return pool_.take(); }
+    /// For an unstamped packet of one piece.
+    void post_quick(Skb& skb, const Destination& destination) noexcept {
+        --quick_;
+        skb.post = ledger_.add_post();
+        const bool is_inline = skb.own.length <= max_inline_;
+        skb.marks.read_late = !is_inline;
+        datapath_->post_one(skb.own, is_inline ? Post::kInline : 0, destination);
+    }
+
+    // Data leaves some buffers and some of the queue to control packets. When one of these three
+    // returns false, it has seen to it that the device gives back what it can.
+    [[nodiscard]] bool can_post_data() noexcept;
+    /// A peer may hold as many buffers as remain free, so a silent one cannot take them all.
+    [[nodiscard]] bool can_take_data(std::uint32_t held_by_peer) noexcept;
+    [[nodiscard]] bool can_post_control() noexcept;
+
+    [[nodiscard]] Skb& take() noexcept {
+        quick_ = 0;
+        return pool_.take();
+    }
+    /// Writes the stamp of a stamped packet. Requires that the device does not hold it.
+    void post(Skb& skb, const Destination& destination, bool signal) noexcept;
+    /// The same for a bundle that may grow while `bundle` has room.
+    void post_bundle(Skb& skb, const Destination& destination, bool signal,
+                     OpenBundle& bundle) noexcept;
+    void post_control(const wire::Control& control, const Destination& destination,
+                      bool signal) noexcept;
+
+    /// Posts wait between these two, until flush() or until many have gathered.
+    void begin_batch() noexcept {
+        ++batch_depth_;
+        quick_ = 0;
+    }
+    void end_batch() noexcept {
+        if (--batch_depth_ == 0) flush();
+    }
+    [[nodiscard]] bool in_batch() const noexcept { return batch_depth_ > 0; }
+    void flush() noexcept {
+        if (waiting_count_ > 0) post_waiting();
+    }
+
+    [[nodiscard]] std::uint64_t post_count() const noexcept {
+        return ledger_.posted().ahead_of(start_);
+    }
+
+    /// Collects completions. Returns whether there were any.
+    bool reap() noexcept;
+    /// Whether `post` has finished; if not, makes sure that it will.
+    [[nodiscard]] bool await(PostNumber post) noexcept;
+    /// The device has been destroyed, which finishes every post.
+    void on_device_gone() noexcept;
+
+  private:
+    struct Waiting {
+        Skb* skb = nullptr;
+        OpenBundle* bundle = nullptr;
+        bool control = false;
+        std::array<Piece, kMaxPieces> pieces;
+    };
+
+    Waiting& enqueue(Skb& skb, const Destination& destination, bool signal) noexcept;
+    void flush_if_due() noexcept;
+    void post_waiting() noexcept;
+    void finish_packet(Waiting& waiting, Post& post) noexcept;
+    template <class Condition>
+    bool reclaim_until(Condition has_room) noexcept;
+
+    std::uint32_t quick_ = 0;
+    std::uint32_t max_inline_;
+    Datapath* datapath_;
+    SkbPool& pool_;
+    SendLedger ledger_;
+    Stopwatch& time_;
+    PostNumber start_;
+    std::uint32_t depth_;
+    std::uint32_t data_depth_;
+    std::uint32_t signal_interval_;
+    std::uint32_t control_buffers_;
+    std::uint32_t batch_depth_ = 0;
+    std::uint32_t waiting_count_ = 0;
+    std::array<Post, kMaxPostBatch> posts_;
+    std::array<Waiting, kMaxPostBatch> waiting_;
+};
+
+/// A batch for the life of a scope, if `wanted`.
+class BatchScope {
+  public:
+    BatchScope(Transmitter& tx, bool wanted) noexcept : tx_{wanted ? &tx : nullptr} {
+        if (wanted) tx.begin_batch();
+    }
+    BatchScope(const BatchScope&) = delete;
+    BatchScope& operator=(const BatchScope&) = delete;
+    ~BatchScope() {
+        if (tx_ != nullptr) tx_->end_batch();
+    }
+
+  private:
+    Transmitter* tx_;
+};
+
+}  // namespace uct_ud

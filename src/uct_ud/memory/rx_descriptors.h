@@ -1,0 +1,68 @@
+// Received packets that outlive their poll.
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "common/intrusive.h"
+#include "common/serial.h"
+#include "uct_ud/datapath/datapath.h"
+#include "uct_ud/iface.h"
+
+namespace uct_ud {
+
+struct RxDescriptor : Descriptor, ListLink<RxDescriptor> {
+    Iface* iface = nullptr;
+    std::span<const std::byte> packet;
+    Psn psn;
+    std::uint32_t references = 0;
+    /// The id of the connection whose share it counts against, or 0.
+    std::uint64_t charged_to = 0;
+};
+
+using RxDescriptorList = List<RxDescriptor, RxDescriptor>;
+
+/// One descriptor for each spare receive buffer of the datapath.
+class RxDescriptors {
+  public:
+    /// May throw std::bad_alloc.
+    RxDescriptors(Iface& iface, std::uint32_t count)
+        : available_{count}, count_{count}, all_{std::make_unique<RxDescriptor[]>(count)} {
+        for (RxDescriptor& descriptor : std::span{all_.get(), count}) {
+            descriptor.iface = &iface;
+            free_.push_back(descriptor);
+        }
+    }
+
+    /// With one reference. Requires available() > 0.
+    [[nodiscard]] RxDescriptor& retain(Datapath& datapath, const Received& packet) noexcept {
+        RxDescriptor& descriptor = take_front(free_);
+        --available_;
+        descriptor.packet = {datapath.retain(packet), packet.length};
+        descriptor.references = 1;
+        descriptor.charged_to = 0;
+        return descriptor;
+    }
+
+    /// Once it has no reference. The datapath is null after it has been destroyed.
+    void put(Datapath* datapath, RxDescriptor& descriptor) noexcept {
+        if (datapath != nullptr) datapath->release(descriptor.packet.data());
+        free_.push_front(descriptor);
+        ++available_;
+        ++returns_;
+    }
+
+    [[nodiscard]] std::uint32_t available() const noexcept { return available_; }
+    /// Changes whenever a buffer comes back.
+    [[nodiscard]] std::uint32_t returns() const noexcept { return returns_; }
+    [[nodiscard]] std::uint32_t capacity() const noexcept { return count_; }
+
+  private:
+    std::uint32_t available_;
+    std::uint32_t count_;
+    std::uint32_t returns_ = 0;
+    std::unique_ptr<RxDescriptor[]> all_;
+    RxDescriptorList free_;
+};
+
+}  // namespace uct_ud

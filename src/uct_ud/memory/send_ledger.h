@@ -1,0 +1,67 @@
+// Which posts the device has finished, and so which memory it may still read.
+#pragma once
+
+#include "uct_ud/memory/skb_pool.h"
+
+namespace uct_ud {
+
+/// Posts finish in order, so one number says it all: a completion covers every earlier post,
+/// signaled or not. Only a completion moves that number; nothing from a peer does.
+class SendLedger {
+  public:
+    SendLedger(SkbPool& pool, PostNumber start) noexcept
+        : pool_{pool}, posted_{start}, signaled_{start}, finished_{start} {}
+
+    [[nodiscard]] PostNumber add_post() noexcept { return posted_ = posted_.next(); }
+    /// A completion will come for the latest post.
+    void mark_signaled() noexcept { signaled_ = posted_; }
+
+    void finish(std::uint32_t count) noexcept {
+        finished_ = finished_.plus(count);
+        if (signaled_.before(finished_)) signaled_ = finished_;
+        while (!parked_.empty() && !holds(parked_.front())) pool_.put(take_front(parked_));
+    }
+
+    /// For the owner that is done with `skb`: it returns to the pool once the device is done too.
+    /// Returns whether that is still to come.
+    bool release(Skb& skb) noexcept {
+        if (holds(skb)) {
+            parked_.push_back(skb);
+            return true;
+        }
+        pool_.put(skb);
+        return false;
+    }
+
+    /// Whether the device may still read it.
+    [[nodiscard]] bool holds(const Skb& skb) const noexcept {
+        return skb.marks.read_late && !has_finished(skb.post);
+    }
+    [[nodiscard]] bool has_finished(PostNumber post) const noexcept {
+        return !finished_.before(post);
+    }
+    /// Whether it will finish without another signaled post.
+    [[nodiscard]] bool will_finish(PostNumber post) const noexcept {
+        return !signaled_.before(post);
+    }
+    [[nodiscard]] bool expects_completion() const noexcept { return finished_ != signaled_; }
+    [[nodiscard]] bool has_parked() const noexcept { return !parked_.empty(); }
+
+    [[nodiscard]] PostNumber posted() const noexcept { return posted_; }
+    [[nodiscard]] PostNumber finished() const noexcept { return finished_; }
+    [[nodiscard]] std::uint32_t unfinished() const noexcept {
+        return static_cast<std::uint32_t>(posted_.ahead_of(finished_));
+    }
+    [[nodiscard]] std::uint32_t unsignaled() const noexcept {
+        return static_cast<std::uint32_t>(posted_.ahead_of(signaled_));
+    }
+
+  private:
+    SkbPool& pool_;
+    PostNumber posted_;
+    PostNumber signaled_;
+    PostNumber finished_;
+    Fifo<Skb> parked_;  // held by the device alone
+};
+
+}  // namespace uct_ud

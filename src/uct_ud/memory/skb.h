@@ -1,0 +1,47 @@
+// A send buffer.
+#pragma once
+
+#include <cstdint>
+
+#include "common/clock.h"
+#include "common/intrusive.h"
+#include "common/serial.h"
+#include "uct_ud/datapath/datapath.h"
+
+namespace uct_ud {
+
+/// Counts the posts of an interface, so it also tells which of two packets was sent later.
+using PostNumber = Serial<struct PostTag, std::uint64_t>;
+
+/// What the sender believes of a packet that is unacknowledged.
+enum class Fate : std::uint8_t {
+    kInFlight,
+    kSuspect,  ///< Something sent later has arrived.
+    kLost,     ///< To be resent.
+};
+
+/// It has two holders: the tx window, until the peer acknowledges it, and the device, until its
+/// post has finished. SendLedger::release() is the only way back to the pool.
+struct alignas(64) Skb : QueueLink {
+    Piece own;        ///< Its buffer, with the length of the packet so far.
+    PostNumber post;  ///< The latest. There is never more than one unfinished.
+    Psn psn;
+    std::uint32_t stamp = 0;  ///< In its header, if marks.stamped.
+    Nanos suspect_since = 0;
+    /// Up to kMaxPieces - 1 pieces of user memory that follow `own`.
+    Piece* user_pieces = nullptr;
+
+    /// Cleared, in one store, when it leaves the pool.
+    struct alignas(8) Marks {
+        Fate fate = Fate::kInFlight;
+        bool resent = false;
+        bool stamped = false;
+        /// The latest post did not copy the bytes, so they are frozen until it finishes.
+        bool read_late = false;
+        std::uint32_t user_piece_count = 0;
+    } marks;
+
+    [[nodiscard]] std::byte* data() const noexcept { return own.data(); }
+};
+
+}  // namespace uct_ud

@@ -1,0 +1,33 @@
+#include "uct_ud/memory/skb_pool.h"
+
+namespace uct_ud {
+namespace {
+
+constexpr std::size_t kCacheLine = 64;
+// This extra line also keeps power-of-two buffers off the same cache sets.
+constexpr std::size_t kUserPieceBytes = (kMaxPieces - 1) * sizeof(Piece);
+static_assert(kUserPieceBytes == kCacheLine);
+
+}  // namespace
+
+Error SkbPool::allocate(std::uint32_t count, std::uint32_t mtu) {
+    stride_ = (mtu + kCacheLine - 1) / kCacheLine * kCacheLine + kUserPieceBytes;
+    auto mapping = Mapping::create(stride_ * count, "the send buffers (tx_buffers)");
+    if (!mapping) return mapping.error();
+    mapping_ = std::move(*mapping);
+    skbs_ = std::make_unique<Skb[]>(count);
+    count_ = count;
+    return {};
+}
+
+void SkbPool::fill(std::uint32_t key) noexcept {
+    for (std::size_t index = count_; index-- > 0;) {
+        std::byte* buffer = mapping_.data() + index * stride_;
+        Skb& skb = skbs_[index];
+        skb.own = {reinterpret_cast<std::uintptr_t>(buffer), 0, key};
+        skb.user_pieces = reinterpret_cast<Piece*>(buffer + stride_ - kUserPieceBytes);
+        put(skb);
+    }
+}
+
+}  // namespace uct_ud

@@ -1,0 +1,57 @@
+// The send buffers of an interface.
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "common/mapping.h"
+#include "common/poison.h"
+#include "uct_ud/memory/skb.h"
+
+namespace uct_ud {
+
+/// A fixed number, in one mapping. The most recently used is handed out first, as it is in cache.
+class SkbPool {
+  public:
+    /// May throw std::bad_alloc.
+    Error allocate(std::uint32_t count, std::uint32_t mtu);
+    /// To be registered before the first take().
+    [[nodiscard]] std::span<const std::byte> memory() const noexcept {
+        return {mapping_.data(), mapping_.size()};
+    }
+    /// Fills the pool with buffers that have this registration key.
+    void fill(std::uint32_t key) noexcept;
+
+    /// Requires available() > 0.
+    [[nodiscard]] Skb& take() noexcept {
+        Skb& skb = take_front(free_);
+        ++takes_;
+        skb.marks = {};
+        unpoison(skb.data(), stride_);
+        return skb;
+    }
+
+    [[nodiscard]] std::uint32_t available() const noexcept { return returns_ - takes_; }
+    /// Changes whenever a buffer comes back.
+    [[nodiscard]] std::uint32_t returns() const noexcept { return returns_; }
+    [[nodiscard]] std::uint32_t in_use() const noexcept { return count_ - available(); }
+
+  private:
+    friend class SendLedger;
+
+    void put(Skb& skb) noexcept {
+        poison(skb.data(), stride_);
+        free_.push_front(skb);
+        ++returns_;
+    }
+
+    Stack<Skb> free_;
+    std::uint32_t takes_ = 0;
+    std::uint32_t returns_ = 0;
+    std::uint32_t count_ = 0;
+    std::size_t stride_ = 0;
+    Mapping mapping_;
+    std::unique_ptr<Skb[]> skbs_;
+};
+
+}  // namespace uct_ud

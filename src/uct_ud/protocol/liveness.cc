@@ -1,0 +1,55 @@
+#include "uct_ud/protocol/liveness.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace uct_ud {
+namespace {
+
+constexpr Nanos kLongestInterval = 250 * kMillisecond;
+constexpr Nanos kFewestAsks = 32;  // within one peer timeout
+constexpr std::uint32_t kFutileAnswers = 16;
+
+}  // namespace
+
+Liveness::Verdict Liveness::update(Wait wait, Nanos now, Nanos patience,
+                                   Nanos peer_timeout) noexcept {
+    const Wait before = std::exchange(wait_, wait);
+    const bool progressed = std::exchange(progressed_, false);
+    const bool heard = std::exchange(heard_, false);
+    if (wait == Wait::kNothing) {
+        deadline_ = kNever;
+        return Verdict::kFine;
+    }
+
+    // Time in which we did not run is not the peer's silence.
+    if (deadline_ < now - peer_timeout / kFewestAsks) {
+        silent_since_ += now - deadline_;
+        stalled_since_ += now - deadline_;
+    }
+    if (before == Wait::kNothing || heard || progressed) silent_since_ = now;
+    if (wait != before || progressed || (heard && wait == Wait::kApplication)) {
+        interval_ = std::min(patience, peer_timeout / 4);
+        ask_at_ = now + interval_;
+        stalled_since_ = now;
+        retries_ = futile_answers_ = 0;
+    }
+
+    Verdict verdict = Verdict::kFine;
+    if (now - silent_since_ >= peer_timeout) {
+        verdict = Verdict::kSilent;
+    } else if (futile_answers_ >= kFutileAnswers && now - stalled_since_ >= peer_timeout) {
+        verdict = Verdict::kBlackHole;
+    } else if (now >= ask_at_) {
+        const Nanos longest =
+            std::min(std::max(kLongestInterval, patience), peer_timeout / kFewestAsks);
+        interval_ = std::min(2 * interval_, longest);
+        ask_at_ = now + interval_;
+        ++retries_;
+        verdict = Verdict::kAskAgain;
+    }
+    deadline_ = std::min(ask_at_, silent_since_ + peer_timeout);
+    return verdict;
+}
+
+}  // namespace uct_ud

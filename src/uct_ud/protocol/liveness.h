@@ -1,0 +1,51 @@
+// When to ask a peer again, and when to give it up.
+#pragma once
+
+#include <cstdint>
+
+#include "common/clock.h"
+
+namespace uct_ud {
+
+/// Events are only noted, and get their time at the next update(), so they need no clock.
+class Liveness {
+  public:
+    enum class Wait : std::uint8_t {
+        kNothing,
+        kApplication,  ///< The peer may take any time, as long as it lives.
+        kAnswer,       ///< The peer owes a packet.
+    };
+    enum class Verdict : std::uint8_t {
+        kFine,
+        kAskAgain,
+        kSilent,     ///< Nothing came for the peer timeout.
+        kBlackHole,  ///< It answers probes, yet no data has reached it for the peer timeout.
+    };
+
+    void on_heard() noexcept { heard_ = true; }
+    /// What we waited for has happened, at least in part.
+    void on_progress() noexcept { progressed_ = true; }
+    /// An answer showed that data is missing, though the peer has room for it.
+    void on_futile_answer() noexcept { ++futile_answers_; }
+
+    /// `patience` is the time until the first kAskAgain of a new wait.
+    [[nodiscard]] Verdict update(Wait wait, Nanos now, Nanos patience, Nanos peer_timeout) noexcept;
+    /// When to call that again, or kNever.
+    [[nodiscard]] Nanos deadline() const noexcept { return deadline_; }
+    /// How often this wait has asked again.
+    [[nodiscard]] std::uint32_t retries() const noexcept { return retries_; }
+
+  private:
+    bool heard_ = false;
+    bool progressed_ = false;
+    Wait wait_ = Wait::kNothing;
+    std::uint32_t retries_ = 0;
+    std::uint32_t futile_answers_ = 0;
+    Nanos deadline_ = kNever;
+    Nanos interval_ = 0;
+    Nanos ask_at_ = 0;
+    Nanos silent_since_ = 0;
+    Nanos stalled_since_ = 0;
+};
+
+}  // namespace uct_ud

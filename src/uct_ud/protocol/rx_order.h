@@ -1,0 +1,50 @@
+// Puts one peer's packets back in order.
+#pragma once
+
+#include "uct_ud/memory/rx_descriptors.h"
+#include "uct_ud/wire/format.h"
+
+namespace uct_ud {
+
+class RxOrder {
+  public:
+    enum class Arrival : std::uint8_t { kNext, kEarly, kDuplicate, kImpossible };
+
+    explicit RxOrder(Psn expected) noexcept : expected_{expected} {}
+
+    [[nodiscard]] Arrival classify(Psn psn) const noexcept {
+        if (psn == expected_) return Arrival::kNext;
+        if (psn.before(expected_)) return Arrival::kDuplicate;
+        if (psn.ahead_of(expected_) >= wire::kMaxSpan) return Arrival::kImpossible;
+        return (early_bits_[word(psn)] & bit(psn)) != 0 ? Arrival::kDuplicate : Arrival::kEarly;
+    }
+
+    /// The next packet to deliver, which is also what we acknowledge.
+    [[nodiscard]] Psn expected() const noexcept { return expected_; }
+    void advance() noexcept { expected_ = expected_.next(); }
+    /// For the peer's first PSN, and to take back an advance() that nobody has been told of.
+    void expect(Psn psn) noexcept { expected_ = psn; }
+
+    /// Holds a kEarly packet. Returns whether it opens a gap or falls into one.
+    bool hold(RxDescriptor& packet) noexcept;
+    /// The held packet whose turn it is, or null.
+    [[nodiscard]] RxDescriptor* take_next() noexcept {
+        return !early_.empty() && early_.front().psn == expected_ ? &take_oldest() : nullptr;
+    }
+    /// Requires held() > 0.
+    [[nodiscard]] RxDescriptor& take_oldest() noexcept;
+    [[nodiscard]] std::uint32_t held() const noexcept { return held_; }
+
+    void write_sack(wire::Report& report) const noexcept;
+
+  private:
+    static std::size_t word(Psn psn) noexcept { return psn.raw() % wire::kMaxSpan / 64; }
+    static std::uint64_t bit(Psn psn) noexcept { return std::uint64_t{1} << (psn.raw() % 64); }
+
+    Psn expected_;
+    std::uint32_t held_ = 0;
+    RxDescriptorList early_;                                       // by PSN
+    std::array<std::uint64_t, wire::kMaxSpan / 64> early_bits_{};  // by PSN modulo the span
+};
+
+}  // namespace uct_ud
