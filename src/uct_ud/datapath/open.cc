@@ -25,7 +25,6 @@ std::string_view without_port(std::string_view name) { return name.substr(0, nam
 Opened open_first_device(const Config& config, const Log& log) {
     Opened verbs = open_verbs_datapath(config, log);
     if (verbs.status() != Status::kNoDevice) return verbs;
-    if (std::ranges::any_of(all_verbs_devices(config), &DeviceInfo::usable)) return verbs;
     return open_udp_datapath(config, log);
 }
 

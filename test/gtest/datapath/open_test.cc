@@ -1,4 +1,4 @@
-// Opening and listing, on whatever this host has.
+// Opening and listing, on the network interfaces of this host.
 #include <fcntl.h>
 #include <sys/resource.h>
 

@@ -82,8 +82,9 @@ class Port {
 
     /// False if nothing comes for a long time.
     [[nodiscard]] bool wait() const {
-        pollfd input{.fd = fd(), .events = POLLIN};
-        return datapath_->arm(false) == 0 || ::poll(&input, 1, 10'000) > 0;
+        std::vector<pollfd> inputs;
+        for (const int each : datapath_->event_fds()) inputs.push_back({each, POLLIN});
+        return datapath_->arm(false) == 0 || ::poll(inputs.data(), inputs.size(), 10'000) > 0;
     }
 
     [[nodiscard]] Strings receive(std::size_t count) const {
