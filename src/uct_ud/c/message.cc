@@ -1,0 +1,33 @@
+// The C API for what a handler receives.
+#include "uct_ud/c/convert.h"
+
+using namespace uct_ud;
+using namespace uct_ud::c;
+
+uctud_bytes uctud_message_data(const uctud_message* message) {
+    const auto data = unwrap(message)->data();
+    return {data.data(), data.size()};
+}
+
+uctud_endpoint* uctud_message_endpoint(const uctud_message* message) {
+    return wrap(&unwrap(message)->endpoint());
+}
+
+uctud_descriptor* uctud_message_keep(uctud_message* message, uctud_bytes* kept) {
+    const auto [data, descriptor] = unwrap(message)->keep();
+    *kept = {data.data(), data.size()};
+    return wrap(descriptor);
+}
+
+void uctud_descriptor_release(uctud_descriptor* descriptor) { unwrap(descriptor)->release(); }
+
+size_t uctud_offer_size(const uctud_offer* offer) { return unwrap(offer)->size(); }
+
+uctud_status uctud_offer_accept(uctud_offer* offer, void* buffer, size_t capacity,
+                                uctud_completion* completion) {
+    if (completion == nullptr) return UCTUD_INVALID_ARGUMENT;
+    return wrap(
+        unwrap(offer)->accept({static_cast<std::byte*>(buffer), capacity}, *unwrap(completion)));
+}
+
+void uctud_offer_decline(uctud_offer* offer) { unwrap(offer)->decline(); }
