@@ -103,7 +103,10 @@ class Host:
                     if process.poll() is not None or time.monotonic() > deadline:
                         raise server_failure("did not start")
                     time.sleep(0.01)
-                output = self.run(client, variables, 1)
+                try:
+                    output = self.run(client, variables, 1)
+                except RunFailed as error:
+                    raise RunFailed(f"{error}; {server_failure('server printed')}") from None
                 if server_exits and process.wait(TIME_LIMIT_S) != 0:
                     raise server_failure(f"server exited with {process.returncode}")
                 return output
