@@ -5,7 +5,7 @@ set(am_short _ZN6uct_ud8Endpoint8am_shortEhSt4spanIKSt4byteLm1844674407370955161
 string(CONCAT am_large _ZN6uct_ud8Endpoint8am_largeEhSt4spanIKSt4byteLm18446744073709551615EE
               NS_15RegisteredBytesEPNS_10CompletionE)
 add_executable(ud_perf_faulty faulty_sends.cc)
-target_include_directories(ud_perf_faulty PRIVATE ${bench})
+target_include_directories(ud_perf_faulty PRIVATE ${bench}/ud_perf)
 target_compile_definitions(ud_perf_faulty PRIVATE AM_SHORT="${am_short}" AM_LARGE="${am_large}")
 target_link_options(ud_perf_faulty PRIVATE LINKER:--wrap=${am_short},--wrap=${am_large})
 target_link_libraries(ud_perf_faulty PRIVATE ud_perf_objects)

@@ -4,8 +4,8 @@
 #include <string_view>
 #include <vector>
 
+#include "flow.h"
 #include "uct_ud/endpoint.h"
-#include "ud_perf/flow.h"
 
 using uct_ud::Completion;
 using uct_ud::Endpoint;

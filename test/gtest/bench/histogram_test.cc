@@ -1,4 +1,4 @@
-#include "ud_perf/histogram.h"
+#include "histogram.h"
 
 #include <gtest/gtest.h>
 
