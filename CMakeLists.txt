@@ -7,7 +7,6 @@ option(UCTUD_BUILD_TOOLS "Build ud_perf and ud_info" ${PROJECT_IS_TOP_LEVEL})
 option(UCTUD_BUILD_FABRIC "Build the libfabric provider if libfabric is found"
        ${PROJECT_IS_TOP_LEVEL})
 option(UCTUD_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
-option(UCTUD_LTO "Optimise the shared library at link time in Release builds" ON)
 option(UCTUD_WERROR "Treat warnings as errors" OFF)
 set(UCTUD_SANITIZE "" CACHE STRING "A value for -fsanitize, such as address,undefined")
 

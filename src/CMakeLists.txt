@@ -9,41 +9,29 @@ file(GLOB engine CONFIGURE_DEPENDS uct_ud/api/*.cc uct_ud/core/*.cc uct_ud/proto
      uct_ud/memory/*.cc common/timer_wheel.cc)
 set_source_files_properties(${engine} PROPERTIES UNITY_GROUP engine)
 
-function(add_objects name)
-    add_library(${name} OBJECT EXCLUDE_FROM_ALL ${sources})
-    set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON
-                          CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
-                          UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-    target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR}/include .)
-    target_link_libraries(${name} PUBLIC Boost::headers)
-    # A unique symbol would keep the library, or a plugin that holds it, loaded after dlclose().
-    # Clang's function check would reject the handlers of the C API; see uct_ud/c/iface.cc.
-    target_compile_options(${name} PRIVATE -fno-plt -fno-semantic-interposition
-                           $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>
-                           $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
-endfunction()
+# One unit for each of these, which builds several times faster.
+foreach(folder c config datapath/udp datapath/verbs)
+    file(GLOB group CONFIGURE_DEPENDS uct_ud/${folder}/*.cc)
+    cmake_path(GET folder FILENAME name)
+    set_source_files_properties(${group} PROPERTIES UNITY_GROUP ${name})
+endforeach()
 
-set(lto OFF)
-if(UCTUD_LTO AND CMAKE_BUILD_TYPE STREQUAL Release)
-    include(CheckIPOSupported)
-    check_ipo_supported(RESULT lto LANGUAGES CXX)
-endif()
+add_library(uct_ud_objects OBJECT ${sources})
+set_target_properties(uct_ud_objects PROPERTIES POSITION_INDEPENDENT_CODE ON
+                      CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
+                      UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+target_include_directories(uct_ud_objects PUBLIC ${PROJECT_SOURCE_DIR}/include .)
+target_link_libraries(uct_ud_objects PUBLIC Boost::headers)
+# A unique symbol would keep the library, or a plugin that holds it, loaded after dlclose().
+# Clang's function check would reject the handlers of the C API; see uct_ud/c/iface.cc.
+target_compile_options(uct_ud_objects PRIVATE -fno-plt -fno-semantic-interposition
+                       $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>
+                       $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
 
-# The static library holds plain objects, which any compiler and linker can use.
-add_objects(uct_ud_objects)
 add_library(uct_ud_static STATIC $<TARGET_OBJECTS:uct_ud_objects>)
 set_target_properties(uct_ud_static PROPERTIES OUTPUT_NAME uct_ud)
-if(NOT UCTUD_INSTALL)
-    set_target_properties(uct_ud_static PROPERTIES EXCLUDE_FROM_ALL ON)
-endif()
 
-if(lto)
-    add_objects(uct_ud_lto_objects)
-    add_library(uct_ud SHARED $<TARGET_OBJECTS:uct_ud_lto_objects>)
-    set_target_properties(uct_ud uct_ud_lto_objects PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
-else()
-    add_library(uct_ud SHARED $<TARGET_OBJECTS:uct_ud_objects>)
-endif()
+add_library(uct_ud SHARED $<TARGET_OBJECTS:uct_ud_objects>)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/uct_ud/exports.map)
 set_target_properties(uct_ud PROPERTIES VERSION ${PROJECT_VERSION}
                       SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${exports})
