@@ -1,0 +1,26 @@
+find_path(UCTUD_LIBFABRIC_HEADERS rdma/providers/fi_prov.h)
+find_library(UCTUD_LIBFABRIC fabric)
+if(NOT UCTUD_LIBFABRIC_HEADERS OR NOT UCTUD_LIBFABRIC)
+    message(STATUS "libfabric's headers were not found: the provider will not be built")
+    return()
+endif()
+find_package(Boost 1.74 REQUIRED)
+
+# libfabric loads only files whose name ends in fi.so, so this has no version.
+add_library(uctud-fi MODULE
+    address_vector.cc completion_queue.cc connection.cc domain.cc event_queue.cc fabric.cc info.cc
+    matcher.cc provider.cc rdm_endpoint.cc sender.cc transfer_calls.cc transport.cc)
+set_target_properties(uctud-fi PROPERTIES
+    CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON INSTALL_RPATH "$ORIGIN/.."
+    LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_include_directories(uctud-fi PRIVATE ..)
+target_include_directories(uctud-fi SYSTEM PRIVATE ${UCTUD_LIBFABRIC_HEADERS})
+target_compile_definitions(uctud-fi PRIVATE UCTUD_FABRIC_MAJOR=${PROJECT_VERSION_MAJOR}
+                                            UCTUD_FABRIC_MINOR=${PROJECT_VERSION_MINOR})
+target_link_libraries(uctud-fi PRIVATE uct_ud::uct_ud Boost::headers ${UCTUD_LIBFABRIC})
+target_link_options(uctud-fi PRIVATE LINKER:-z,relro
+                    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+
+if(UCTUD_INSTALL)
+    install(TARGETS uctud-fi LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/libfabric)
+endif()

@@ -1,0 +1,147 @@
+#include "fabric/connection.h"
+
+#include "fabric/attributes.h"
+#include "fabric/object.h"
+#include "fabric/provider.h"
+
+namespace uct_ud::fabric {
+namespace {
+
+constexpr std::size_t kEnvelopeSize = sizeof(Envelope::Bytes);
+
+Connection& connection_of(const Endpoint& endpoint) noexcept {
+    return *static_cast<Connection*>(endpoint.user_data());
+}
+
+}  // namespace
+
+template <class Handle>
+bool Connection::receive(const Message& message, Handle handle) noexcept {
+    Connection& self = connection_of(message.endpoint());
+    const int outcome = guarded([&] { return handle(self) ? 0 : -FI_EIO; });
+    if (outcome == 0) return true;
+    self.abort(outcome == -FI_ENOMEM ? Status::kNoMemory : Status::kProtocolError);
+    return false;
+}
+
+void Connection::install_handlers(Iface& iface) noexcept {
+    const auto on_start = [](void*, Message& message) {
+        receive(message, [&](Connection& self) { return self.on_start(message.data()); });
+    };
+    const auto on_more = [](void*, Message& message) {
+        receive(message, [&](Connection& self) { return self.on_more(message.data()); });
+    };
+    const auto on_notice = [](void*, Message& message) {
+        receive(message, [&](Connection& self) { return self.on_notice(message.data()); });
+    };
+    const auto on_offer = [](void*, Message& header, Offer& offer) {
+        // After the abort, so that the peer does not take it for a discard.
+        if (!receive(header,
+                     [&](Connection& self) { return self.on_offer(header.data(), offer); })) {
+            offer.decline();
+        }
+    };
+    const auto on_error = [](void*, Endpoint& endpoint, const Error& error) {
+        connection_of(endpoint).end(error);
+    };
+    iface.set_handler(kStartHandler, on_start, nullptr);
+    iface.set_handler(kMoreHandler, on_more, nullptr);
+    iface.set_handler(kNoticeHandler, on_notice, nullptr);
+    iface.set_offer_handler(kStartHandler, on_offer, nullptr);
+    iface.set_error_handler(on_error, nullptr);
+}
+
+Connection::Connection(Endpoint& endpoint, PeerRef peer, Matcher& matcher,
+                       const Reporter& sends) noexcept
+    : endpoint_{endpoint},
+      peer_{std::move(peer)},
+      matcher_{matcher},
+      sends_{sends},
+      sender_{endpoint, sends} {
+    endpoint_.adopt();
+    endpoint_.set_user_data(this);
+    ++peer_->connections;
+    peer_->failed_a_receive = false;
+    if (peer_->sender == nullptr) {
+        peer_->sender = &sender_;
+        peer_->failure = Status::kOk;
+    }
+}
+
+Connection::~Connection() { matcher_.abandon(assembly_, Failure::of(Status::kCanceled, "")); }
+
+bool Connection::on_start(std::span<const std::byte> bytes) {
+    if (bytes.size() < kEnvelopeSize || assembly_.missing() != 0) return false;
+    const Envelope envelope = Envelope::decode(bytes.data());
+    const auto first = bytes.subspan(kEnvelopeSize);
+    if (envelope.size > kEagerSize || first.size() > envelope.size) return false;
+    matcher_.start(envelope, *peer_, assembly_);
+    matcher_.append(assembly_, first);
+    if (envelope.size > kInjectSize) limit_unexpected();
+    return true;
+}
+
+bool Connection::on_more(std::span<const std::byte> bytes) noexcept {
+    if (bytes.size() > assembly_.missing()) return false;
+    matcher_.append(assembly_, bytes);
+    return true;
+}
+
+bool Connection::on_notice(std::span<const std::byte> bytes) noexcept {
+    return bytes.size() == 1 && sender_.on_notice(static_cast<Notice>(bytes[0]));
+}
+
+bool Connection::on_offer(std::span<const std::byte> header, Offer& offer) {
+    if (header.size() != kEnvelopeSize || assembly_.missing() != 0) return false;
+    const Envelope envelope = Envelope::decode(header.data());
+    if (envelope.size != offer.size()) return false;
+    matcher_.offer(envelope, *peer_, offer);
+    limit_unexpected();
+    return true;
+}
+
+void Connection::limit_unexpected() noexcept {
+    sender_.ask_to_hold_back(peer_->unexpected_bytes > kUnexpectedBytesPerPeer);
+}
+
+void Connection::abort(Status reason) noexcept {
+    abort_reason_ = reason;
+    callback = [](Completion& self) { static_cast<Connection&>(self).end_aborted(); };
+    if (endpoint_.cancel(this) != Status::kInProgress) end_aborted();
+}
+
+void Connection::end_aborted() noexcept {
+    end({abort_reason_, "%s",
+         abort_reason_ == Status::kNoMemory
+             ? "out of memory for a peer's unexpected messages: post receives sooner"
+             : "a peer sent what the uctud provider never does: use the same release everywhere"});
+}
+
+void Connection::end(const Error& error) noexcept {
+    const std::unique_ptr<Connection> owner{this};
+    log(error.status() == Status::kClosedByPeer ? LogLevel::kDebug : LogLevel::kWarning,
+        error.message());
+    const Failure failure = Failure::of(error.status(), error.message());
+    const bool lost_packets = endpoint_.stats().unacknowledged != 0;
+    static_cast<void>(endpoint_.purge_pending());
+    static_cast<void>(endpoint_.close(CloseMode::kCancel));
+
+    sender_.fail(failure);
+    matcher_.abandon(assembly_, failure);
+    --peer_->connections;
+    if (peer_->sender == &sender_) {
+        peer_->sender = nullptr;
+        peer_->failure = error.status();
+        guarded([&] {
+            peer_->failure_text = error.message();
+            return 0;
+        });
+    }
+    if (peer_->gone()) matcher_.fail_receives_from(*peer_);
+    // An entry that belongs to no operation is a last resort, because Open MPI crashes on it.
+    if (lost_packets && sender_.may_lose_silently() && !peer_->failed_a_receive) {
+        sends_.fail({.flags = FI_SEND}, failure);
+    }
+}
+
+}  // namespace uct_ud::fabric

@@ -1,0 +1,245 @@
+#include "fabric/info.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <limits>
+#include <memory>
+
+#include "fabric/attributes.h"
+#include "fabric/object.h"
+#include "fabric/provider.h"
+#include "uct_ud/device.h"
+
+namespace uct_ud::fabric {
+namespace {
+
+constexpr std::uint64_t kKinds = FI_MSG | FI_TAGGED;
+constexpr std::uint64_t kDirections = FI_SEND | FI_RECV;
+constexpr std::uint64_t kReach = FI_LOCAL_COMM | FI_REMOTE_COMM;
+// FI_REMOTE_CQ_DATA is no capability, but programs ask for it as one.
+constexpr std::uint64_t kCaps =
+    kKinds | kDirections | kReach | FI_DIRECTED_RECV | FI_REMOTE_CQ_DATA;
+
+constexpr std::uint32_t kProtocol = FI_PROV_SPECIFIC | 'U' << 8U | 'D';
+constexpr std::uint32_t kProtocolVersion = 1;
+constexpr std::uint64_t kUnstructuredTag = 0xaaaa'aaaa'aaaa'aaaa;
+/// For what only memory or file descriptors limit.
+constexpr std::size_t kPlenty = std::numeric_limits<int>::max();
+
+constexpr bool within(std::uint64_t wanted, std::uint64_t offered) noexcept {
+    return (wanted & ~offered) == 0;
+}
+
+// Each of these names the first field that asks for too much, or returns null.
+
+const char* excess(const fi_tx_attr& tx) noexcept {
+    if (!within(tx.caps, kCaps)) return "tx_attr->caps";
+    if (!within(tx.op_flags, kSendDefaults)) return "tx_attr->op_flags";
+    if (!within(tx.msg_order, FI_ORDER_SAS)) return "tx_attr->msg_order";
+    if (tx.comp_order != 0) return "tx_attr->comp_order";
+    if (tx.inject_size > kInjectSize) return "tx_attr->inject_size";
+    if (tx.size > kSendQueueSize) return "tx_attr->size";
+    if (tx.iov_limit > 1) return "tx_attr->iov_limit";
+    if (tx.rma_iov_limit > 0) return "tx_attr->rma_iov_limit";
+    return nullptr;
+}
+
+const char* excess(const fi_rx_attr& rx) noexcept {
+    if (!within(rx.caps, kCaps)) return "rx_attr->caps";
+    if (!within(rx.op_flags, kReceiveDefaults)) return "rx_attr->op_flags";
+    if (!within(rx.msg_order, FI_ORDER_SAS)) return "rx_attr->msg_order";
+    if (rx.comp_order != 0) return "rx_attr->comp_order";
+    if (rx.iov_limit > 1) return "rx_attr->iov_limit";
+    return nullptr;
+}
+
+const char* excess(const fi_ep_attr& ep) noexcept {
+    if (ep.type != FI_EP_UNSPEC && ep.type != FI_EP_RDM) return "ep_attr->type";
+    if (ep.protocol != FI_PROTO_UNSPEC && ep.protocol != kProtocol) return "ep_attr->protocol";
+    if (ep.protocol_version > kProtocolVersion) return "ep_attr->protocol_version";
+    if (ep.max_msg_size > kMaxMessageSize) return "ep_attr->max_msg_size";
+    if (ep.tx_ctx_cnt > 1) return "ep_attr->tx_ctx_cnt";
+    if (ep.rx_ctx_cnt > 1) return "ep_attr->rx_ctx_cnt";
+    if (ep.auth_key_size > 0) return "ep_attr->auth_key_size";
+    return nullptr;
+}
+
+const char* excess(const fi_domain_attr& domain) noexcept {
+    if (!within(domain.caps, kReach)) return "domain_attr->caps";
+    if (domain.data_progress == FI_PROGRESS_AUTO) return "domain_attr->data_progress";
+    if (domain.cq_data_size > sizeof(std::uint64_t)) return "domain_attr->cq_data_size";
+    if (domain.max_ep_tx_ctx > 1) return "domain_attr->max_ep_tx_ctx";
+    if (domain.max_ep_rx_ctx > 1) return "domain_attr->max_ep_rx_ctx";
+    if (domain.max_ep_stx_ctx > 0) return "domain_attr->max_ep_stx_ctx";
+    if (domain.max_ep_srx_ctx > 0) return "domain_attr->max_ep_srx_ctx";
+    if (domain.cntr_cnt > 0) return "domain_attr->cntr_cnt";
+    if (domain.mr_cnt > 0) return "domain_attr->mr_cnt";
+    if (domain.auth_key_size > 0) return "domain_attr->auth_key_size";
+    return nullptr;
+}
+
+const char* excess(const fi_info& info) noexcept {
+    if (!within(info.caps, kCaps)) return "caps";
+    if (info.addr_format != FI_FORMAT_UNSPEC) return "addr_format";
+    if (info.src_addr != nullptr) return "src_addr";
+    const auto part = [](const auto* attr) { return attr != nullptr ? excess(*attr) : nullptr; };
+    for (const char* field :
+         {part(info.ep_attr), part(info.tx_attr), part(info.rx_attr), part(info.domain_attr)}) {
+        if (field != nullptr) return field;
+    }
+    return nullptr;
+}
+
+/// libfabric releases these with free().
+void* duplicate(const void* bytes, std::size_t size) {
+    void* copy = std::malloc(size);
+    if (copy == nullptr) throw std::bad_alloc{};
+    return std::memcpy(copy, bytes, size);
+}
+
+char* duplicate(const char* text) {
+    return static_cast<char*>(duplicate(text, std::strlen(text) + 1));
+}
+
+/// Primary capabilities are granted only on request, as they change behaviour.
+std::uint64_t granted_caps(std::uint64_t wanted) noexcept {
+    std::uint64_t caps = wanted | kReach;
+    if ((caps & kKinds) == 0) caps |= kKinds;
+    if ((caps & kDirections) == 0) caps |= kDirections;
+    return caps;
+}
+
+void describe(fi_info& info, std::uint64_t caps) noexcept {
+    info.caps = caps;
+
+    fi_tx_attr& tx = *info.tx_attr;
+    tx.caps = caps & (kKinds | FI_SEND);
+    tx.msg_order = FI_ORDER_SAS;
+    tx.inject_size = kInjectSize;
+    tx.size = kSendQueueSize;
+    tx.iov_limit = 1;
+
+    fi_rx_attr& rx = *info.rx_attr;
+    rx.caps = caps & (kKinds | FI_RECV | FI_DIRECTED_RECV);
+    rx.msg_order = FI_ORDER_SAS;
+    rx.size = kSendQueueSize;
+    rx.iov_limit = 1;
+
+    fi_ep_attr& ep = *info.ep_attr;
+    ep.type = FI_EP_RDM;
+    ep.protocol = kProtocol;
+    ep.protocol_version = kProtocolVersion;
+    ep.max_msg_size = kMaxMessageSize;
+    ep.mem_tag_format = kUnstructuredTag;
+    ep.tx_ctx_cnt = ep.rx_ctx_cnt = 1;
+
+    fi_domain_attr& domain = *info.domain_attr;
+    domain.threading = FI_THREAD_SAFE;
+    domain.control_progress = FI_PROGRESS_AUTO;
+    domain.data_progress = FI_PROGRESS_MANUAL;
+    domain.resource_mgmt = FI_RM_ENABLED;
+    domain.cq_data_size = sizeof(std::uint64_t);
+    domain.cq_cnt = domain.ep_cnt = domain.tx_ctx_cnt = domain.rx_ctx_cnt = kPlenty;
+    domain.max_ep_tx_ctx = domain.max_ep_rx_ctx = 1;
+    domain.caps = kReach;
+    domain.max_err_data = sizeof(Error);
+}
+
+/// Takes over the choices that are the caller's to make.
+void follow(fi_info& info, const fi_info& hints) {
+    if (hints.tx_attr != nullptr) info.tx_attr->op_flags = hints.tx_attr->op_flags;
+    if (hints.rx_attr != nullptr) {
+        info.rx_attr->op_flags = hints.rx_attr->op_flags;
+        info.rx_attr->size = std::max(info.rx_attr->size, hints.rx_attr->size);
+    }
+    if (hints.ep_attr != nullptr && hints.ep_attr->mem_tag_format != 0) {
+        info.ep_attr->mem_tag_format = hints.ep_attr->mem_tag_format;
+    }
+    if (const fi_domain_attr* domain = hints.domain_attr) {
+        if (domain->threading != FI_THREAD_UNSPEC) info.domain_attr->threading = domain->threading;
+        info.domain_attr->av_type = domain->av_type;
+    }
+    if (hints.dest_addr != nullptr && hints.dest_addrlen != 0) {
+        info.dest_addr = duplicate(hints.dest_addr, hints.dest_addrlen);
+        info.dest_addrlen = hints.dest_addrlen;
+    }
+}
+
+/// Names the device in `config`. Only one is ever offered: given several, Open MPI deals its
+/// ranks out among them, whether or not they can reach each other.
+Error choose_device(Config& config, bool named_by_hints) {
+    // UCTUD_DEVICE may take forms that the list does not have; opening the endpoint checks it.
+    if (!config.device.empty() && !named_by_hints) return {};
+    const auto devices = list_devices(config);
+    if (!devices) return devices.error();
+    for (const DeviceInfo& device : *devices) {
+        if (!device.usable || (named_by_hints && device.name != config.device)) continue;
+        if (config.datapath != DatapathKind::kAuto && config.datapath != device.datapath) continue;
+        config.datapath = device.datapath;
+        config.device = device.name;
+        return {};
+    }
+    return {Status::kNoDevice, "no usable device '%s' on datapath %s: ud_info lists the devices",
+            config.device.c_str(), to_string(config.datapath)};
+}
+
+Result<Config> find_config(const fi_info* hints) {
+    const Result<Config> own = make_config(nullptr);
+    if (!own) return own;
+    Result<Config> config = make_config(hints);
+    if (!config) return config;
+    if (const Error error = choose_device(*config, config->device != own->device)) return error;
+    return config;
+}
+
+}  // namespace
+
+bool can_provide(const fi_info& wanted) noexcept {
+    const char* field = excess(wanted);
+    if (field == nullptr) return true;
+    const Error reason{Status::kInvalidArgument, "%s asks for more than uctud provides", field};
+    log(LogLevel::kInfo, reason.message());
+    return false;
+}
+
+Result<Config> make_config(const fi_info* info) {
+    Config config;
+    // Programs compute or block between calls, and wait for peers that owe them no packet.
+    config.background_progress = true;
+    config.keepalive = std::chrono::seconds{10};
+    if (const Error error = config.read_environment()) return error;
+    config.thread_mode = ThreadMode::kSingle;  // The domain's lock covers the interface.
+    if (info == nullptr) return config;
+    if (info->fabric_attr != nullptr && info->fabric_attr->name != nullptr) {
+        if (const Error error = config.set("datapath", info->fabric_attr->name)) return error;
+    }
+    if (info->domain_attr != nullptr && info->domain_attr->name != nullptr) {
+        config.device = info->domain_attr->name;
+    }
+    return config;
+}
+
+int get_info(std::uint32_t /*version*/, const char* node, const char* service,
+             std::uint64_t /*flags*/, const fi_info* hints, fi_info** result) noexcept {
+    // An address names one opening of an endpoint, so no host or port can be resolved to one.
+    if (node != nullptr || service != nullptr) return -FI_ENODATA;
+    if (hints != nullptr && !can_provide(*hints)) return -FI_ENODATA;
+    return guarded([&] {
+        const Result<Config> config = find_config(hints);
+        if (!config) {
+            log(LogLevel::kWarning, config.error().message());
+            return -FI_ENODATA;
+        }
+        std::unique_ptr<fi_info, void (*)(fi_info*)> info{fi_allocinfo(), fi_freeinfo};
+        if (!info) return -FI_ENOMEM;
+        describe(*info, granted_caps(hints != nullptr ? hints->caps : 0));
+        if (hints != nullptr) follow(*info, *hints);
+        info->fabric_attr->name = duplicate(to_string(config->datapath));
+        info->domain_attr->name = duplicate(config->device.c_str());
+        *result = info.release();
+        return 0;
+    });
+}
+
+}  // namespace uct_ud::fabric

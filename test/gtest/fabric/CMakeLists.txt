@@ -1,0 +1,31 @@
+if(NOT TARGET uctud-fi)
+    uctud_add_test(fabric_test COMMAND sh -c "echo libfabric was not found && exit 77")
+    return()
+endif()
+
+set(libraries $<TARGET_FILE_DIR:uctud-fi>)
+set_source_files_properties(node.cc unload_test.cc PROPERTIES
+                            COMPILE_DEFINITIONS PROVIDER_DIRECTORY="${CMAKE_LIBRARY_OUTPUT_DIRECTORY}")
+include_directories(SYSTEM ${UCTUD_LIBFABRIC_HEADERS})
+# Or a dependency of libfabric takes over the signals, and the sanitizers' reports with them.
+set(plain_crashes IPATH_NO_BACKTRACE=1 HFI_NO_BACKTRACE=1)
+
+find_package(GTest REQUIRED)
+add_library(fabric_node OBJECT EXCLUDE_FROM_ALL node.cc)
+target_compile_options(fabric_node PRIVATE -O0)
+target_precompile_headers(fabric_node REUSE_FROM gtest_runner)
+target_link_libraries(fabric_node PUBLIC GTest::gtest ${UCTUD_LIBFABRIC})
+
+uctud_add_gtest(fabric_test
+    SOURCES completions_test.cc failure_test.cc memory_test.cc messages_test.cc setup_test.cc
+    LIBRARIES fabric_node uct_ud::uct_ud DEPENDS uctud-fi ENVIRONMENT ${plain_crashes})
+uctud_add_gtest(fabric_threads_test SOURCES threads_test.cc LIBRARIES fabric_node
+                LABELS plain threads DEPENDS uctud-fi ENVIRONMENT ${plain_crashes})
+uctud_add_gtest(fabric_unload_test SOURCES unload_test.cc
+                LIBRARIES ${UCTUD_LIBFABRIC} ${CMAKE_DL_LIBS}
+                DEPENDS uctud-fi ENVIRONMENT ${plain_crashes})
+
+set(transfers --gtest_filter=Messages.*:Completions.*:LeavingPeer.*)
+uctud_add_test(fabric_test_on_shmverbs COMMAND fabric_test ${transfers} LABELS release
+    DEPENDS uctud-fi shmverbs
+    ENVIRONMENT LD_PRELOAD=$<TARGET_FILE:shmverbs> TEST_VERBS_DEVICE=shm0 SHMVERBS_ABORT=1)

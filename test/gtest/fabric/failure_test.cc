@@ -1,0 +1,273 @@
+// Peers that die, leave or talk nonsense, and closing with work outstanding.
+#include <algorithm>
+#include <cstring>
+
+#include "node.h"
+#include "uct_ud/uct_ud.h"
+
+namespace fabric_test {
+namespace {
+
+/// With no background thread, a node that is not polled is as good as dead.
+class Impatient : public testing::Test {
+    Setting no_thread_{"UCTUD_BACKGROUND_PROGRESS", "off"};
+    Setting timeout_{"UCTUD_PEER_TIMEOUT", "300ms"};
+    Setting keepalive_{"UCTUD_KEEPALIVE", "50ms"};
+};
+
+class DeadPeer : public Impatient {
+  protected:
+    Node a;
+    Node b;
+    fi_addr_t to_b = a.insert(b);
+    fi_addr_t to_a = b.insert(a);
+    Network both{&a, &b};
+    Network alone{&a};
+};
+
+TEST_F(DeadPeer, FailsEveryOperationThatNeedsItAndNoOther) {
+    both.exchange(a, b);
+    Bytes offered = pattern(kLarge), transmitted, delivered, directed(8), from_anyone(8);
+    Bytes filler = pattern(60'000);
+    a.send(to_b, offered, 1);
+    a.send(to_b, transmitted, 1, FI_TRANSMIT_COMPLETE);
+    a.send(to_b, delivered, 1, FI_DELIVERY_COMPLETE);
+    constexpr std::size_t kFillers = 20;  // More than a window.
+    for (std::size_t i = 0; i < kFillers; ++i) a.send(to_b, filler, 1);
+    a.receive(directed, 1, to_b);
+    a.receive(from_anyone, 1);
+    alone.run_until([&] { return a.events.size() == kFillers + 4; });
+    for (const Bytes* context : {&offered, &transmitted, &delivered, &filler, &directed}) {
+        const auto event = std::find_if(a.events.rbegin(), a.events.rend(),
+                                        [&](const Event& e) { return e.op_context == context; });
+        ASSERT_NE(event, a.events.rend());
+        EXPECT_EQ(event->err, FI_ETIMEDOUT);
+        EXPECT_GT(event->text.size(), std::strlen("timed out")) << "it names the peer";
+    }
+
+    a.events.clear();
+    Node c;
+    Bytes sent = pattern(8);
+    c.send(c.insert(a), sent, 1);
+    EXPECT_EQ((Network{&a, &c}.next(a).op_context), &from_anyone);
+}
+
+TEST_F(DeadPeer, StaysDeadUntilItsAddressIsInsertedAgain) {
+    Bytes bytes;
+    a.receive(bytes, 1, to_b);
+    EXPECT_EQ(alone.next(a).err, FI_ETIMEDOUT);
+    EXPECT_EQ(fi_tinject(a.ep, nullptr, 0, to_b, 1), -FI_ETIMEDOUT);
+    a.send(to_b, bytes, 1);
+    EXPECT_EQ(alone.next(a).err, FI_ETIMEDOUT);
+    a.receive(bytes, 1, to_b);
+    EXPECT_EQ(alone.next(a).err, FI_ETIMEDOUT);
+
+    check(fi_av_remove(a.av, &to_b, 1, 0));
+    both.exchange(a, b);
+}
+
+TEST_F(DeadPeer, IsNoticedByAReceiveOnAnIdleConnection) {
+    both.exchange(a, b);
+    Bytes bytes;
+    a.send(to_b, bytes, 1, FI_TRANSMIT_COMPLETE);
+    EXPECT_EQ(both.next(a).err, 0);
+    a.receive(bytes, 1, to_b);
+    EXPECT_EQ(alone.next(a).err, FI_ETIMEDOUT);
+}
+
+TEST_F(DeadPeer, ThatLosesAnInjectGivesAnErrorWithTheEndpointsContext) {
+    check(fi_tinject(a.ep, nullptr, 0, to_b, 1));
+    const Event event = alone.next(a);
+    EXPECT_EQ(event.err, FI_ETIMEDOUT);
+    EXPECT_EQ(event.op_context, &a);
+}
+
+TEST_F(DeadPeer, FailsWhatItLeftHalfSent) {
+    for (const std::size_t size : {std::size_t{60'000}, kLarge}) {
+        for (const bool matched_before : {true, false}) {
+            const Setting window{"UCTUD_MAX_WINDOW", "4"};
+            Node dying;
+            Bytes sent = pattern(size), received(size), witness;
+            dying.send(dying.insert(a), sent, 1);
+            Network{&a, &dying}.await_unexpected(a, 1);
+            if (!matched_before) {
+                a.receive(witness, 2, a.insert(dying));
+                EXPECT_EQ(alone.next(a).op_context, &witness);
+            }
+            a.receive(received, 1);
+            const Event event = alone.next(a);
+            EXPECT_EQ(event.op_context, &received);
+            EXPECT_EQ(event.err, FI_ETIMEDOUT);
+            a.poll();
+            EXPECT_TRUE(a.events.empty());
+        }
+    }
+}
+
+using LeavingPeer = Pair;
+
+TEST_F(LeavingPeer, DeliversItsLastMessages) {
+    const Setting linger{"UCTUD_LINGER", "20s"};
+    Node leaving;
+    const fi_addr_t from = b.insert(leaving);
+    Bytes sent = pattern(kSmall), received(kSmall);
+    check(fi_tinject(leaving.ep, sent.data(), kSmall, leaving.insert(b), 1));
+    leaving.close_endpoint();
+    net.await_unexpected(b, 1);
+    b.receive(received, 1, from);
+    EXPECT_EQ(net.next(b).err, 0);
+    EXPECT_EQ(received, sent);
+}
+
+TEST_F(LeavingPeer, FailsWhatItHadNotMatched) {
+    Bytes offered = pattern(kLarge), never;
+    a.send(to_b, offered, 1);
+    a.receive(never, 1, to_b);
+    net.await_unexpected(b, 1);
+    b.close_endpoint();
+    EXPECT_EQ(net.next(a).err, FI_ECONNRESET);
+    EXPECT_EQ(net.next(a).err, FI_ECONNRESET);
+}
+
+TEST_F(LeavingPeer, ThatHasEverythingCausesNoError) {
+    check(fi_tinject(a.ep, nullptr, 0, to_b, 1));
+    net.await_unexpected(b, 1);
+    b.close_endpoint();
+    net.run_until([&] {
+        // Only a receive shows that the peer has gone.
+        Bytes probe;
+        a.poll();
+        EXPECT_TRUE(a.events.empty());
+        a.receive(probe, 1, to_b);
+        check(fi_cancel(&a.ep->fid, &probe));
+        return net.next(a).err == FI_ECONNRESET;
+    });
+    EXPECT_TRUE(a.events.empty());
+}
+
+TEST_F(LeavingPeer, OfAnotherKindIsUnreachable) {
+    const Setting datapath{"UCTUD_DATAPATH", "udp"};
+    const Setting device{"UCTUD_DEVICE", "[::1]"};
+    std::optional<Node> ipv6;
+    try {
+        ipv6.emplace();
+    } catch (const std::runtime_error&) {
+        GTEST_SKIP() << "no IPv6 loopback";
+    }
+    Bytes bytes;
+    a.send(a.insert(*ipv6), bytes, 1);
+    EXPECT_EQ(net.next(a).err, FI_EHOSTUNREACH);
+}
+
+/// Runs `talk` on a plain uct_ud connection to a node, which must end it and go on working.
+void expect_cut_off(const std::function<uct_ud::Status(uct_ud::Endpoint&)>& talk) {
+    Node node;
+    uct_ud::Config config;
+    ASSERT_FALSE(config.read_environment());
+    const uct_ud::Iface::Ptr iface = *uct_ud::Iface::open(config);
+    uct_ud::Endpoint& endpoint = **iface->connect(*uct_ud::Address::parse(node.name()));
+    ASSERT_FALSE(is_error(talk(endpoint)));
+    const Network net{&node};
+    net.run_until([&] {
+        iface->progress();
+        return is_error(endpoint.status());
+    });
+    EXPECT_EQ(endpoint.status(), uct_ud::Status::kClosedByPeer);
+    net.exchange(node, node);
+}
+
+Bytes envelope(std::uint64_t size, std::size_t extra = 0) {
+    Bytes bytes(24 + extra);
+    for (std::size_t i = 0; i < 7; ++i) bytes[16 + i] = static_cast<std::byte>(size >> (8 * i));
+    return bytes;
+}
+
+TEST(ForeignPeer, IsCutOffAtItsFirstBadMessage) {
+    constexpr uct_ud::HandlerId kStart = 0, kMore = 1, kNotice = 2;
+    const Bytes payload(10);
+    for (const auto& message :
+         {std::pair{kStart, Bytes(23)}, std::pair{kStart, envelope(65537)},
+          std::pair{kStart, envelope(1, 2)}, std::pair{kMore, Bytes(1)},
+          std::pair{kNotice, Bytes{}}, std::pair{kNotice, Bytes{std::byte{1}}},
+          std::pair{kNotice, Bytes{std::byte{99}}}}) {
+        expect_cut_off([&](auto& peer) { return peer.am_short(message.first, message.second); });
+    }
+    expect_cut_off([&](auto& peer) {
+        static_cast<void>(peer.am_short(kStart, envelope(5)));
+        return peer.am_short(kStart, envelope(0));
+    });
+    for (const Bytes& header : {Bytes(3), envelope(11)}) {
+        expect_cut_off(
+            [&](auto& peer) { return peer.am_large(kStart, header, {payload}, nullptr); });
+    }
+}
+
+/// Closes a node's objects in the given order, again and again until none is busy. The buffers go
+/// as soon as the endpoint has.
+void close_in_order(Node& node, const std::array<int, 5>& order, std::vector<Bytes>& buffers) {
+    std::array objects{&node.ep->fid, &node.av->fid, &node.cq->fid, &node.domain->fid,
+                       &node.fabric->fid};
+    const std::array<std::vector<std::size_t>, 5> needed_by{{{}, {0}, {0}, {0, 1, 2}, {3}}};
+    while (objects.back() != nullptr) {
+        for (const int position : order) {
+            const auto index = static_cast<std::size_t>(position);
+            if (objects[index] == nullptr) continue;
+            const bool busy = std::ranges::any_of(
+                needed_by[index], [&](std::size_t i) { return objects[i] != nullptr; });
+            ASSERT_EQ(fi_close(objects[index]), busy ? -FI_EBUSY : 0);
+            if (!busy) objects[index] = nullptr;
+            if (objects[0] == nullptr) buffers.clear();
+        }
+    }
+    node.ep = nullptr;
+    node.av = nullptr;
+    node.cq = nullptr;
+    node.domain = nullptr;
+    node.fabric = nullptr;
+}
+
+TEST(Teardown, WorksInEveryOrderWithOneNodeIdleAndOneThatNeverReceives) {
+    constexpr std::size_t kIdle = 0, kOnlySends = 1, kNodes = 4;
+    const Setting linger{"UCTUD_LINGER", "1ms"};
+    const Setting timeout{"UCTUD_PEER_TIMEOUT", "20ms"};
+    const Setting few_tx{"UCTUD_TX_BUFFERS", "256"};
+    const Setting few_rx{"UCTUD_RX_SPARE_BUFFERS", "256"};
+    const std::array<Bytes, 3> templates{pattern(kSmall), pattern(kMedium), pattern(70'000)};
+    std::array<int, 5> object_order{0, 1, 2, 3, 4};
+    std::array<std::size_t, kNodes> node_order{0, 1, 2, 3};
+    std::size_t round = 0;
+    do {
+        const Setting thread{"UCTUD_BACKGROUND_PROGRESS", ++round % 3 == 0 ? "on" : "off"};
+        std::array<std::vector<Bytes>, kNodes> buffers;
+        std::array<Node, kNodes> nodes;
+        for (std::size_t self = kOnlySends; self < kNodes; ++self) {
+            buffers[self].reserve(2 * kNodes * templates.size());
+            for (const Node& peer : nodes) {
+                const fi_addr_t index = nodes[self].insert(peer);
+                for (const Bytes& bytes : templates) {
+                    nodes[self].send(index, buffers[self].emplace_back(bytes), bytes.size());
+                    if (self == kOnlySends) continue;
+                    nodes[self].receive(buffers[self].emplace_back(bytes), bytes.size(), index);
+                }
+            }
+        }
+        // Some give up with all in flight, and some only after the idle node has timed out.
+        std::size_t polls = round % 7;
+        Network{&nodes[1], &nodes[2], &nodes[3]}.run_until([&] {
+            if (round % 3 != 1) return polls-- == 0;
+            return std::ranges::count(nodes[2].events, FI_ETIMEDOUT, &Event::err) != 0;
+        });
+        EXPECT_TRUE(nodes[kIdle].events.empty());
+        for (const std::size_t closing : node_order) {
+            close_in_order(nodes[closing], object_order, buffers[closing]);
+            for (Node& node : nodes) {
+                if (node.cq != nullptr && &node != &nodes[kIdle]) node.poll();
+            }
+        }
+        std::ranges::next_permutation(node_order);
+    } while (std::ranges::next_permutation(object_order).found);
+    EXPECT_EQ(round, 120U);
+}
+
+}  // namespace
+}  // namespace fabric_test

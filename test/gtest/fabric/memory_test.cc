@@ -1,0 +1,85 @@
+// Running out of memory.
+#include <cstdlib>
+#include <new>
+
+#include "node.h"
+
+namespace {
+
+/// Allocations of at least this size fail on this thread.
+thread_local std::size_t failing_size = SIZE_MAX;
+
+}  // namespace
+
+void* operator new(std::size_t size, const std::nothrow_t& /*tag*/) noexcept {
+    return size >= failing_size ? nullptr : std::malloc(size);
+}
+void* operator new(std::size_t size) {
+    if (void* memory = operator new(size, std::nothrow)) return memory;
+    throw std::bad_alloc{};
+}
+void* operator new[](std::size_t size, const std::nothrow_t& tag) noexcept {
+    return operator new(size, tag);
+}
+void* operator new[](std::size_t size) { return operator new(size); }
+void operator delete(void* memory) noexcept { std::free(memory); }
+void operator delete(void* memory, std::size_t /*size*/) noexcept { std::free(memory); }
+void operator delete[](void* memory) noexcept { std::free(memory); }
+void operator delete[](void* memory, std::size_t /*size*/) noexcept { std::free(memory); }
+
+namespace fabric_test {
+namespace {
+
+template <class Call>
+auto without_memory(Call call, std::size_t from_size = 0) {
+    failing_size = from_size;
+    const auto result = call();
+    failing_size = SIZE_MAX;
+    return result;
+}
+
+using NoMemory = Pair;
+
+TEST_F(NoMemory, FailsACallAndLeavesTheEndpointWorking) {
+    Bytes bytes(kLarge);
+    fi_cq_attr attr{};
+    fid_cq* cq = nullptr;
+    fid_ep* ep = nullptr;
+    const auto send = [&] { return fi_send(a.ep, bytes.data(), kLarge, nullptr, to_b, &a); };
+    EXPECT_EQ(without_memory(send), -FI_ENOMEM);
+    net.exchange(a, b);
+    EXPECT_EQ(without_memory(send), -FI_ENOMEM);
+    EXPECT_EQ(without_memory([&] { return a.receive_with(0, 1, &a); }), -FI_ENOMEM);
+    EXPECT_EQ(without_memory([&] { return fi_cq_open(a.domain, &attr, &cq, &a); }), -FI_ENOMEM);
+    EXPECT_EQ(without_memory([&] { return fi_endpoint(a.domain, a.info.get(), &ep, &a); }),
+              -FI_ENOMEM);
+    net.exchange(a, b);
+    EXPECT_TRUE(a.events.empty());
+}
+
+TEST_F(NoMemory, ForAnUnexpectedMessageFailsBothSides) {
+    net.exchange(a, b);
+    Bytes sent = pattern(60'000), waiting;
+    b.receive(waiting, 2, to_a);
+    a.send(to_b, sent, 1, FI_DELIVERY_COMPLETE);
+    Network{&a}.run_until([&] {
+        return without_memory([&] { return fi_cq_read(b.cq, nullptr, 0); }, 60'000) == -FI_EAVAIL;
+    });
+    EXPECT_EQ(net.next(b).err, FI_ENOMEM);
+    EXPECT_EQ(net.next(a).err, FI_ECONNRESET);
+}
+
+TEST_F(NoMemory, ForACompletionOverrunsTheQueueAfterWhatItHolds) {
+    constexpr int kPeeks = 100;
+    without_memory([&] {
+        for (int i = 0; i < kPeeks; ++i) a.receive_with(FI_PEEK, 1, &a);
+        return 0;
+    });
+    a.poll();
+    ASSERT_GT(a.events.size(), 1U);
+    EXPECT_EQ(a.events.front().err, FI_ENOMSG);
+    EXPECT_EQ(a.events.back().err, FI_EOVERRUN);
+}
+
+}  // namespace
+}  // namespace fabric_test
