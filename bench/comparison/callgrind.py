@@ -44,4 +44,4 @@ def per_message(host: Host, command: Callable[[int], list[str]], count: int) -> 
             return sum(count_library(file.read_text().splitlines(), Path(words[0]).name)
                        for file in Path(folder).iterdir())
 
-    return (profile(2 * count) - profile(count)) / count
+    return (profile(5 * count) - profile(count)) / (4 * count)

@@ -173,6 +173,12 @@ bool Control::receive() {
     return size > 0;
 }
 
+void Control::nap() const {
+    pollfd readable{.fd = socket_.get(), .events = POLLIN};
+    const timespec limit{.tv_nsec = 250'000};
+    ppoll(&readable, 1, &limit, nullptr);
+}
+
 std::optional<std::string> Control::take_line() {
     if (lines_.empty()) return std::nullopt;
     std::string line = std::move(lines_.front());

@@ -33,6 +33,8 @@ class Control {
     /// Takes in what has arrived, without waiting, and says whether anything had. Throws if the
     /// other side has failed or gone, and no line is left to take.
     bool receive();
+    /// Sleeps until something arrives, but for a fraction of a millisecond at most.
+    void nap() const;
     std::optional<std::string> take_line();
 
   private:

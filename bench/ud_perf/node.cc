@@ -50,7 +50,6 @@ void Node::open(std::size_t count) {
         if (control_ != nullptr) control_->send_heartbeat();
     }
     last_advance_ = Clock::now();
-    polls_per_look_ = static_cast<unsigned>(std::max<std::size_t>(kPollsPerLook / count, 1));
 }
 
 void Node::on_error(void* arg, uct_ud::Endpoint& endpoint, const uct_ud::Error& error) {
@@ -65,7 +64,8 @@ void Node::on_error(void* arg, uct_ud::Endpoint& endpoint, const uct_ud::Error& 
 void Node::look_up() {
     throw_if_interrupted();
     throw_if_failed();
-    if (work_ == 0 && polls_left_ == 0) sched_yield();
+    was_idle_ = work_ == 0 && polls_left_ == 0;
+    if (was_idle_) sched_yield();
     work_ = 0;
     polls_left_ = polls_per_look_;
     if (const auto now = Clock::now(); now >= next_tick_) tick(now);
@@ -95,6 +95,7 @@ std::string Node::hear() {
         if (control_->receive()) last_advance_ = Clock::now();
         if (auto line = control_->take_line()) return *std::move(line);
         poll();
+        if (was_idle_ && !keeps_cpu_) control_->nap();
     }
 }
 
@@ -120,7 +121,11 @@ void Node::throw_if_failed() const {
     fail("{}", failure_);
 }
 
-void Node::share_cpu() { polls_per_look_ = 1; }
+void Node::keep_cpu() {
+    keeps_cpu_ = true;
+    polls_per_look_ =
+        static_cast<unsigned>(std::max<std::size_t>(kPollsPerLook / ifaces_.size(), 1));
+}
 
 void Node::allow_for(std::uint64_t bytes_in_flight) {
     // Longer than the peer timeout, whose error says more; and 1 MB/s is a very slow link.

@@ -53,8 +53,9 @@ class Node {
     void report_failure(std::string cause);
     void throw_if_failed() const;
 
-    /// The other side needs this CPU, so give it up whenever there is nothing to do.
-    void share_cpu();
+    /// Until this is called, the CPU is given up whenever there is nothing to do. Call it unless
+    /// the other side needs this same CPU.
+    void keep_cpu();
     /// Allows for the time that these bytes may take before a message is complete.
     void allow_for(std::uint64_t bytes_in_flight);
 
@@ -76,6 +77,8 @@ class Node {
     std::vector<uct_ud::Iface::Ptr> ifaces_;
     std::string failure_;
 
+    bool keeps_cpu_ = false;
+    bool was_idle_ = false;
     unsigned work_ = 0;
     unsigned polls_left_ = 1;
     unsigned polls_per_look_ = 1;

@@ -83,7 +83,7 @@ class Session {
             peers_.push_back(require(uct_ud::Address::parse(bytes)));
             require(first_iface().check_reachable(peers_.back()));
         }
-        if (!ours.seat.empty() && ours.seat == theirs.seat) node_.share_cpu();
+        if (ours.seat.empty() || ours.seat != theirs.seat) node_.keep_cpu();
     }
 
     [[nodiscard]] std::size_t max_message() const {

@@ -75,7 +75,7 @@ class Flags(Case):
     def test_what_cannot_be_had_is_named(self) -> None:
         for flags, cause in (("-d nosuch0", "nosuch0"), ("-d 127.0.0.1,nosuch1", "nosuch1"),
                              ("-x verbs -d nosuch2", "nosuch2|RDMA"), ("-c 99999", "CPU 99999"),
-                             ("-s 1024G", "-s must be at most")):
+                             ("-s 2048G", "-s must be at most")):
             with self.subTest(flags):
                 self.assert_fails(self.start(f"-l {flags}"), cause)
         self.assert_fails(self.start("-l", UCTUD_PEER_TIMEOUT="soon"), "UCTUD_PEER_TIMEOUT")
