@@ -57,24 +57,24 @@ def write_plot(results: Sequence[Result], path: Path) -> None:
         path.unlink(missing_ok=True)
         return
     rows = "\n".join(data)
+    right = max(factors) * 1.5
     script = f"""
 $rows << END
 {rows}
 END
 set terminal svg size 960,{90 + 22 * len(data)} font "sans-serif,12" background "white" noenhanced
 set logscale x 2
-set xrange [{min(factors) / 1.15}:{max(factors) * 1.4}]
+set xrange [{min(factors) / 1.15}:{right}]
 set yrange [{len(data) - 0.4}:-0.6]
 set format x "%gx"
-set xlabel "how many times better uct_ud is; the diamond is the target"
+set xlabel "how many times better uct_ud is; diamond: target; orange: missed"
 set grid xtics
 set ytics scale 0 nomirror
 set style fill solid noborder
 unset key
 plot $rows using 2:0:(1):2:($0 - 0.35):($0 + 0.35):4:ytic(1) with boxxyerror lc rgb variable, \\
      $rows using 3:0 with points pointtype 13 pointsize 0.7 lc rgb "black", \\
-     $rows using ($2 > $3 ? $2 : $3 == $3 ? $3 : $2):0:(sprintf("%.2f", $2)) \\
-         with labels left offset 0.6,0
+     $rows using ({right}):0:(sprintf("%.2fx", $2)) with labels right offset -0.6,0
 """
     path.write_text(subprocess.run(["gnuplot"], input=script, stdout=subprocess.PIPE, text=True,
                                    check=True).stdout)
