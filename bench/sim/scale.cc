@@ -70,7 +70,7 @@ class Crowd {
     /// Each from an interface with a queue pair of its own, which then falls silent.
     void connect_distinct_peers(std::size_t count) {
         Config& config = client_.options().config;
-        config.tx_buffers = config.rx_spare_buffers = 64;
+        config.tx_buffers = config.rx_spare_buffers = 16;
         for (std::size_t i = 0; i < count; ++i) {
             ++client_.options().device.port;
             if (const Error error = client_.restart()) throw std::runtime_error{error.message()};

@@ -105,13 +105,13 @@ unsigned run_callbacks(Engine& engine) noexcept {
     if (const auto state = resource_state(engine); state != engine.seen_resources) {
         engine.seen_resources = state;
         while (!engine.held_up.empty()) wake(engine.held_up.front());
-        engine.routes.collect();
     }
     if (!engine.unstarted_requests.empty()) {
         const BatchScope batch{engine.tx, true};
         start_requests(engine);
     }
     work += serve_awake(engine, now);
+    engine.routes.collect();
     if (!engine.senders.empty()) work += give_turns(engine);
     if (engine.operations.has_draining()) engine.operations.collect();
     if (engine.user_is_here && has_callbacks(engine)) work += run_callbacks(engine);

@@ -247,6 +247,7 @@ TEST_P(Closing, AFailedEndpointRefusesEverythingWithItsError) {
     Node& b = add();
     Stream& ab = establish(a, b);
     EXPECT_FALSE(ab->error());
+    ab.send(1);
     ASSERT_FALSE(is_error(ab.peer()->close()));
     constexpr Status kClosed = Status::kClosedByPeer;
     ASSERT_EQ(wait_for_failure(a), kClosed);
@@ -269,6 +270,14 @@ TEST_P(Closing, AFailedEndpointRefusesEverythingWithItsError) {
     EXPECT_EQ(untouched.count, 1);
     EXPECT_FALSE(unqueued.ended);
     EXPECT_EQ(a.failures.size(), 1U);
+}
+
+TEST_P(Closing, APeerThatTookEverythingAndClosedDoesNotFailAFlush) {
+    Node& a = add();
+    Stream& ab = establish(a, add());
+    ASSERT_FALSE(is_error(ab.peer()->close()));
+    ASSERT_EQ(wait_for_failure(a), Status::kClosedByPeer);
+    EXPECT_EQ(ab->flush(), Status::kOk);
 }
 
 TEST_P(Closing, AnAdoptedEndpointOutlivesItsFailure) {

@@ -188,7 +188,7 @@ TEST_P(Connections, TheEndpointLimitIsReportedOnEitherSide) {
     establish(a, b);
     const Result<Endpoint*> local = b->create_endpoint();
     ASSERT_EQ(local.status(), Status::kLimitReached);
-    EXPECT_TRUE(contains(local.error().message(), "max_endpoints")) << local.error().message();
+    EXPECT_TRUE(contains(local.error().message(), "MAX_ENDPOINTS")) << local.error().message();
 
     connect(a, b);
     EXPECT_EQ(wait_for_failure(a), Status::kLimitReached);

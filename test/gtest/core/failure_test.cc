@@ -313,7 +313,7 @@ TEST_F(Failure, ARouteThatFailsAtFirstIsTriedAgainOnThePassiveSide) {
     Stream& ab = connect(a, b);
     ab.send(3);
     EXPECT_TRUE(deliver(ab));
-    EXPECT_GT(b->stats().dropped_refused, 0U);
+    EXPECT_EQ(b.device().options().route_failures, 0U);
 }
 
 TEST_F(Failure, AFailedRegistrationIsReported) {

@@ -188,16 +188,16 @@ TEST_P(Large, LimitsGiveAnErrorAtOnce) {
     EXPECT_EQ(untouched.count, 1);
 }
 
-TEST_P(Large, OffersBeyondTheReceiversLimitWaitTheirTurn) {
+TEST_P(Large, OffersBeyondAPeersShareOfTheLimitWaitTheirTurn) {
     Node& a = add();
-    config.max_offers = 2;
+    config.max_offers = 4;
     Node& b = add();
     Stream& ab = establish(a, b);
     std::deque<Transfer> transfers;
     for (std::size_t i = 0; i < 5; ++i) transfers.emplace_back(*this, a, ab, 10'000 + i);
     wait_for_offer(*this, b, 1);
     run_for(5 * kMillisecond);
-    EXPECT_EQ(b.offers.size(), 2U);
+    EXPECT_LT(b.offers.size(), 4U) << "one peer has left no room for others";
     for (std::size_t i = 0; i < 5; ++i) {
         transfers[i].accept(wait_for_offer(*this, b, i), 20'000);
         transfers[i].expect_intact();

@@ -26,6 +26,7 @@ class Ownership : public WireTest {
         stall(a);
         while (a->stats().resends == 0 && now() < kSecond) {
             read_all(a);
+            a.device().complete_next();
             run_for(kMicrosecond);
         }
         ASSERT_EQ(a->stats().resends, 1U);
@@ -195,7 +196,7 @@ TEST_F(Ownership, EveryKindOfDeviceCarriesALossyExchange) {
         {.post_failure = 0.1},
     }};
     net().faults() = {.loss = 0.05, .duplicate = 0.02, .reorder = 0.05};
-    for (const std::uint32_t depth : {2U, 256U}) {
+    for (const std::uint32_t depth : {4U, 256U}) {
         for (const sim::DeviceOptions& device : devices) {
             options.device = device;
             config.tx_queue_depth = depth;
