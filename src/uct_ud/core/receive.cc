@@ -156,7 +156,7 @@ void accept_in_order(Flow& flow, const Received& received) noexcept {
 bool has_room_for_early(const Flow& flow) noexcept {
     const RxDescriptors& spare = flow.connection.engine.spare;
     return spare.available() >
-           flow.connection.kept_buffers + flow.rx.held() + spare.capacity() / 4 + 1;
+           flow.connection.kept_buffers + flow.rx.held() / 2 + spare.capacity() / 4 + 1;
 }
 
 void hold_early(Flow& flow, const wire::Header& header, const Received& received) noexcept {
