@@ -45,6 +45,10 @@ class Message {
     Message(const std::byte* data, std::size_t size, Endpoint& endpoint) noexcept
         : data_{data}, size_{size}, endpoint_{&endpoint} {}
     ~Message() = default;
+    void point_at(std::span<const std::byte> data) noexcept {
+        data_ = data.data();
+        size_ = data.size();
+    }
 
   private:
     const std::byte* data_;

@@ -19,6 +19,7 @@
 namespace uct_ud {
 
 #ifdef UCTUD_ASAN
+inline constexpr bool kPoisons = true;
 inline void poison(const void* data, std::size_t size) noexcept {
     __asan_poison_memory_region(data, size);
 }
@@ -27,6 +28,7 @@ inline void unpoison(const void* data, std::size_t size) noexcept {
 }
 inline void leak_on_purpose(const void* object) noexcept { __lsan_ignore_object(object); }
 #else
+inline constexpr bool kPoisons = false;
 inline void leak_on_purpose(const void* /*object*/) noexcept {}
 inline void poison(const void* /*data*/, std::size_t /*size*/) noexcept {}
 inline void unpoison(const void* /*data*/, std::size_t /*size*/) noexcept {}

@@ -12,6 +12,7 @@ class Access {
   public:
     explicit Access(Engine& engine) noexcept : engine_{engine}, entry_{*engine.entry} {
         if (entry_ == Entry::kLocked) engine.mutex.lock();
+        engine.quiet_until = 0;
     }
     Access(const Access&) = delete;
     Access& operator=(const Access&) = delete;

@@ -21,7 +21,8 @@ const Connection& connection_of(const Endpoint* endpoint) noexcept {
 // Returns false, having done nothing, if the message needs more thought.
 [[gnu::always_inline]] inline bool try_short(Connection& connection, HandlerId id,
                                              Bytes data) noexcept {
-    if (connection.flow == nullptr || data.size() > connection.max_payload) [[unlikely]]
+    if (connection.flow == nullptr || (!is_tiny(data) && data.size() > connection.max_payload))
+        [[unlikely]]
         return false;
     if (!can_send_quickly(connection)) return append_to_bundle(connection.flow->bundle, id, data);
     Skb& skb = connection.engine.tx.take_quick();
@@ -30,8 +31,9 @@ const Connection& connection_of(const Endpoint* endpoint) noexcept {
     return true;
 }
 
-[[gnu::noinline]] Status short_with_access(Connection& connection, HandlerId id,
-                                           Bytes data) noexcept {
+[[gnu::noinline]] Status any_short(Connection& connection, HandlerId id, Bytes data) noexcept {
+    if (*connection.engine.entry == Entry::kDirect && try_short(connection, id, data))
+        return Status::kOk;
     return with_access(connection.engine, [&] {
         return try_short(connection, id, data) ? Status::kOk
                                                : send_short(connection, id, {&data, 1});
@@ -42,10 +44,12 @@ const Connection& connection_of(const Endpoint* endpoint) noexcept {
 
 Status Endpoint::am_short(HandlerId id, Bytes data) noexcept {
     Connection& connection = connection_of(this);
-    if (*connection.engine.entry == Entry::kDirect && try_short(connection, id, data)) [[likely]] {
+    // With no call to memcpy in the way, this keeps everything in registers.
+    if (is_tiny(data) && *connection.engine.entry == Entry::kDirect &&
+        try_short(connection, id, data)) [[likely]] {
         return Status::kOk;
     }
-    return short_with_access(connection, id, data);
+    return any_short(connection, id, data);
 }
 
 Status Endpoint::am_short_iov(HandlerId id, std::span<const Bytes> pieces) noexcept {
@@ -55,6 +59,9 @@ Status Endpoint::am_short_iov(HandlerId id, std::span<const Bytes> pieces) noexc
 
 Status Endpoint::am_bcopy(HandlerId id, PackCallback pack, void* arg) noexcept {
     Connection& connection = connection_of(this);
+    if (*connection.engine.entry == Entry::kDirect && can_send_quickly(connection)) {
+        return send_packed(connection, id, pack, arg);
+    }
     return with_access(connection.engine, [&] { return send_packed(connection, id, pack, arg); });
 }
 

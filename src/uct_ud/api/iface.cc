@@ -10,6 +10,16 @@ Engine& engine_of(Iface* iface) noexcept { return *static_cast<Engine*>(iface); 
 // A query takes the lock, which is not const.
 Engine& engine_of(const Iface* iface) noexcept { return engine_of(const_cast<Iface*>(iface)); }
 
+[[gnu::noinline]] unsigned progress_with_access(Engine& engine) noexcept {
+    const Access access{engine};
+    if (!access || engine.in_callbacks || engine.shutting_down) return 0;
+    // Only where threads share the interface can another one still be asleep.
+    engine.armed &= engine.config.thread_mode == ThreadMode::kSafe;
+    const unsigned work = progress(engine);
+    if (engine.armed) wake_sleeper(engine, work > 0);
+    return work;
+}
+
 }  // namespace
 
 Result<Iface::Ptr> Iface::open(const Config& config) noexcept { return open_iface(config, {}); }
@@ -87,16 +97,13 @@ void Iface::set_log_handler(LogLevel most_verbose, LogHandler handler, void* arg
 
 unsigned Iface::progress() noexcept {
     Engine& engine = engine_of(this);
-    const Access access{engine};
-    if (!access || engine.in_callbacks || engine.shutting_down) [[unlikely]]
-        return 0;
-    if (!engine.armed) [[likely]]
-        return uct_ud::progress(engine);
-
-    // Only where threads share the interface can another one still be asleep.
-    engine.armed = engine.config.thread_mode == ThreadMode::kSafe;
+    if (*engine.entry != Entry::kDirect || engine.in_callbacks || engine.armed || engine.closing)
+        [[unlikely]] {
+        return progress_with_access(engine);
+    }
     const unsigned work = uct_ud::progress(engine);
-    if (engine.armed) wake_sleeper(engine, work > 0);
+    if (engine.closing) [[unlikely]]
+        static_cast<void>(finish_shutdown(engine));
     return work;
 }
 

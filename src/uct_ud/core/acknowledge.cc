@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "uct_ud/core/close.h"
+#include "uct_ud/core/window.h"
 
 namespace uct_ud {
 namespace {
@@ -14,7 +15,10 @@ void take_sample(Flow& flow, const wire::Report& report, Nanos now) noexcept {
     const Nanos waited =
         report.echo_wait * wire::kStampNanos + (now - flow.connection.engine.drained_at);
     flow.rtt.add(rtt);
-    flow.congestion.on_sample({.now = now, .rtt = rtt, .fabric_rtt = rtt - waited}, flow.rtt);
+    const bool decided =
+        flow.congestion.on_sample({.now = now, .rtt = rtt, .fabric_rtt = rtt - waited}, flow.rtt);
+    // A whole pause later, the decision would be out of date.
+    if (decided && flow.congestion.pause() > 0) pause_from(flow, now - rtt);
 }
 
 void complete_checks(Flow& flow, wire::Stamp echo) noexcept {

@@ -97,6 +97,8 @@ struct Engine : Iface {
     /// Something is to be done that the lists and timers do not show.
     bool needs_service = false;
     bool service_was_skipped = false;
+    /// Until then there is nothing to do but poll. Zeroed by all but the quick paths.
+    Nanos quiet_until = 0;
     bool unseen_background_work = false;
     bool user_has_progressed = false;
     /// Every packet not yet polled arrived after this.
@@ -139,6 +141,7 @@ inline void wake(Flow& flow) noexcept {
     flow.awake = true;
     unlink<ServiceTag>(flow);
     flow.connection.engine.awake.push_back(flow);
+    flow.connection.engine.quiet_until = 0;
 }
 
 /// The same, and that call does not put it off.

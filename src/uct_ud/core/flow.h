@@ -77,6 +77,9 @@ struct Flow : ListLink<ServiceTag>,
     bool quick_receives = false;
     /// It is in the engine's list of flows to serve.
     bool awake = false;
+    /// Its timer runs for an ACK that it awaits, or owes, so one more packet need not wake it.
+    bool times_sends = false;
+    bool times_receives = false;
     OpenBundle bundle;
     Destination destination;
     TxWindow window;

@@ -121,32 +121,47 @@ unsigned run_callbacks(Engine& engine) noexcept {
     return work;
 }
 
-unsigned step(Engine& engine) noexcept {
-    engine.tx.flush();
-    const Nanos before_poll = engine.time.last();
-    const ReceivedBatch batch = engine.datapath->poll();
-    if (batch.count > 0) {
-        {
-            const BatchScope replies{engine.tx, batch.count > 1};
-            receive(engine, batch);
-        }
-        if (batch.drained) engine.drained_at = before_poll;
-        // The caller may be waiting for this very message, so what can wait does, for one call.
-        if (!engine.needs_service && !std::exchange(engine.service_was_skipped, true)) {
-            engine.tx.flush();
-            return batch.count;
-        }
-    }
-    engine.service_was_skipped = false;
-    const Nanos now = engine.time.read();
-    if (batch.count == 0 && batch.drained) engine.drained_at = now;
-    unsigned work = batch.count;
-    if (engine.tx.ledger().expects_completion() && engine.tx.reap()) ++work;
-    if (now >= std::min({engine.timers.next_check(), engine.maintenance_due, engine.tail_due}) ||
-        has_work_now(engine) || has_callbacks(engine)) {
+// Everything that a progress call does besides polling.
+[[gnu::noinline]] unsigned look_around(Engine& engine, Nanos now) noexcept {
+    const auto next_timer = [&engine] {
+        return std::min({engine.timers.next_check(), engine.maintenance_due, engine.tail_due});
+    };
+    unsigned work = engine.tx.reap() ? 1 : 0;
+    if (now >= next_timer() || has_work_now(engine) || has_callbacks(engine)) {
         work += service(engine, now);
     }
+    const bool busy =
+        has_work_now(engine) || has_callbacks(engine) || engine.tx.ledger().expects_completion();
+    engine.quiet_until = busy ? 0 : next_timer();
     return work;
+}
+
+// Returns whether the rest of this progress call can be left to the next.
+[[gnu::noinline]] bool receive_batch(Engine& engine, const ReceivedBatch& batch) noexcept {
+    const Nanos before_poll = engine.time.last();
+    {
+        const BatchScope replies{engine.tx, batch.count > 1};
+        receive(engine, batch);
+    }
+    if (batch.drained) engine.drained_at = before_poll;
+    // The caller may be waiting for this very message, so what can wait does, for one call.
+    if (engine.needs_service || std::exchange(engine.service_was_skipped, true)) return false;
+    engine.tx.flush();
+    return true;
+}
+
+[[gnu::always_inline]] inline unsigned step(Engine& engine) noexcept {
+    engine.tx.flush();
+    const ReceivedBatch batch = engine.datapath->poll();
+    if (batch.count > 0) {
+        if (receive_batch(engine, batch)) return batch.count;
+    } else if (engine.quiet_until != 0 && engine.time.may_skip_reading()) {
+        return 0;
+    }
+    engine.service_was_skipped = false;
+    const Nanos now = engine.time.read_in_loop();
+    if (batch.count == 0 && batch.drained) engine.drained_at = now;
+    return now < engine.quiet_until ? batch.count : batch.count + look_around(engine, now);
 }
 
 }  // namespace
@@ -156,6 +171,7 @@ unsigned progress(Engine& engine) noexcept {
     unsigned work = 0;
     if (engine.unseen_background_work) [[unlikely]] {
         engine.unseen_background_work = false;
+        engine.quiet_until = 0;
         work = 1 + run_callbacks(engine);  // its messages come before those of this poll
     }
     work += step(engine);
@@ -187,7 +203,7 @@ Status arm(Engine& engine) noexcept {
     if (engine.in_callbacks || due <= now) return Status::kBusy;
     const Nanos limit = engine.datapath->arm(engine.tx.ledger().expects_completion());
     if (limit == 0) {
-        engine.maintenance_due = 0;
+        engine.maintenance_due = engine.quiet_until = 0;
         return Status::kBusy;
     }
     engine.waker.wake_after(std::min(limit, due == kNever ? kNever : due - now));

@@ -27,6 +27,8 @@ struct Delivery : Message {
     Delivery(std::span<const std::byte> data, Connection& connection, Packet& its_packet) noexcept
         : Message{data.data(), data.size(), connection}, packet{its_packet} {}
 
+    using Message::point_at;
+
     Packet& packet;
 };
 
@@ -81,13 +83,14 @@ void deliver_bundle(Flow& flow, Packet& packet) noexcept {
     Connection& connection = flow.connection;
     const auto bytes = packet.bytes();
     const std::byte* const end = bytes.data() + bytes.size();
-    for (const std::byte* at = bytes.data() + wire::kHeaderSize; at != end;) {
-        if (!flow.delivering) [[unlikely]]
-            return;
+    Delivery delivery{{}, connection, packet};
+    const auto& handlers = connection.engine.on_message;
+    for (const std::byte* at = bytes.data() + wire::kHeaderSize; at != end && flow.delivering;) {
         const wire::Record record = wire::read_record(at);
         at += wire::record_size(record.data.size());
         if (at == end && !packet.acknowledged) flow.rx.advance();
-        call_handler(connection, record.handler, record.data, packet);
+        delivery.point_at(record.data);
+        handlers[record.handler].function(handlers[record.handler].arg, delivery);
     }
 }
 
@@ -254,6 +257,7 @@ void receive_sequenced(Engine& engine, const wire::Header& header,
 
 [[gnu::noinline]] void receive_any(Engine& engine, const Received& received,
                                    bool& clock_read) noexcept {
+    engine.quiet_until = 0;
     if (received.length < wire::kHeaderSize) {
         ++engine.counters.dropped_malformed;
         return;
@@ -264,36 +268,40 @@ void receive_sequenced(Engine& engine, const wire::Header& header,
     receive_control(engine, {received.data, received.length});
 }
 
-// The common case: the next plain message of an active endpoint. Returns false for any other.
-bool receive_quickly(Engine& engine, const Received& received) noexcept {
-    if (received.length < wire::kHeaderSize) [[unlikely]]
-        return false;
-    const wire::Header header = wire::read_header(received.data);
-    if (header.type != wire::Type::kMessage || header.stamped) return false;
-    Connection* connection = engine.connections.find(header.connection);
-    if (connection == nullptr) [[unlikely]]
-        return false;
-    Flow* flow = connection->flow;
-    if (flow == nullptr || !flow->quick_receives || header.psn != flow->rx.expected() ||
-        engine.spare.available() <= connection->kept_buffers) [[unlikely]] {
-        return false;
+// The common case: plain messages of one active endpoint, in order. Returns the first other packet.
+const Received* receive_quickly(Engine& engine, const Received* const first,
+                                const Received* const end) noexcept {
+    if (first->length < wire::kHeaderSize) [[unlikely]]
+        return first;
+    Connection* connection = engine.connections.find(wire::read_header(first->data).connection);
+    if (connection == nullptr || connection->flow == nullptr || !has_spare_buffer(*connection)) {
+        return first;
     }
-    if (header.ack != flow->window.acked()) {
-        if (!flow->window.is_possible(header.ack)) [[unlikely]]
-            return false;
-        on_piggybacked_ack(*flow, header.ack);
-    }
-    flow->rx.advance();
-    wake(*flow);
-
-    Packet packet{.received = &received};
-    Delivery delivery{{received.data + wire::kHeaderSize, received.length - wire::kHeaderSize},
-                      *connection,
-                      packet};
-    const auto& handler = engine.on_message[header.handler];
-    handler.function(handler.arg, delivery);
+    Flow& flow = *connection->flow;
+    const std::uint64_t plain = wire::first_word(wire::Type::kMessage, 0, connection->id);
+    Packet packet;
+    Delivery delivery{{}, *connection, packet};
+    const Received* next = first;
+    do {
+        const std::byte* data = next->data;
+        const std::uint32_t length = next->length;
+        if (length < wire::kHeaderSize || wire::first_word_without_handler(data) != plain) break;
+        const wire::Header header = wire::read_header(data);
+        if (!flow.quick_receives || header.psn != flow.rx.expected()) [[unlikely]]
+            break;
+        if (header.ack != flow.window.acked()) [[unlikely]] {
+            if (!flow.window.is_possible(header.ack)) break;
+            on_piggybacked_ack(flow, header.ack);
+        }
+        flow.rx.advance();
+        packet.received = next++;
+        delivery.point_at({data + wire::kHeaderSize, length - wire::kHeaderSize});
+        const auto& handler = engine.on_message[header.handler];
+        handler.function(handler.arg, delivery);
+    } while (next != end && packet.descriptor == nullptr);  // a keep may have taken the last spare
     finish_with(engine, packet);
-    return true;
+    if (!flow.times_receives) wake(flow);
+    return next;
 }
 
 // The id of the message that a missing handler was called for.
@@ -310,8 +318,13 @@ void receive(Engine& engine, const ReceivedBatch& batch) noexcept {
     bool clock_read = false;
     const std::span packets{batch.packets, batch.count};
     if (engine.user_is_here) [[likely]] {
-        for (const Received& received : packets) {
-            if (!receive_quickly(engine, received)) receive_any(engine, received, clock_read);
+        const Received* const end = batch.packets + batch.count;
+        for (const Received* next = batch.packets; next != end;) {
+            const Received* const stop = receive_quickly(engine, next, end);
+            if (stop == next)
+                receive_any(engine, *next++, clock_read);
+            else
+                next = stop;
         }
     } else {
         for (const Received& received : packets) receive_any(engine, received, clock_read);

@@ -9,10 +9,11 @@ namespace uct_ud {
 
 using Bytes = std::span<const std::byte>;
 
-/// Faster than a call to memcpy for the smallest messages.
+/// Two moves copy it, and it fits any MTU.
+[[nodiscard]] inline bool is_tiny(Bytes data) noexcept { return data.size() - 8 <= 8; }
 inline void copy_bytes(std::byte* to, Bytes from) noexcept {
     const std::size_t size = from.size();
-    if (size - 8 <= 8) {
+    if (is_tiny(from)) {
         std::memcpy(to, from.data(), 8);
         std::memcpy(to + size - 8, from.data() + size - 8, 8);
     } else if (size > 0) {
@@ -39,7 +40,7 @@ inline void send_quickly(Connection& connection, Skb& skb, HandlerId id,
     flow.acks.on_piggyback(flow.rx.expected());
     flow.window.push_sent(skb);
     --flow.quick_sends;
-    wake(flow);
+    if (!flow.times_sends) wake(flow);
     tx.post_quick(skb, flow.destination);
 }
 

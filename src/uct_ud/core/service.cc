@@ -61,7 +61,7 @@ Nanos patience(const Flow& flow, Wait wait) noexcept {
     if (wait == Wait::kApplication) return engine.peer_timeout() / 4;
     // A stranger's request costs few packets. A real peer repeats it, which is answered at once.
     if (is_half_open(flow.connection)) return engine.peer_timeout() / 16;
-    return flow.rtt.timeout(engine.device.ack_delay) + flow.congestion.pause(flow.rtt);
+    return flow.rtt.timeout(engine.device.ack_delay) + flow.congestion.pause();
 }
 
 void time_out(Flow& flow, Liveness::Verdict verdict) noexcept {
@@ -95,6 +95,7 @@ bool watch_peer(Flow& flow, Nanos now) noexcept {
         time_out(flow, verdict);
         wake_now(flow);
     }
+    flow.times_sends = wait == Wait::kAnswer;
     return wait != Wait::kNothing;
 }
 
@@ -165,6 +166,7 @@ void serve(Flow& flow, Nanos now) noexcept {
     if (flow.receiver_full) reopen_receiver(flow);
     const bool waiting = watch_peer(flow, now);
     const Nanos ack_due = send_due_control(flow, now);
+    flow.times_receives = ack_due != kNever;
     Nanos due = std::min({ack_due, flow.liveness.deadline(), flow.window.loss_deadline(),
                           expire(flow.paused_until, now), expire(flow.pending_retry_at, now)});
 

@@ -8,17 +8,36 @@ namespace uct_ud {
 
 class Stopwatch {
   public:
-    explicit Stopwatch(Clock& clock) noexcept : clock_{clock}, origin_{clock.read()} {}
+    /// Virtual time can jump between any two calls, so only real time may go unread.
+    Stopwatch(Clock& clock, bool is_real) noexcept
+        : clock_{clock}, origin_{clock.read()}, spin_gap_{is_real ? kSpinGap : -1} {}
 
     Nanos read() noexcept { return last_ = static_cast<Nanos>(clock_.read() - origin_); }
     /// What read() last returned.
     [[nodiscard]] Nanos last() const noexcept { return last_; }
+    /// The clock costs more than an empty poll, and so adds to latency. A caller that has been
+    /// spinning for a while need not read it for a few calls.
+    Nanos read_in_loop() noexcept {
+        const Nanos before = last_;
+        spins_ = read() - before < spin_gap_ ? spins_ + 1 : 0;
+        skips_left_ = spins_ >= kSpinsBeforeSkipping ? kSkips : 0;
+        return last_;
+    }
+    [[nodiscard]] bool may_skip_reading() noexcept { return skips_left_-- > 0; }
+
     void sleep(Nanos duration) noexcept { clock_.sleep(duration); }
 
   private:
+    static constexpr Nanos kSpinGap = 4 * kMicrosecond;
+    static constexpr std::uint64_t kSpinsBeforeSkipping = 16;
+    static constexpr int kSkips = 3;
+
     Clock& clock_;
     std::uint64_t origin_;
+    Nanos spin_gap_;
     Nanos last_ = 0;
+    std::uint64_t spins_ = 0;
+    int skips_left_ = 0;
 };
 
 /// Data packets have even stamps and control packets odd ones, so an echo says which it answers.

@@ -61,9 +61,11 @@ bool Transmitter::can_post_control() noexcept {
 Transmitter::Waiting& Transmitter::enqueue(Skb& skb, const Destination& destination,
                                            bool signal) noexcept {
     quick_ = 0;
-    skb.post = ledger_.add_post();
-    skb.marks.read_late = true;  // at least until it leaves the batch
-    signal |= ledger_.unsignaled() >= signal_interval_;
+    // In a batch even an inline packet is not copied yet.
+    ledger_.add_post(skb,
+                     in_batch() || skb.marks.user_piece_count > 0 || skb.own.length > max_inline_);
+    // A stamped packet is off the quick path anyway, so it may as well carry the next signal.
+    signal |= ledger_.unsignaled() >= (skb.marks.stamped ? signal_interval_ / 2 : signal_interval_);
     if (signal) ledger_.mark_signaled();
     posts_[waiting_count_] = {&skb.own, 1, signal ? Post::kSignaled : 0, destination};
     Waiting& waiting = waiting_[waiting_count_++];

@@ -31,9 +31,8 @@ class Transmitter {
     /// For an unstamped packet of one piece.
     void post_quick(Skb& skb, const Destination& destination) noexcept {
         --quick_;
-        skb.post = ledger_.add_post();
         const bool is_inline = skb.own.length <= max_inline_;
-        skb.marks.read_late = !is_inline;
+        ledger_.add_post(skb, !is_inline);
         datapath_->post_one(skb.own, is_inline ? Post::kInline : 0, destination);
     }
 

@@ -29,10 +29,8 @@ void transmit(Flow& flow, Skb& skb, bool stamped, bool signal, bool open_bundle)
     } else {
         flow.acks.on_piggyback(header.ack);
     }
-    if (const Nanos pause = flow.congestion.pause(flow.rtt); pause > 0) {
-        flow.paused_until = engine.time.read() + std::min(pause, engine.peer_timeout() / 32);
-    }
-    wake(flow);
+    if (flow.congestion.pause() > 0) pause_from(flow, engine.time.read());
+    if (!flow.times_sends || flow.paused_until != 0) wake(flow);
 
     // The route may have been made for another endpoint, and then nothing has told this one.
     flow.destination.route = connection.host->route;

@@ -28,6 +28,12 @@ namespace uct_ud {
     return flow.window.unsent() == 0 && may_post(flow);
 }
 
+/// For a window below one packet: holds back the one after that which was posted at `sent`.
+inline void pause_from(Flow& flow, Nanos sent) noexcept {
+    const Nanos longest = flow.connection.engine.peer_timeout() / 32;
+    flow.paused_until = sent + std::min(flow.congestion.pause(), longest);
+}
+
 /// What waits for a packet.
 enum class Urgency : std::uint8_t {
     kNone,

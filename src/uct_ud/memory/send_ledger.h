@@ -10,9 +10,14 @@ namespace uct_ud {
 class SendLedger {
   public:
     SendLedger(SkbPool& pool, PostNumber start) noexcept
-        : pool_{pool}, posted_{start}, signaled_{start}, finished_{start} {}
+        : pool_{pool}, posted_{start}, signaled_{start}, finished_{start}, last_read_late_{start} {}
 
-    [[nodiscard]] PostNumber add_post() noexcept { return posted_ = posted_.next(); }
+    /// Numbers a post of `skb`, which the device copies at once or else reads later.
+    void add_post(Skb& skb, bool read_late) noexcept {
+        skb.post = posted_ = posted_.next();
+        skb.marks.read_late = read_late;
+        if (read_late) last_read_late_ = posted_;
+    }
     /// A completion will come for the latest post.
     void mark_signaled() noexcept { signaled_ = posted_; }
 
@@ -31,6 +36,14 @@ class SendLedger {
         }
         pool_.put(skb);
         return false;
+    }
+
+    /// release() for the first `count` of `list`, which were posted in order and end with `last`.
+    /// Does nothing, and returns false, unless they can all go to the pool at once.
+    [[nodiscard]] bool release_run(Fifo<Skb>& list, Skb& last, std::uint32_t count) noexcept {
+        if (!has_finished(last.post) && !has_finished(last_read_late_)) return false;
+        pool_.put_run(list, last, count);
+        return true;
     }
 
     /// Whether the device may still read it.
@@ -61,6 +74,7 @@ class SendLedger {
     PostNumber posted_;
     PostNumber signaled_;
     PostNumber finished_;
+    PostNumber last_read_late_;
     Fifo<Skb> parked_;  // held by the device alone
 };
 

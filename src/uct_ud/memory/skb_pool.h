@@ -1,6 +1,7 @@
 // The send buffers of an interface.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <span>
 
@@ -45,7 +46,16 @@ class SkbPool {
         ++returns_;
     }
 
-    Stack<Skb> free_;
+    /// The first `count` of `list`, which end with `last`.
+    void put_run(Fifo<Skb>& list, Skb& last, std::uint32_t count) noexcept {
+        if constexpr (kPoisons) {
+            std::for_each_n(list.begin(), count, [this](Skb& skb) { poison(skb.data(), stride_); });
+        }
+        free_.splice_after(free_.before_begin(), list, list.before_begin(), list.iterator_to(last));
+        returns_ += count;
+    }
+
+    Fifo<Skb> free_;  // used from the front only
     std::uint32_t takes_ = 0;
     std::uint32_t returns_ = 0;
     std::uint32_t count_ = 0;

@@ -88,6 +88,10 @@ inline constexpr std::size_t kAckOffset = 12;
     return static_cast<std::uint64_t>(type) | std::uint64_t{handler} << 8U | connection << 16U;
 }
 
+[[nodiscard]] inline std::uint64_t first_word_without_handler(const std::byte* at) noexcept {
+    return load<std::uint64_t>(at) & ~std::uint64_t{0xff00};
+}
+
 inline void write_header(std::byte* at, const Header& header) noexcept {
     store(at, first_word(header.type, header.handler, header.connection) |
                   (header.stamped ? kStampedBit : 0U));
@@ -100,7 +104,7 @@ inline void write_header(std::byte* at, const Header& header) noexcept {
     const auto word = load<std::uint64_t>(at);
     return {.type = static_cast<Type>(word & (kStampedBit - 1U)),
             .stamped = (word & kStampedBit) != 0,
-            .handler = static_cast<std::uint8_t>(word >> 8U),
+            .handler = load<std::uint8_t>(at + 1),
             .connection = word >> 16U,
             .psn = Psn{load<std::uint32_t>(at + 8)},
             .ack = Psn{load<std::uint32_t>(at + kAckOffset)}};
