@@ -74,7 +74,6 @@ void Mesh::connect(std::span<const uct_ud::Address> other_side) {
         await_inbound(other_side.size());
         if (plan_.test == Test::kLatency) start_flow(*inbound.front().endpoint, 1);
     }
-    // Only then is max_message() final.
     for (const Flow& flow : outbound) {
         while (!flow.endpoint->connected()) node_.poll();
     }

@@ -14,10 +14,10 @@ constexpr const char* kEnvelope = "ud_perf/1";
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Step, size, iterations, warm_up)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Plan, test, layout, steps, outstanding, batch, peers, verify)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Greeting, addresses, seat)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Greeting, addresses, seat, max_message)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Timing, seconds, mean_us, min_us, p50_us, p90_us, p99_us,
                                    p999_us, max_us)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Summary, timing, max_message, checked, resends, iface, endpoint)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Summary, timing, checked, resends, iface, endpoint)
 
 template <class Message>
 std::string encode(const Message& message) {

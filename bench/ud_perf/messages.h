@@ -16,6 +16,7 @@ struct Greeting {
     std::vector<std::vector<std::byte>> addresses;
     /// The host and the only CPU that this side may use; empty if it may use several.
     std::string seat;
+    std::size_t max_message = 0;
 };
 
 /// The times are one way for am_lat, per round for connect, and per message for streams.
@@ -34,9 +35,8 @@ using Counters = std::vector<std::pair<std::string, std::uint64_t>>;
 
 /// One side's view of one step.
 struct Summary {
-    Timing timing;                ///< Only the client's counts.
-    std::size_t max_message = 0;  ///< Larger ones go by am_large().
-    std::uint64_t checked = 0;    ///< Measured messages that were compared and found right.
+    Timing timing;              ///< Only the client's counts.
+    std::uint64_t checked = 0;  ///< Measured messages that were compared and found right.
     std::uint64_t resends = 0;
     Counters iface;     ///< Since the interfaces were opened, summed over them.
     Counters endpoint;  ///< Of the first endpoint, if one is open.

@@ -51,7 +51,7 @@ Json to_json(const Outcome& outcome, bool stats) {
     json["datapath"] = outcome.datapath;
     json["device"] = outcome.device;
     json["size"] = outcome.step.size;
-    json["max_message"] = outcome.client.max_message;
+    json["max_message"] = outcome.max_message;
     json["iterations"] = outcome.step.iterations;
     json["batch"] = outcome.plan.batch;
     json["peers"] = outcome.plan.peers;
@@ -121,7 +121,7 @@ void print_row(const Outcome& outcome) {
                outcome.step.size, messages(outcome), brief(timing.mean_us), brief(timing.p50_us),
                brief(timing.p99_us), brief(timing.p999_us), brief(timing.max_us),
                message_rate(outcome), brief(mebibyte_rate(outcome)), resends(outcome),
-               outcome.step.size > outcome.client.max_message ? " large" : "",
+               outcome.step.size > outcome.max_message ? " large" : "",
                verified(outcome) ? " verified" : "");
 }
 

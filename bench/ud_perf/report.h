@@ -13,6 +13,7 @@ struct Outcome {
     Step step;
     std::string datapath;
     std::string device;
+    std::size_t max_message = 0;  ///< Larger ones go by am_large().
     Summary client;
     Summary server;
 };

@@ -65,7 +65,8 @@ class Session {
     }
 
     void exchange_addresses() {
-        Greeting ours{.seat = describe_seat()};
+        Greeting ours{.seat = describe_seat(),
+                      .max_message = first_iface().capabilities().max_message};
         for (const auto& iface : node_.ifaces()) {
             const uct_ud::Address address = iface->address();
             ours.addresses.emplace_back(address.bytes().begin(), address.bytes().end());
@@ -83,19 +84,13 @@ class Session {
             peers_.push_back(require(uct_ud::Address::parse(bytes)));
             require(first_iface().check_reachable(peers_.back()));
         }
+        // The connect test sends before a handshake has told the endpoint.
+        max_message_ = std::min(ours.max_message, theirs.max_message);
         if (ours.seat.empty() || ours.seat != theirs.seat) node_.keep_cpu();
     }
 
-    [[nodiscard]] std::size_t max_message() const {
-        std::size_t limit = first_iface().capabilities().max_message;
-        for (const Flow& flow : mesh_->outbound) {
-            if (flow.endpoint != nullptr) limit = std::min(limit, flow.endpoint->max_message());
-        }
-        return limit;
-    }
-
     [[nodiscard]] Call choose_call(std::size_t size) const {
-        if (size > max_message()) return Call::kLarge;
+        if (size > max_message_) return Call::kLarge;
         if (plan_.layout == Layout::kZcopy) return Call::kZcopy;
         return plan_.layout == Layout::kBcopy ? Call::kBcopy : Call::kShort;
     }
@@ -134,7 +129,6 @@ class Session {
         for (Sender& sender : workload_->senders) sender.finish();
         node_.barrier();
         workload_->receiver.require_no_surplus();
-        ours.max_message = max_message();
         ours.checked = workload_->receiver.checked() - checked_before;
         ours.resends = total(&IfaceStats::resends) - resends_before;
         add_counters(ours);
@@ -148,6 +142,7 @@ class Session {
                        .step = step,
                        .datapath = to_string(capabilities.datapath),
                        .device = capabilities.device,
+                       .max_message = max_message_,
                        .client = std::move(ours),
                        .server = std::move(theirs)});
     }
@@ -212,6 +207,7 @@ class Session {
     bool prints_;
     Report report_;
     Plan plan_;
+    std::size_t max_message_ = 0;
     std::vector<uct_ud::Address> peers_;
     std::unique_ptr<Mesh> mesh_;
     std::unique_ptr<Workload> workload_;

@@ -92,6 +92,15 @@ class Flags(Case):
         for device in (ours["device"], theirs["device"]):
             self.assertRegex(device, r"^127\.0\.0\.1|^lo")
 
+    def test_the_smaller_mtu_decides_what_is_large(self) -> None:
+        for test in ("connect", "am_lat"):
+            server, port = self.start_server(UCTUD_MTU="512")
+            client = self.start(f"-t {test} -s 1000 -n 3 --verify --json -p {port} 127.0.0.1")
+            row = json.loads(self.output(client))
+            self.assertTrue(row["verified"])
+            self.assertLess(row["max_message"], 512)
+            self.output(server)
+
     def test_both_ends_may_share_a_cpu(self) -> None:
         cpu = min(os.sched_getaffinity(0))
         self.assertTrue(self.row(f"-c {cpu},{cpu} -n 200 --verify")["verified"])
