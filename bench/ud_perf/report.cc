@@ -117,10 +117,10 @@ std::string brief(double value) {
 
 void print_row(const Outcome& outcome) {
     const Timing& timing = outcome.client.timing;
-    fmt::print("{:>8} {:>9} {:>8} {:>8} {:>8} {:>8} {:>8} {:>10.0f} {:>8} {:>7}{}{}\n",
+    fmt::print("{:>8} {:>9} {:>8} {:>8} {:>8} {:>8} {:>8} {:>10} {:>8} {:>7}{}{}\n",
                outcome.step.size, messages(outcome), brief(timing.mean_us), brief(timing.p50_us),
                brief(timing.p99_us), brief(timing.p999_us), brief(timing.max_us),
-               message_rate(outcome), brief(mebibyte_rate(outcome)), resends(outcome),
+               brief(message_rate(outcome)), brief(mebibyte_rate(outcome)), resends(outcome),
                outcome.step.size > outcome.max_message ? " large" : "",
                verified(outcome) ? " verified" : "");
 }
