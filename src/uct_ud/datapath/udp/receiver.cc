@@ -62,13 +62,22 @@ Receiver::Receiver(const Socket& socket, std::uint32_t spares, Mapping memory)
     }
 }
 
+int Receiver::read_one() noexcept {
+    const ssize_t length = recvmsg(fd_, &messages_[0].msg_hdr, 0);
+    messages_[0].msg_len = static_cast<unsigned>(length);
+    return length < 0 ? -1 : 1;
+}
+
 ReceivedBatch Receiver::poll() noexcept {
-    const unsigned wanted = next_reads_;
-    const int result = recvmmsg(fd_, messages_.data(), wanted, MSG_DONTWAIT, nullptr);
+    const unsigned wanted = empty_polls_ >= kSpinningPolls ? 1 : next_reads_;
+    const int result =
+        wanted == 1 ? read_one() : recvmmsg(fd_, messages_.data(), wanted, 0, nullptr);
     if (result < 0) {
         if (errno != EAGAIN && errno != EINTR) ++errors_;
+        ++empty_polls_;
         return {};
     }
+    empty_polls_ = 0;
     const auto reads = static_cast<unsigned>(result);
     Received* end = packets_.data();
     for (unsigned i = 0; i < reads; ++i) end = unpack(messages_[i], end);

@@ -35,6 +35,9 @@ class Receiver {
     static constexpr unsigned kMaxReads = 16;
     /// Merged reads are large: a few of them fill the cache and keep the sender waiting for ACKs.
     static constexpr unsigned kMaxMergedReads = 4;
+    /// After this many empty polls the next packet probably comes alone, with someone waiting for
+    /// it. Looking for a second one would delay it, so that is left to the next poll.
+    static constexpr unsigned kSpinningPolls = 2;
     /// Twice what kernels merge into one read.
     static constexpr std::size_t kMaxSegments = 256;
 
@@ -44,6 +47,8 @@ class Receiver {
     };
 
     [[nodiscard]] static std::size_t read_stride(const Socket& socket) noexcept;
+    /// Like recvmmsg() for one message, but cheaper.
+    int read_one() noexcept;
     /// Both append packets at `out`, and return the new end.
     Received* unpack(mmsghdr& message, Received* out) noexcept;
     static Received* split(std::byte* data, std::uint32_t length, std::uint32_t segment,
@@ -53,6 +58,7 @@ class Receiver {
     std::uint32_t mtu_;
     std::size_t control_size_;
     unsigned next_reads_ = kMaxReads;
+    std::uint64_t empty_polls_ = 0;
     std::uint64_t errors_ = 0;
     std::array<mmsghdr, kMaxReads> messages_{};
     std::array<Read, kMaxReads> reads_{};

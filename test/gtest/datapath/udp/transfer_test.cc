@@ -263,6 +263,17 @@ TEST_F(Udp, APollSaysWhetherMoreIsWaiting) {
     EXPECT_TRUE(b->poll().drained);
 }
 
+TEST_F(Udp, ASpinningCallerGetsTheFirstPacketAtOnceAndThenTheRest) {
+    for (int i = 0; i < 5; ++i) EXPECT_EQ(b->poll().count, 0U);
+    for (const char* text : {"a", "b", "c"}) a.send_one(text);
+    ASSERT_TRUE(b.wait());
+    const ReceivedBatch first = b->poll();
+    ASSERT_EQ(first.count, 1U);
+    EXPECT_EQ(first.packets->length, 1U);
+    EXPECT_FALSE(first.drained);
+    EXPECT_EQ(b.receive(2), (Strings{"b", "c"}));
+}
+
 TEST_F(Udp, ArmingRefusesWhileThereIsNews) {
     EXPECT_EQ(a->arm(true), kNever);
     a.send_one("x");
