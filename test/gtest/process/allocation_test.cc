@@ -1,0 +1,155 @@
+// Once traffic flows, sending and receiving take nothing from the heap or the kernel's mappings.
+#include <gtest/gtest.h>
+#include <sys/mman.h>
+
+#include <cstdlib>
+#include <new>
+
+#include "fake_verbs/control.h"
+#include "uct_ud/uct_ud.h"
+
+namespace {
+
+thread_local std::size_t allocations = 0;
+
+void count() {
+    if (!shmverbs::inside_device()) ++allocations;
+}
+
+}  // namespace
+
+// The linker sends here every such call of this program and of the library, which is linked in.
+#define COUNT_CALLS(name, parameters, arguments) \
+    extern "C" void* __real_##name parameters;   \
+    extern "C" void* __wrap_##name parameters {  \
+        count();                                 \
+        return __real_##name arguments;          \
+    }
+COUNT_CALLS(malloc, (size_t size), (size))
+COUNT_CALLS(calloc, (size_t items, size_t size), (items, size))
+COUNT_CALLS(realloc, (void* old, size_t size), (old, size))
+COUNT_CALLS(aligned_alloc, (size_t alignment, size_t size), (alignment, size))
+COUNT_CALLS(mmap, (void* at, size_t size, int access, int flags, int fd, off_t offset),
+            (at, size, access, flags, fd, offset))
+
+// These forms of operator new then count too, even when the C++ runtime calls them.
+void* operator new(std::size_t size, const std::nothrow_t&) noexcept { return std::malloc(size); }
+void* operator new(std::size_t size) { return std::malloc(size); }
+void* operator new[](std::size_t size) { return std::malloc(size); }
+void* operator new[](std::size_t size, const std::nothrow_t&) noexcept { return std::malloc(size); }
+void* operator new(std::size_t size, std::align_val_t unit, const std::nothrow_t&) noexcept {
+    const auto alignment = static_cast<std::size_t>(unit);
+    return std::aligned_alloc(alignment, (size + alignment - 1) / alignment * alignment);
+}
+void* operator new(std::size_t size, std::align_val_t unit) {
+    return operator new(size, unit, std::nothrow);
+}
+void operator delete(void* memory, std::align_val_t) noexcept { std::free(memory); }
+void operator delete(void* memory, std::size_t, std::align_val_t) noexcept { std::free(memory); }
+void operator delete(void* memory) noexcept { std::free(memory); }
+void operator delete(void* memory, std::size_t) noexcept { std::free(memory); }
+void operator delete[](void* memory) noexcept { std::free(memory); }
+void operator delete[](void* memory, std::size_t) noexcept { std::free(memory); }
+
+namespace uct_ud {
+namespace {
+
+/// Two interfaces, and every way of sending from one to the other.
+class Traffic {
+  public:
+    explicit Traffic(const Config& config) : a_{*Iface::open(config)}, b_{*Iface::open(config)} {
+        const Iface::MessageHandler receive = [](void* self, Message& message) {
+            Traffic& traffic = *static_cast<Traffic*>(self);
+            if (traffic.kept_ != nullptr) traffic.kept_->release();
+            traffic.kept_ = ++traffic.received_ % 3 == 0 ? message.keep().descriptor : nullptr;
+        };
+        b_->set_handler(0, receive, this);
+        const Iface::OfferHandler accept = [](void* self, Message&, Offer& offer) {
+            Traffic& traffic = *static_cast<Traffic*>(self);
+            EXPECT_EQ(offer.accept(traffic.target_, traffic.filled_), Status::kInProgress);
+        };
+        b_->set_offer_handler(0, accept, this);
+        endpoint_ = *a_->connect(b_->address());
+        region_ = *a_->register_memory(source_);
+    }
+
+    void run_round() {
+        const std::span<const std::byte> small{source_.data(), 8};
+        const RegisteredBytes payload{{source_.data(), 900}, region_};
+        send([&] { return endpoint_->am_short(0, small); });
+        send([&] { return endpoint_->am_bcopy(0, [](auto buffer) { return buffer.size(); }); });
+        send([&] { return endpoint_->am_zcopy(0, small, {&payload, 1}, nullptr); });
+        {
+            const Batch batch{*a_};
+            for (int i = 0; i < 20; ++i) send([&] { return endpoint_->am_short(0, small); });
+        }
+        filled_ = {};
+        ASSERT_TRUE(run_until([&] {
+            return endpoint_->am_large(0, small, {source_, region_}, nullptr) ==
+                   Status::kInProgress;
+        }));
+        ASSERT_TRUE(run_until([&] {
+            return endpoint_->flush() == Status::kOk && received_ == sent_ && filled_.count == 0;
+        }));
+    }
+
+    [[nodiscard]] std::uint64_t resends() const { return a_->stats().resends; }
+
+  private:
+    bool run_until(const auto& done) {
+        while (!done()) {
+            if (is_error(endpoint_->status())) return false;
+            if (a_->progress() + b_->progress() == 0) std::this_thread::yield();
+        }
+        return true;
+    }
+
+    void send(const auto& attempt) {
+        EXPECT_TRUE(run_until([&] { return attempt() != Status::kNoResource; }));
+        ++sent_;
+    }
+
+    std::vector<std::byte> source_ = std::vector<std::byte>(20'000);
+    std::vector<std::byte> target_ = source_;
+    Completion filled_;
+    std::uint64_t sent_ = 0;
+    std::uint64_t received_ = 0;
+    Descriptor* kept_ = nullptr;
+    Iface::Ptr a_;
+    Iface::Ptr b_;
+    Endpoint* endpoint_ = nullptr;
+    MemoryRegion* region_ = nullptr;
+};
+
+/// Returns how many packets were sent again.
+std::uint64_t expect_no_allocation(const Config& config) {
+    allocations = 0;
+    Traffic traffic{config};
+    EXPECT_GT(allocations, 0U) << "the counter does not work";
+    for (int i = 0; i < 20; ++i) traffic.run_round();
+    allocations = 0;
+    for (int i = 0; i < 300; ++i) traffic.run_round();
+    EXPECT_EQ(allocations, 0U);
+    return traffic.resends();
+}
+
+TEST(SteadyState, AllocatesNothingOnUdp) {
+    expect_no_allocation({.device = "127.0.0.1", .mtu = 1472, .linger = {}});
+}
+
+TEST(SteadyState, AllocatesNothingOnVerbs) {
+    shmverbs::Rig rig;
+    rig.add();
+    expect_no_allocation({.datapath = DatapathKind::kVerbs, .linger = {}});
+}
+
+TEST(SteadyState, AllocatesNothingWhileItRepairsLoss) {
+    shmverbs::Rig rig;
+    rig.add().on_send([random = std::minstd_rand{1}](const shmverbs::Datagram&) mutable {
+        return random() % 50 == 0 ? shmverbs::Fate::kDrop : shmverbs::Fate::kDeliver;
+    });
+    EXPECT_GT(expect_no_allocation({.datapath = DatapathKind::kVerbs, .linger = {}}), 0U);
+}
+
+}  // namespace
+}  // namespace uct_ud
