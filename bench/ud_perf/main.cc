@@ -53,8 +53,6 @@ int run_local_server(const Options& options, uct_ud::Config config, Control cont
         static_cast<void>(std::signal(SIGINT, SIG_IGN));
         if (const auto cpus = choose_local_cpus(options); !cpus.empty()) pin_to_cpu(cpus.back());
         if (!options.devices.empty()) config.device = options.devices.back();
-        // The client's capture has both directions; do not overwrite it.
-        if (config.pcap.find("%p") == std::string::npos) config.pcap.clear();
         Node node{config};
         run_session(node, control, options, Role::kServer);
         return EXIT_SUCCESS;

@@ -46,7 +46,6 @@ void Node::open(std::size_t count) {
         throw_if_interrupted();
         ifaces_.push_back(require(uct_ud::Iface::open(config_)));
         ifaces_.back()->set_error_handler(on_error, this);
-        config_.pcap.clear();  // The next interface would overwrite the capture.
         if (control_ != nullptr) control_->send_heartbeat();
     }
     last_advance_ = Clock::now();
