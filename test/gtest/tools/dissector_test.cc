@@ -1,0 +1,188 @@
+// Packets from the library's own writers, through a capture file, decoded by tshark.
+#include "datapath/port.h"
+#include "tools/shell.h"
+#include "uct_ud/wire/format.h"
+
+namespace uct_ud::test {
+namespace {
+
+using wire::Type;
+
+constexpr wire::ConnectionId kConnection = 0xabcdef012345;
+
+std::byte* bytes_of(std::string& text) { return reinterpret_cast<std::byte*>(text.data()); }
+
+std::string sequenced(Type type, const std::string& body, bool stamped = false) {
+    std::string packet(wire::kHeaderSize, '\0');
+    wire::write_header(bytes_of(packet), {type, stamped, 7, kConnection, Psn{100}, Psn{200}});
+    return packet + body;
+}
+
+std::string record(std::uint8_t handler, const std::string& data) {
+    std::string bytes(wire::record_size(data.size()), '\0');
+    std::memcpy(wire::write_record_header(bytes_of(bytes), handler, data.size()), data.data(),
+                data.size());
+    return bytes;
+}
+
+std::string transfer(std::uint64_t id, std::uint64_t size) {
+    std::string bytes(wire::kTransferSize, '\0');
+    wire::write_transfer(bytes_of(bytes), {id, size});
+    return bytes;
+}
+
+std::string control(Type type, const std::vector<std::uint32_t>& sacked = {},
+                    std::uint8_t version = wire::kVersion) {
+    const DeviceAddress device{{0xfe, 0x80, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1},
+                               11,
+                               0x12,
+                               13,
+                               0x14,
+                               4096,
+                               LinkKind::kRoceV2,
+                               1};
+    wire::Control fields{
+        .header = {type, false, version, kConnection, Psn{5}, Psn{0xffff'fffe}},
+        .hello = {{device, 0x15}, 0x16, 1, wire::Reason::kNoHandler, Psn{17}, 0x18, 0x19, 0x20},
+        .report = {.echo = wire::Stamp{21}, .echo_wait = 22, .credit = 300, .flags = 2}};
+    for (const std::uint32_t offset : sacked) fields.report.set_sacked(offset);
+    std::string packet(wire::kMaxControlSize, '\0');
+    packet.resize(wire::write_control(bytes_of(packet), fields));
+    return packet;
+}
+
+class Dissector : public testing::Test {
+  protected:
+    void SetUp() override {
+        if (!is_installed("tshark")) GTEST_SKIP() << "no tshark";
+    }
+
+    Port captured_port(const char* device = "127.0.0.1") {
+        return Port{{.datapath = DatapathKind::kUdp, .device = device, .pcap = file}};
+    }
+
+    void capture(const Strings& packets) {
+        Port port = captured_port();
+        port.aim_at(port);
+        for (const std::string& packet : packets) port.send_one(packet);
+    }
+
+    /// One line for each packet, with these fields between bars.
+    Strings decode(const Strings& fields) {
+        std::string command = "tshark -n -X lua_script:" SOURCE_DIR "/tools/wireshark/uctud.lua";
+        command += " -r " + file + " -Y uctud -T fields -E 'separator=|'";
+        for (const std::string& field : fields) command += " -e " + field;
+        const Outcome outcome = run(command);
+        EXPECT_EQ(outcome.exit_status, 0) << outcome.err;
+        return lines_of(outcome.out);
+    }
+
+    TemporaryFolder folder;
+    std::string file = folder / "packets.pcap";
+};
+
+TEST_F(Dissector, ReadsEverySequencedType) {
+    capture({sequenced(Type::kMessage, "hi"), sequenced(Type::kMessage, "", true),
+             sequenced(Type::kBundle, record(1, "abc") + record(2, "") + record(3, "12345678")),
+             sequenced(Type::kOffer, transfer(9, 1ULL << 33U) + "h"),
+             sequenced(Type::kAnswer, transfer(9, 50)),
+             sequenced(Type::kAnswer, transfer(9, wire::Transfer::kDeclined)),
+             sequenced(Type::kSegment, "xyz")});
+    const std::string to = "|0x0000abcdef012345|";
+    EXPECT_EQ(decode({"_ws.col.Info", "uctud.connection", "uctud.handler", "uctud.data"}),
+              (Strings{"MESSAGE psn=100 ack=200 len=2" + to + "7|6869",
+                       "MESSAGE psn=100 stamped len=0" + to + "7|",
+                       "BUNDLE psn=100 ack=200 messages=3" + to + "1,2,3|616263,3132333435363738",
+                       "OFFER psn=100 ack=200 transfer=9 size=8589934592" + to + "7|68",
+                       "ANSWER psn=100 ack=200 transfer=9 size=50" + to + "|",
+                       "ANSWER psn=100 ack=200 transfer=9 declined" + to + "|",
+                       "SEGMENT psn=100 ack=200 len=3" + to + "|78797a"}));
+}
+
+TEST_F(Dissector, ReadsEveryControlType) {
+    capture({control(Type::kAck, {1, 2, 1023}), control(Type::kAckRequest),
+             control(Type::kConnectRequest), control(Type::kConnectReply), control(Type::kClose),
+             control(Type::kReset), control(Type::kConnectRequest, {}, 99)});
+    const std::string report = " ack=4294967294 credit=300";
+    EXPECT_EQ(
+        decode({"_ws.col.Info", "uctud.report.sacked"}),
+        (Strings{"ACK" + report + " sacked=3|4294967295,0,1021", "ACK_REQ" + report + "|",
+                 "CREQ" + report + "|", "CREP" + report + "|", "CLOSE (no handler)" + report + "|",
+                 "RESET (no handler)" + report + "|", "CREQ version=99|"}));
+}
+
+TEST_F(Dissector, FindsEachFieldOfAHandshake) {
+    capture({control(Type::kConnectReply)});
+    const std::map<std::string, std::string> expected{
+        {"stamp", "5"},
+        {"hello.host", "fe80::1"},
+        {"hello.port", "11"},
+        {"hello.qkey", "0x00000012"},
+        {"hello.lid", "13"},
+        {"hello.pkey", "0x0014"},
+        {"hello.mtu", "4096"},
+        {"hello.link", "4"},
+        {"hello.incarnation", "0x0000000000000015"},
+        {"hello.connection", "0x0000000000000016"},
+        {"hello.first_psn", "17"},
+        {"hello.features", "0x00000018"},
+        {"hello.target_device", "0x0000000000000019"},
+        {"hello.target_incarnation", "0x0000000000000020"},
+        {"report.echo", "21"},
+        {"report.echo_wait", "22"}};
+    Strings fields;
+    std::string line;
+    for (const auto& [field, value] : expected) {
+        fields.push_back("uctud." + field);
+        line.append(line.empty() ? "" : "|").append(value);
+    }
+    EXPECT_EQ(decode(fields), Strings{line});
+}
+
+TEST_F(Dissector, CallsEveryCutOrImpossiblePacketMalformed) {
+    Strings packets{sequenced(Type{6}, ""), sequenced(Type::kSegment, ""),
+                    sequenced(Type::kAck, std::string(12, '\0'), true),
+                    sequenced(Type::kBundle, std::string(8, '\xff')), control(Type::kAck) + "x"};
+    for (const std::string& whole :
+         {control(Type::kClose, {1}), sequenced(Type::kBundle, record(1, "abc")),
+          sequenced(Type::kAnswer, transfer(1, 2))}) {
+        for (std::size_t size = 1; size < whole.size(); ++size) {
+            packets.push_back(whole.substr(0, size));
+        }
+    }
+    capture(packets);
+    EXPECT_EQ(decode({"_ws.expert.message"}), Strings(packets.size(), "Malformed packet"));
+}
+
+TEST_F(Dissector, ShowsAddressesAndDirections) {
+    if (!has_ipv6_loopback()) GTEST_SKIP() << "no IPv6";
+    Port a = captured_port();
+    const Port b = captured_port("127.0.0.2");
+    Port c = captured_port("::1");
+    a.aim_at(b);
+    c.aim_at(c);
+    a.send_one(control(Type::kAck));
+    ASSERT_EQ(b.receive(1).size(), 1U);
+    c.send_one(control(Type::kAck));
+    const auto port = [](const Port& of) { return "|" + std::to_string(of.address().port); };
+    EXPECT_EQ(decode({"exported_pdu.p2p_dir", "_ws.col.Source", "exported_pdu.src_port",
+                      "_ws.col.Destination", "exported_pdu.dst_port"}),
+              (Strings{"0|127.0.0.1" + port(a) + "|127.0.0.2" + port(b), "1|||127.0.0.2" + port(b),
+                       "0|::1" + port(c) + "|::1" + port(c)}));
+}
+
+TEST_F(Dissector, UnderstandsAllOfARealRunOfTwoProcesses) {
+    const Outcome outcome =
+        run("UCTUD_PCAP=" + file + " " UD_PERF " -l -x udp -d lo -t am_lat -w 1 -n 5");
+    ASSERT_EQ(outcome.exit_status, 0) << outcome.err;
+    std::map<std::string, int> types;
+    for (const std::string& line : decode({"_ws.col.Info"}))
+        ++types[line.substr(0, line.find(' '))];
+    EXPECT_EQ(types["Malformed"], 0);
+    EXPECT_GE(types["CREQ"], 2);
+    EXPECT_GE(types["CREP"], 2);
+    EXPECT_GE(types["MESSAGE"], 20);  // five round trips, each packet seen by both ends
+}
+
+}  // namespace
+}  // namespace uct_ud::test

@@ -1,0 +1,206 @@
+-- Decodes the packets of uct_ud, as docs/protocol.md specifies them.
+--
+--   tshark -X lua_script:uctud.lua -r FILE                          a file from UCTUD_PCAP
+--   tshark -X lua_script:uctud.lua -r FILE -d udp.port==7000,uctud  a file from tcpdump
+--
+-- For Wireshark itself, copy this file to ~/.local/lib/wireshark/plugins/.
+local uctud = Proto("uctud", "uct_ud reliable active messages")
+
+local VERSION = 1
+local HEADER_SIZE, HELLO_SIZE, REPORT_SIZE, TRANSFER_SIZE, RECORD_HEADER_SIZE = 16, 72, 12, 16, 8
+local MAX_SACK_WORDS = 16
+local STAMPED = 0x80
+local MESSAGE, BUNDLE, OFFER, ANSWER, SEGMENT, ACK, CLOSE, RESET = 1, 2, 3, 4, 5, 8, 12, 13
+
+local types = {
+    "MESSAGE", "BUNDLE", "OFFER", "ANSWER", "SEGMENT",
+    [8] = "ACK", [9] = "ACK_REQ", [10] = "CREQ", [11] = "CREP", [12] = "CLOSE", [13] = "RESET",
+}
+local reasons = {
+    [0] = "closed", "unknown connection", "restarted", "version mismatch", "refused",
+    "no handler", "protocol error", "timed out",
+}
+local links = {"UDP", "InfiniBand", "RoCE v1", "RoCE v2", "EFA"}
+
+local f = {
+    type = ProtoField.uint8("uctud.type", "Type", base.DEC, types, 0x7f),
+    stamped = ProtoField.bool("uctud.stamped", "Stamped", 8, nil, STAMPED),
+    handler = ProtoField.uint8("uctud.handler", "Handler"),
+    version = ProtoField.uint8("uctud.version", "Version"),
+    connection = ProtoField.uint64("uctud.connection", "Receiver's connection", base.HEX),
+    psn = ProtoField.uint32("uctud.psn", "Sequence number"),
+    ack = ProtoField.uint32("uctud.ack", "Next expected"),
+    stamp = ProtoField.uint32("uctud.stamp", "Stamp (32 ns)"),
+    data = ProtoField.bytes("uctud.data", "Data"),
+    record_size = ProtoField.uint32("uctud.record.size", "Size"),
+    transfer = ProtoField.uint64("uctud.transfer.id", "Transfer"),
+    transfer_size = ProtoField.uint64("uctud.transfer.size", "Transfer size"),
+    declined = ProtoField.bool("uctud.transfer.declined", "Declined"),
+
+    host = ProtoField.ipv6("uctud.hello.host", "Host"),
+    port = ProtoField.uint32("uctud.hello.port", "Port or QP number"),
+    qkey = ProtoField.uint32("uctud.hello.qkey", "Q_Key", base.HEX),
+    lid = ProtoField.uint16("uctud.hello.lid", "LID"),
+    pkey = ProtoField.uint16("uctud.hello.pkey", "P_Key", base.HEX),
+    mtu = ProtoField.uint16("uctud.hello.mtu", "MTU"),
+    link = ProtoField.uint8("uctud.hello.link", "Link", base.DEC, links),
+    needs_grh = ProtoField.bool("uctud.hello.needs_grh", "Needs a GRH", 8, nil, 1),
+    incarnation = ProtoField.uint64("uctud.hello.incarnation", "Incarnation", base.HEX),
+    sender = ProtoField.uint64("uctud.hello.connection", "Sender's connection", base.HEX),
+    shared = ProtoField.bool("uctud.hello.shared", "May merge with a crossing request", 8, nil, 1),
+    reason = ProtoField.uint8("uctud.hello.reason", "Reason", base.DEC, reasons),
+    first_psn = ProtoField.uint32("uctud.hello.first_psn", "First sequence number"),
+    features = ProtoField.uint32("uctud.hello.features", "Features", base.HEX),
+    target = ProtoField.uint64("uctud.hello.target_device", "Target's fingerprint", base.HEX),
+    target_incarnation =
+        ProtoField.uint64("uctud.hello.target_incarnation", "Target's incarnation", base.HEX),
+
+    echo = ProtoField.uint32("uctud.report.echo", "Echoed stamp"),
+    echo_wait = ProtoField.uint32("uctud.report.echo_wait", "Echo waited (32 ns)"),
+    credit = ProtoField.uint16("uctud.report.credit", "Credit"),
+    has_echo = ProtoField.bool("uctud.report.has_echo", "Has an echo", 8, nil, 1),
+    fresh_echo = ProtoField.bool("uctud.report.fresh_echo", "Fresh echo", 8, nil, 2),
+    sack_words = ProtoField.uint8("uctud.report.sack_words", "Bitmap words"),
+    sacked = ProtoField.uint32("uctud.report.sacked", "Arrived early"),
+}
+uctud.fields = f
+
+local malformed = ProtoExpert.new("uctud.malformed", "Malformed packet",
+                                  expert.group.MALFORMED, expert.severity.ERROR)
+local other_version = ProtoExpert.new("uctud.other_version", "Another protocol version",
+                                      expert.group.PROTOCOL, expert.severity.WARN)
+uctud.experts = {malformed, other_version}
+
+-- Rows of field, offset and size.
+local hello_layout = {
+    {f.port, 16, 4}, {f.qkey, 20, 4}, {f.lid, 24, 2}, {f.pkey, 26, 2}, {f.mtu, 28, 2},
+    {f.link, 30, 1}, {f.needs_grh, 31, 1}, {f.incarnation, 32, 8}, {f.sender, 40, 6},
+    {f.shared, 46, 1}, {f.reason, 47, 1}, {f.first_psn, 48, 4}, {f.features, 52, 4},
+    {f.target, 56, 8}, {f.target_incarnation, 64, 8},
+}
+local report_layout = {
+    {f.echo, 0, 4}, {f.echo_wait, 4, 4}, {f.credit, 8, 2}, {f.has_echo, 10, 1},
+    {f.fresh_echo, 10, 1}, {f.sack_words, 11, 1},
+}
+
+local function add_layout(tree, tvb, at, layout)
+    for _, row in ipairs(layout) do
+        tree:add_le(row[1], tvb(at + row[2], row[3]))
+    end
+end
+
+-- Each decoder returns words for the Info column, or nil if the packet is malformed.
+
+local function decode_data(tree, tvb, at, size)
+    if size > 0 then tree:add(f.data, tvb(at, size)) end
+    return " len=" .. size
+end
+
+local function decode_bundle(tree, tvb)
+    local at, count = HEADER_SIZE, 0
+    repeat
+        if at + RECORD_HEADER_SIZE > tvb:len() then return nil end
+        local size = tvb(at, 4):le_uint()
+        local padded = RECORD_HEADER_SIZE + size + (-size) % 8
+        if at + padded > tvb:len() then return nil end
+        count = count + 1
+        local record = tree:add(tvb(at, padded), "Message " .. count)
+        add_layout(record, tvb, at, {{f.record_size, 0, 4}, {f.handler, 4, 1}})
+        decode_data(record, tvb, at + RECORD_HEADER_SIZE, size)
+        at = at + padded
+    until at == tvb:len()
+    return " messages=" .. count
+end
+
+local function decode_transfer(tree, tvb, kind)
+    local rest = tvb:len() - HEADER_SIZE - TRANSFER_SIZE
+    if rest < 0 or (kind == ANSWER and rest > 0) then return nil end
+    local id, size = tvb(HEADER_SIZE, 8), tvb(HEADER_SIZE + 8, 8)
+    local summary = " transfer=" .. tostring(id:le_uint64())
+    tree:add_le(f.transfer, id)
+    if kind == ANSWER and size:le_uint64() == UInt64.max() then
+        tree:add(f.declined, size, true)
+        return summary .. " declined"
+    end
+    tree:add_le(f.transfer_size, size)
+    decode_data(tree, tvb, HEADER_SIZE + TRANSFER_SIZE, rest)
+    return summary .. " size=" .. tostring(size:le_uint64())
+end
+
+local function decode_sequenced(tree, tvb, kind, stamped)
+    if kind == MESSAGE or kind == OFFER then tree:add(f.handler, tvb(1, 1)) end
+    tree:add_le(f.psn, tvb(8, 4))
+    tree:add_le(stamped and f.stamp or f.ack, tvb(12, 4))
+    local size, body = tvb:len() - HEADER_SIZE, nil
+    if kind == BUNDLE then
+        body = decode_bundle(tree, tvb)
+    elseif kind == OFFER or kind == ANSWER then
+        body = decode_transfer(tree, tvb, kind)
+    elseif kind ~= SEGMENT or size > 0 then
+        body = decode_data(tree, tvb, HEADER_SIZE, size)
+    end
+    local ack = stamped and " stamped" or " ack=" .. tvb(12, 4):le_uint()
+    return body and " psn=" .. tvb(8, 4):le_uint() .. ack .. body
+end
+
+local function decode_report(tree, tvb, at)
+    if at + REPORT_SIZE > tvb:len() then return nil end
+    local words, bitmap = tvb(at + 11, 1):uint(), at + REPORT_SIZE
+    if words > MAX_SACK_WORDS or bitmap + 8 * words ~= tvb:len() then return nil end
+    local report = tree:add(tvb(at), "Report")
+    add_layout(report, tvb, at, report_layout)
+    local ack, count = tvb(12, 4):le_uint(), 0
+    for byte = 0, 8 * words - 1 do
+        local range = tvb(bitmap + byte, 1)
+        for place = 0, 7 do
+            if range:bitfield(7 - place, 1) == 1 then
+                report:add(f.sacked, range, (ack + 8 * byte + place) % 0x100000000)
+                count = count + 1
+            end
+        end
+    end
+    return " ack=" .. ack .. " credit=" .. tvb(at + 8, 2):le_uint() ..
+           (count > 0 and " sacked=" .. count or "")
+end
+
+local function decode_control(tree, tvb, kind)
+    add_layout(tree, tvb, 0, {{f.version, 1, 1}, {f.stamp, 8, 4}, {f.ack, 12, 4}})
+    local at, reason = HEADER_SIZE, ""
+    if kind ~= ACK then
+        if at + HELLO_SIZE > tvb:len() then return nil end
+        local hello = tree:add(tvb(at, HELLO_SIZE), "Hello")
+        hello:add(f.host, tvb(at, 16))
+        add_layout(hello, tvb, at, hello_layout)
+        if kind == CLOSE or kind == RESET then
+            reason = " (" .. (reasons[tvb(at + 47, 1):uint()] or reasons[0]) .. ")"
+        end
+        at = at + HELLO_SIZE
+    end
+    if tvb(1, 1):uint() ~= VERSION then
+        tree:add_proto_expert_info(other_version)
+        return reason .. " version=" .. tvb(1, 1):uint()
+    end
+    local report = decode_report(tree, tvb, at)
+    return report and reason .. report
+end
+
+local function decode(tree, tvb)
+    if tvb:len() < HEADER_SIZE then return nil end
+    add_layout(tree, tvb, 0, {{f.type, 0, 1}, {f.stamped, 0, 1}, {f.connection, 2, 6}})
+    local first = tvb(0, 1):uint()
+    local kind, stamped = first % STAMPED, first >= STAMPED
+    if not types[kind] or (stamped and kind >= ACK) then return nil end
+    local summary = (kind < ACK and decode_sequenced or decode_control)(tree, tvb, kind, stamped)
+    return summary and types[kind] .. summary
+end
+
+function uctud.dissector(tvb, pinfo, root)
+    local tree = root:add(uctud, tvb())
+    local summary = decode(tree, tvb)
+    if not summary then tree:add_proto_expert_info(malformed) end
+    pinfo.cols.protocol = "UCTUD"
+    pinfo.cols.info = summary or "Malformed"
+    return tvb:len()
+end
+
+DissectorTable.get("udp.port"):add_for_decode_as(uctud)
