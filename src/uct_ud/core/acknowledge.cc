@@ -32,8 +32,8 @@ void take_credit(Flow& flow, const wire::Report& report) noexcept {
     Connection& connection = flow.connection;
     // What the peer dropped while it was full is found by the next probe, so let that come soon.
     if (connection.credit == 0 && report.credit > 0) flow.liveness.on_progress();
+    if (report.credit < connection.credit) flow.quick_sends = 0;
     connection.credit = report.credit;
-    flow.quick_sends = 0;
 }
 
 }  // namespace

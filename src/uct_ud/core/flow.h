@@ -80,6 +80,7 @@ struct Flow : ListLink<ServiceTag>,
     /// Its timer runs for an ACK that it awaits, or owes, so one more packet need not wake it.
     bool times_sends = false;
     bool times_receives = false;
+    std::uint64_t plain_word = 0;  ///< Starts the header of a quick send.
     OpenBundle bundle;
     Destination destination;
     TxWindow window;

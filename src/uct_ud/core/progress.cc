@@ -136,32 +136,52 @@ unsigned run_callbacks(Engine& engine) noexcept {
     return work;
 }
 
-// Returns whether the rest of this progress call can be left to the next.
-[[gnu::noinline]] bool receive_batch(Engine& engine, const ReceivedBatch& batch) noexcept {
+std::uint64_t sends_of(const Engine& engine) noexcept {
+    return engine.tx.post_count() - engine.counters.acks_sent;
+}
+
+unsigned after_poll(Engine& engine, Nanos now) noexcept {
+    engine.service_was_skipped = false;
+    return now < engine.quiet_until ? 0 : look_around(engine, now);
+}
+
+[[gnu::noinline]] unsigned on_packets(Engine& engine, const ReceivedBatch batch) noexcept {
     const Nanos before_poll = engine.time.last();
     {
         const BatchScope replies{engine.tx, batch.count > 1};
         receive(engine, batch);
     }
-    if (batch.drained) engine.drained_at = before_poll;
-    // The caller may be waiting for this very message, so what can wait does, for one call.
-    if (engine.needs_service || std::exchange(engine.service_was_skipped, true)) return false;
     engine.tx.flush();
-    return true;
+    if (batch.drained) engine.drained_at = before_poll;
+    engine.pacer.on_packets(batch.count, sends_of(engine));
+    const bool rest = batch.drained && engine.pacer.in_stream() && engine.time.is_real();
+    // The caller may be waiting for this very message, so what can wait does, for one call.
+    if (!rest && !engine.needs_service && !std::exchange(engine.service_was_skipped, true)) {
+        return batch.count;
+    }
+    const Nanos now = engine.time.read_in_loop();
+    if (rest) engine.pacer.rest_from(now);
+    return batch.count + after_poll(engine, now);
 }
 
 [[gnu::always_inline]] inline unsigned step(Engine& engine) noexcept {
     engine.tx.flush();
-    const ReceivedBatch batch = engine.datapath->poll();
-    if (batch.count > 0) {
-        if (receive_batch(engine, batch)) return batch.count;
-    } else if (engine.quiet_until != 0 && engine.time.may_skip_reading()) {
-        return 0;
+    if (engine.pacer.is_resting() && engine.user_is_here) [[unlikely]] {
+        const Nanos now = engine.time.read();
+        if (engine.pacer.keep_resting(now, sends_of(engine))) {
+            return engine.quiet_until == 0 ? look_around(engine, now) : 0;
+        }
     }
-    engine.service_was_skipped = false;
+    const ReceivedBatch batch = engine.datapath->poll();
+    if (batch.count > 0) return on_packets(engine, batch);
+    engine.pacer.on_empty_poll();
+    if (engine.quiet_until != 0 && engine.time.may_skip_reading()) return 0;
+
+    // A thread can be descheduled between a poll and a reading, so only the earlier one is safe.
+    const Nanos before_poll = engine.time.last();
     const Nanos now = engine.time.read_in_loop();
-    if (batch.count == 0 && batch.drained) engine.drained_at = now;
-    return now < engine.quiet_until ? batch.count : batch.count + look_around(engine, now);
+    if (batch.drained) engine.drained_at = engine.time.is_real() ? before_poll : now;
+    return after_poll(engine, now);
 }
 
 }  // namespace

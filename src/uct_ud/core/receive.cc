@@ -268,9 +268,15 @@ void receive_sequenced(Engine& engine, const wire::Header& header,
     receive_control(engine, {received.data, received.length});
 }
 
+[[gnu::noinline]] bool take_ack(Flow& flow, Psn ack) noexcept {
+    if (!flow.window.is_possible(ack)) return false;
+    on_piggybacked_ack(flow, ack);
+    return true;
+}
+
 // The common case: plain messages of one active endpoint, in order. Returns the first other packet.
-const Received* receive_quickly(Engine& engine, const Received* const first,
-                                const Received* const end) noexcept {
+[[gnu::noinline]] const Received* receive_quickly(Engine& engine, const Received* const first,
+                                                  const Received* const end) noexcept {
     if (first->length < wire::kHeaderSize) [[unlikely]]
         return first;
     Connection* connection = engine.connections.find(wire::read_header(first->data).connection);
@@ -281,6 +287,7 @@ const Received* receive_quickly(Engine& engine, const Received* const first,
     const std::uint64_t plain = wire::first_word(wire::Type::kMessage, 0, connection->id);
     Packet packet;
     Delivery delivery{{}, *connection, packet};
+    const auto& handlers = engine.on_message;
     const Received* next = first;
     do {
         const std::byte* data = next->data;
@@ -289,14 +296,11 @@ const Received* receive_quickly(Engine& engine, const Received* const first,
         const wire::Header header = wire::read_header(data);
         if (!flow.quick_receives || header.psn != flow.rx.expected()) [[unlikely]]
             break;
-        if (header.ack != flow.window.acked()) [[unlikely]] {
-            if (!flow.window.is_possible(header.ack)) break;
-            on_piggybacked_ack(flow, header.ack);
-        }
+        if (header.ack != flow.window.acked() && !take_ack(flow, header.ack)) break;
         flow.rx.advance();
         packet.received = next++;
-        delivery.point_at({data + wire::kHeaderSize, length - wire::kHeaderSize});
-        const auto& handler = engine.on_message[header.handler];
+        delivery.point_at({data + wire::kHeaderSize, packet.received->length - wire::kHeaderSize});
+        const auto& handler = handlers[wire::read_header(data).handler];
         handler.function(handler.arg, delivery);
     } while (next != end && packet.descriptor == nullptr);  // a keep may have taken the last spare
     finish_with(engine, packet);

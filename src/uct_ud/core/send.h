@@ -27,21 +27,23 @@ inline void copy_bytes(std::byte* to, Bytes from) noexcept {
 }
 
 /// Requires can_send_quickly(), and an skb from take_quick() with the message in place.
-inline void send_quickly(Connection& connection, Skb& skb, HandlerId id,
-                         std::size_t size) noexcept {
+[[gnu::always_inline]] inline void send_quickly(Connection& connection, Skb& skb, HandlerId id,
+                                                std::size_t size) noexcept {
     Flow& flow = *connection.flow;
     Transmitter& tx = connection.engine.tx;
-    wire::write_header(skb.data(), {.type = wire::Type::kMessage,
-                                    .handler = id,
-                                    .connection = connection.remote_id,
-                                    .psn = flow.window.next(),
-                                    .ack = flow.rx.expected()});
-    skb.own.length = static_cast<std::uint32_t>(wire::kHeaderSize + size);
-    flow.acks.on_piggyback(flow.rx.expected());
+    std::byte* const packet = skb.data();
+    const Psn psn = flow.window.next();
+    const Psn ack = flow.rx.expected();
+    const std::uint64_t plain_word = flow.plain_word;
+    const auto length = static_cast<std::uint32_t>(wire::kHeaderSize + size);
+    skb.own.length = length;
+    flow.acks.on_piggyback(ack);
     flow.window.push_sent(skb);
     --flow.quick_sends;
-    if (!flow.times_sends) wake(flow);
-    tx.post_quick(skb, flow.destination);
+    if (!flow.times_sends) [[unlikely]]
+        wake(flow);
+    wire::write_plain_header(packet, plain_word, id, psn, ack);
+    tx.post_quick(skb, length, flow.destination);
 }
 
 /// Adds a message to the flow's open bundle, if it fits. Requires a size within max_payload.

@@ -10,16 +10,17 @@ class Stopwatch {
   public:
     /// Virtual time can jump between any two calls, so only real time may go unread.
     Stopwatch(Clock& clock, bool is_real) noexcept
-        : clock_{clock}, origin_{clock.read()}, spin_gap_{is_real ? kSpinGap : -1} {}
+        : clock_{clock}, origin_{clock.read()}, is_real_{is_real} {}
 
     Nanos read() noexcept { return last_ = static_cast<Nanos>(clock_.read() - origin_); }
+    [[nodiscard]] bool is_real() const noexcept { return is_real_; }
     /// What read() last returned.
     [[nodiscard]] Nanos last() const noexcept { return last_; }
     /// The clock costs more than an empty poll, and so adds to latency. A caller that has been
     /// spinning for a while need not read it for a few calls.
     Nanos read_in_loop() noexcept {
         const Nanos before = last_;
-        spins_ = read() - before < spin_gap_ ? spins_ + 1 : 0;
+        spins_ = read() - before < kSpinGap && is_real_ ? spins_ + 1 : 0;
         skips_left_ = spins_ >= kSpinsBeforeSkipping ? kSkips : 0;
         return last_;
     }
@@ -34,7 +35,7 @@ class Stopwatch {
 
     Clock& clock_;
     std::uint64_t origin_;
-    Nanos spin_gap_;
+    bool is_real_;
     Nanos last_ = 0;
     std::uint64_t spins_ = 0;
     int skips_left_ = 0;

@@ -6,7 +6,7 @@
 namespace uct_ud {
 namespace {
 
-constexpr std::uint32_t kLongestSignalInterval = 64;
+constexpr std::uint32_t kLongestSignalInterval = 128;
 
 }  // namespace
 
@@ -20,7 +20,7 @@ Transmitter::Transmitter(Datapath& datapath, SkbPool& pool, Stopwatch& time,
       start_{start},
       depth_{datapath.info().tx_depth},
       data_depth_{depth_ - std::max(1U, depth_ / 8)},
-      signal_interval_{std::min(kLongestSignalInterval, depth_ / 2)},
+      signal_interval_{std::min(kLongestSignalInterval, (depth_ + 1) / 2)},
       control_buffers_{std::max(2U, pool.available() / 16)} {}
 
 void Transmitter::allow_quick() noexcept {
@@ -65,7 +65,7 @@ Transmitter::Waiting& Transmitter::enqueue(Skb& skb, const Destination& destinat
     ledger_.add_post(skb,
                      in_batch() || skb.marks.user_piece_count > 0 || skb.own.length > max_inline_);
     // A stamped packet is off the quick path anyway, so it may as well carry the next signal.
-    signal |= ledger_.unsignaled() >= (skb.marks.stamped ? signal_interval_ / 2 : signal_interval_);
+    signal |= ledger_.unsignaled() >= (skb.marks.stamped ? signal_interval_ / 4 : signal_interval_);
     if (signal) ledger_.mark_signaled();
     posts_[waiting_count_] = {&skb.own, 1, signal ? Post::kSignaled : 0, destination};
     Waiting& waiting = waiting_[waiting_count_++];

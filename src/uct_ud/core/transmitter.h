@@ -28,12 +28,15 @@ class Transmitter {
     void allow_quick() noexcept;
     void forbid_quick() noexcept { quick_ = 0; }
     [[nodiscard]] Skb& take_quick() noexcept { return pool_.take(); }
-    /// For an unstamped packet of one piece.
-    void post_quick(Skb& skb, const Destination& destination) noexcept {
+    /// For an unstamped packet of one piece, which has this length.
+    void post_quick(Skb& skb, std::uint32_t length, const Destination& destination) noexcept {
         --quick_;
-        const bool is_inline = skb.own.length <= max_inline_;
-        ledger_.add_post(skb, !is_inline);
-        datapath_->post_one(skb.own, is_inline ? Post::kInline : 0, destination);
+        if (length <= max_inline_) {
+            ledger_.add_post(skb, false);
+            return datapath_->post_one(skb.own, Post::kInline, destination);
+        }
+        ledger_.add_post(skb, true);
+        datapath_->post_one(skb.own, 0, destination);
     }
 
     // Data leaves some buffers and some of the queue to control packets. When one of these three

@@ -8,7 +8,8 @@ constexpr std::uint32_t kLongestUnstampedRun = 255;
 
 // Four ACKs per window keep it moving; a flow with less than that in flight needs none.
 std::uint32_t unstamped_allowance(const Flow& flow, Psn next) noexcept {
-    const std::uint32_t interval = std::clamp(send_limit(flow) / 4, 1U, 128U);
+    const std::uint32_t limit = send_limit(flow);
+    const std::uint32_t interval = std::clamp(limit / 4, limit > 2 ? 2U : 1U, 128U);
     const std::uint32_t run = std::min(next.ahead_of(flow.after_last_stamp), kLongestUnstampedRun);
     const std::uint32_t counted = std::min({run, flow.window.in_flight(), interval - 1});
     return std::min(interval - 1 - counted, kLongestUnstampedRun - run);
@@ -79,6 +80,7 @@ void allow_quick_sends(Flow& flow) noexcept {
         flow.destination.route == nullptr) {
         return;
     }
+    flow.plain_word = wire::first_word(wire::Type::kMessage, 0, connection.remote_id);
     const std::uint32_t free_buffers = connection.engine.pool.available();
     flow.quick_sends = std::min({send_limit(flow) - window.size(), wire::kMaxSpan - window.span(),
                                  unstamped_allowance(flow, window.next()),

@@ -51,11 +51,15 @@ class SkbPool {
         if constexpr (kPoisons) {
             std::for_each_n(list.begin(), count, [this](Skb& skb) { poison(skb.data(), stride_); });
         }
-        free_.splice_after(free_.before_begin(), list, list.before_begin(), list.iterator_to(last));
+        Fifo<Skb> run;
+        run.splice_after(run.before_begin(), list, list.before_begin(), list.iterator_to(last));
+        // The container's own incorporate_after() does not compile in Boost 1.74.
+        Stack<Skb>::node_algorithms::incorporate_after(free_.before_begin().pointed_node(),
+                                                       &run.front(), &last);
         returns_ += count;
     }
 
-    Fifo<Skb> free_;  // used from the front only
+    Stack<Skb> free_;
     std::uint32_t takes_ = 0;
     std::uint32_t returns_ = 0;
     std::uint32_t count_ = 0;

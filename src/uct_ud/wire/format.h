@@ -99,6 +99,15 @@ inline void write_header(std::byte* at, const Header& header) noexcept {
     store(at + kAckOffset, header.ack.raw());
 }
 
+/// The same for an unstamped packet whose first_word(), without the handler, is known.
+inline void write_plain_header(std::byte* at, std::uint64_t word, std::uint8_t handler, Psn psn,
+                               Psn ack) noexcept {
+    store(at, word);
+    store(at + 1, handler);
+    store(at + 8, psn.raw());
+    store(at + kAckOffset, ack.raw());
+}
+
 /// Requires kHeaderSize bytes. The type may be unknown.
 [[nodiscard]] inline Header read_header(const std::byte* at) noexcept {
     const auto word = load<std::uint64_t>(at);
