@@ -45,6 +45,10 @@ foreach(library uct_ud uct_ud_static)
     target_link_libraries(${library} PRIVATE $<BUILD_INTERFACE:${UCTUD_IBVERBS}>
                           $<INSTALL_INTERFACE:ibverbs> Threads::Threads)
 endforeach()
+# A project that enables only C links with the C driver, which leaves out the C++ runtime.
+foreach(runtime stdc++ m)
+    target_link_libraries(uct_ud_static INTERFACE $<INSTALL_INTERFACE:$<$<LINK_LANGUAGE:C>:${runtime}>>)
+endforeach()
 
 # For tests and benchmarks that reach below the public API.
 add_library(uct_ud_internal INTERFACE)
