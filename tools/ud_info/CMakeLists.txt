@@ -8,8 +8,3 @@ target_compile_definitions(ud_info PRIVATE UD_INFO_VERSION="${PROJECT_VERSION}")
 target_compile_options(ud_info PRIVATE -O0)
 target_link_libraries(ud_info PRIVATE uct_ud::uct_ud CLI11::CLI11 fmt::fmt
                       nlohmann_json::nlohmann_json)
-
-if(UCTUD_INSTALL)
-    install(TARGETS ud_info)
-    install(FILES ud_info.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
-endif()
