@@ -131,7 +131,7 @@ std::string Control::local_device() const {
                                       NI_NUMERICHOST)) {
         fail("the control connection has no address: {}", gai_strerror(error));
     }
-    const std::string host = text.data();
+    std::string host = text.data();
     if (address.ss_family == AF_INET) return host;
     const bool mapped_ipv4 = host.starts_with("::ffff:") && host.find('.') != std::string::npos;
     return mapped_ipv4 ? host.substr(host.rfind(':') + 1) : fmt::format("[{}]", host);
