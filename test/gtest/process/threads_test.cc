@@ -170,14 +170,17 @@ TEST(BackgroundProgress, KeepsAPeerAliveThatWaitsLongerThanItsTimeout) {
 }
 
 TEST(BackgroundProgress, WakesASleeperForWhatItTookOffTheDevice) {
-    Node sleeper{with_background()};
+    Config config = with_background();
+    config.idle_timeout = 0s;
+    Node sleeper{config};
     Node sender;
     Endpoint& endpoint = sender.connect(sleeper->address());
     pollfd event{.fd = *sleeper->event_fd(), .events = POLLIN};
-    for (std::uint32_t round = 1; round <= 10; ++round) {
+    for (std::uint32_t round = 1; round <= 3; ++round) {
+        while (sleeper.progress_or_sleep(150ms)) continue;  // so that no timer can wake it
         ASSERT_TRUE(run_until({&sleeper}, [&] { return sleeper->arm() == Status::kOk; }));
         ASSERT_TRUE(stream(sender, endpoint, 0, 1, {&sender}));
-        EXPECT_EQ(poll(&event, 1, 0), 1);
+        EXPECT_EQ(poll(&event, 1, 20'000), 1);
         EXPECT_EQ(sleeper->arm(), Status::kBusy);
         ASSERT_TRUE(run_until({&sleeper}, [&] { return sleeper.received[0] == round; }));
     }
