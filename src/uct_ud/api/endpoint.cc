@@ -18,25 +18,30 @@ const Connection& connection_of(const Endpoint* endpoint) noexcept {
     return *static_cast<const Connection*>(endpoint);
 }
 
-// Returns false, having done nothing, if the message needs more thought.
-[[gnu::always_inline]] inline bool try_short(Connection& connection, HandlerId id,
+// Returns false, having done nothing, if the message needs more thought. Requires a flow, and a
+// size within the limit.
+[[gnu::always_inline]] inline bool try_short(Flow& flow, Transmitter& tx, HandlerId id,
                                              Bytes data) noexcept {
-    if (connection.flow == nullptr || (!is_tiny(data) && data.size() > connection.max_payload))
-        [[unlikely]]
+    if (flow.quick_sends == 0 || !tx.is_quick()) return append_to_bundle(flow.bundle, id, data);
+    if (!flow.times_sends && !flow.awake) [[unlikely]]
         return false;
-    if (!can_send_quickly(connection)) return append_to_bundle(connection.flow->bundle, id, data);
-    Skb& skb = connection.engine.tx.take_quick();
-    copy_bytes(skb.data() + wire::kHeaderSize, data);
-    send_quickly(connection, skb, id, data.size());
+    send_quickly(flow, tx, tx.take_quick(), id, data.size(), data);
     return true;
 }
 
+bool try_any_short(Connection& connection, HandlerId id, Bytes data) noexcept {
+    Flow* flow = connection.flow;
+    if (flow == nullptr || data.size() > connection.max_payload) return false;
+    if (!flow->times_sends) wake(*flow);
+    return try_short(*flow, connection.engine.tx, id, data);
+}
+
 [[gnu::noinline]] Status any_short(Connection& connection, HandlerId id, Bytes data) noexcept {
-    if (*connection.engine.entry == Entry::kDirect && try_short(connection, id, data))
+    if (*connection.engine.entry == Entry::kDirect && try_any_short(connection, id, data))
         return Status::kOk;
     return with_access(connection.engine, [&] {
-        return try_short(connection, id, data) ? Status::kOk
-                                               : send_short(connection, id, {&data, 1});
+        return try_any_short(connection, id, data) ? Status::kOk
+                                                   : send_short(connection, id, {&data, 1});
     });
 }
 
@@ -45,8 +50,8 @@ const Connection& connection_of(const Endpoint* endpoint) noexcept {
 Status Endpoint::am_short(HandlerId id, Bytes data) noexcept {
     Connection& connection = connection_of(this);
     // With no call to memcpy in the way, this keeps everything in registers.
-    if (is_tiny(data) && *connection.engine.entry == Entry::kDirect &&
-        try_short(connection, id, data)) [[likely]] {
+    if (is_tiny(data) && *connection.engine.entry == Entry::kDirect && connection.flow != nullptr &&
+        try_short(*connection.flow, connection.engine.tx, id, data)) [[likely]] {
         return Status::kOk;
     }
     return any_short(connection, id, data);

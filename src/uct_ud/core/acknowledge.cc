@@ -15,8 +15,8 @@ void take_sample(Flow& flow, const wire::Report& report, Nanos now) noexcept {
     const Nanos waited =
         report.echo_wait * wire::kStampNanos + (now - flow.connection.engine.drained_at);
     flow.rtt.add(rtt);
-    const bool decided =
-        flow.congestion.on_sample({.now = now, .rtt = rtt, .fabric_rtt = rtt - waited}, flow.rtt);
+    const bool decided = flow.congestion.on_sample(
+        {.now = now, .rtt = rtt, .fabric_rtt = rtt - waited, .credit = report.credit}, flow.rtt);
     // A whole pause later, the decision would be out of date.
     if (decided && flow.congestion.pause() > 0) pause_from(flow, now - rtt);
 }

@@ -97,7 +97,7 @@ struct Engine : Iface {
     bool user_is_here = true;   ///< This progress call may run callbacks.
     /// Something is to be done that the lists and timers do not show.
     bool needs_service = false;
-    bool service_was_skipped = false;
+    int skipped_services = 0;
     PollPacer pacer;
     /// Until then there is nothing to do but poll. Zeroed by all but the quick paths.
     Nanos quiet_until = 0;

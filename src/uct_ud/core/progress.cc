@@ -16,6 +16,7 @@ namespace {
 constexpr Nanos kMaintenanceInterval = 10 * kMillisecond;
 // How long unsignaled posts may keep buffers and routes when nobody waits for them.
 constexpr Nanos kTailDelay = kMillisecond;
+constexpr int kMostSkippedServices = 4;
 
 // Changes whenever the device or the user gives something back.
 std::uint64_t resource_state(const Engine& engine) noexcept {
@@ -127,6 +128,7 @@ unsigned run_callbacks(Engine& engine) noexcept {
         return std::min({engine.timers.next_check(), engine.maintenance_due, engine.tail_due});
     };
     unsigned work = engine.tx.reap() ? 1 : 0;
+    if (work > 0 && engine.tx.is_quick()) engine.tx.allow_quick();
     if (now >= next_timer() || has_work_now(engine) || has_callbacks(engine)) {
         work += service(engine, now);
     }
@@ -141,7 +143,7 @@ std::uint64_t sends_of(const Engine& engine) noexcept {
 }
 
 unsigned after_poll(Engine& engine, Nanos now) noexcept {
-    engine.service_was_skipped = false;
+    engine.skipped_services = 0;
     return now < engine.quiet_until ? 0 : look_around(engine, now);
 }
 
@@ -155,8 +157,10 @@ unsigned after_poll(Engine& engine, Nanos now) noexcept {
     if (batch.drained) engine.drained_at = before_poll;
     engine.pacer.on_packets(batch.count, sends_of(engine));
     const bool rest = batch.drained && engine.pacer.in_stream() && engine.time.is_real();
-    // The caller may be waiting for this very message, so what can wait does, for one call.
-    if (!rest && !engine.needs_service && !std::exchange(engine.service_was_skipped, true)) {
+    // The caller may be waiting for this very message, so what can wait does: for one call, or
+    // for a few while more packets are waiting.
+    if (!rest && !engine.needs_service &&
+        engine.skipped_services++ < (batch.drained ? 1 : kMostSkippedServices)) {
         return batch.count;
     }
     const Nanos now = engine.time.read_in_loop();

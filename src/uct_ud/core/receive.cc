@@ -268,8 +268,13 @@ void receive_sequenced(Engine& engine, const wire::Header& header,
     receive_control(engine, {received.data, received.length});
 }
 
-[[gnu::noinline]] bool take_ack(Flow& flow, Psn ack) noexcept {
-    if (!flow.window.is_possible(ack)) return false;
+// If the packet's ack is impossible, it is not received after all.
+[[gnu::noinline]] bool take_ack(Flow& flow, const std::byte* packet) noexcept {
+    const Psn ack = wire::read_ack(packet);
+    if (!flow.window.is_possible(ack)) {
+        flow.rx.expect(wire::read_psn(packet));
+        return false;
+    }
     on_piggybacked_ack(flow, ack);
     return true;
 }
@@ -293,16 +298,16 @@ void receive_sequenced(Engine& engine, const wire::Header& header,
         const std::byte* data = next->data;
         const std::uint32_t length = next->length;
         if (length < wire::kHeaderSize || wire::first_word_without_handler(data) != plain) break;
-        const wire::Header header = wire::read_header(data);
-        if (!flow.quick_receives || header.psn != flow.rx.expected()) [[unlikely]]
+        if (!flow.quick_receives || wire::read_psn(data) != flow.rx.expected()) [[unlikely]]
             break;
-        if (header.ack != flow.window.acked() && !take_ack(flow, header.ack)) break;
         flow.rx.advance();
-        packet.received = next++;
+        if (wire::read_ack(data) != flow.window.acked() && !take_ack(flow, data)) break;
+        packet.received = next;
         delivery.point_at({data + wire::kHeaderSize, packet.received->length - wire::kHeaderSize});
-        const auto& handler = handlers[wire::read_header(data).handler];
+        const auto& handler = handlers[wire::load<HandlerId>(data + wire::kHandlerOffset)];
         handler.function(handler.arg, delivery);
-    } while (next != end && packet.descriptor == nullptr);  // a keep may have taken the last spare
+    } while (++next != end &&
+             packet.descriptor == nullptr);  // a keep may have taken the last spare
     finish_with(engine, packet);
     if (!flow.times_receives) wake(flow);
     return next;

@@ -136,7 +136,8 @@ Status send_packed(Connection& connection, HandlerId id, Endpoint::PackCallback 
         return Status::kTooLarge;
     }
     if (quick) {
-        send_quickly(connection, skb, id, size);
+        if (!connection.flow->times_sends) wake(*connection.flow);
+        send_quickly(*connection.flow, engine.tx, skb, id, size);
     } else {
         send_message(*connection.flow, skb, id, size);
     }

@@ -26,23 +26,18 @@ inline void copy_bytes(std::byte* to, Bytes from) noexcept {
            connection.engine.tx.is_quick();
 }
 
-/// Requires can_send_quickly(), and an skb from take_quick() with the message in place.
-[[gnu::always_inline]] inline void send_quickly(Connection& connection, Skb& skb, HandlerId id,
-                                                std::size_t size) noexcept {
-    Flow& flow = *connection.flow;
-    Transmitter& tx = connection.engine.tx;
-    std::byte* const packet = skb.data();
-    const Psn psn = flow.window.next();
-    const Psn ack = flow.rx.expected();
-    const std::uint64_t plain_word = flow.plain_word;
+/// Requires can_send_quickly(), an skb from take_quick(), and a flow that is awake or times its
+/// sends. The message is in place, or else is `data`.
+[[gnu::always_inline]] inline void send_quickly(Flow& flow, Transmitter& tx, Skb& skb, HandlerId id,
+                                                std::size_t size, Bytes data = {}) noexcept {
     const auto length = static_cast<std::uint32_t>(wire::kHeaderSize + size);
+    std::byte* const packet = skb.data();
     skb.own.length = length;
-    flow.acks.on_piggyback(ack);
     flow.window.push_sent(skb);
     --flow.quick_sends;
-    if (!flow.times_sends) [[unlikely]]
-        wake(flow);
-    wire::write_plain_header(packet, plain_word, id, psn, ack);
+    flow.acks.on_piggyback(flow.rx.expected());
+    wire::write_plain_header(packet, flow.plain_word, id, skb.psn, flow.rx.expected());
+    copy_bytes(packet + wire::kHeaderSize, data);
     tx.post_quick(skb, length, flow.destination);
 }
 

@@ -61,6 +61,7 @@ bool Transmitter::can_post_control() noexcept {
 Transmitter::Waiting& Transmitter::enqueue(Skb& skb, const Destination& destination,
                                            bool signal) noexcept {
     quick_ = 0;
+    skb.marks.read_late = false;
     // In a batch even an inline packet is not copied yet.
     ledger_.add_post(skb,
                      in_batch() || skb.marks.user_piece_count > 0 || skb.own.length > max_inline_);

@@ -12,11 +12,13 @@ class SendLedger {
     SendLedger(SkbPool& pool, PostNumber start) noexcept
         : pool_{pool}, posted_{start}, signaled_{start}, finished_{start}, last_read_late_{start} {}
 
-    /// Numbers a post of `skb`, which the device copies at once or else reads later.
+    /// Numbers a post of `skb`, which the device copies at once or else reads later. Requires
+    /// that it is not marked read_late.
     void add_post(Skb& skb, bool read_late) noexcept {
         skb.post = posted_ = posted_.next();
-        skb.marks.read_late = read_late;
-        if (read_late) last_read_late_ = posted_;
+        if (!read_late) return;
+        skb.marks.read_late = true;
+        last_read_late_ = posted_;
     }
     /// A completion will come for the latest post.
     void mark_signaled() noexcept { signaled_ = posted_; }

@@ -81,6 +81,8 @@ struct Header {
     Psn ack;                      ///< The next PSN that the sender expects.
 };
 inline constexpr std::size_t kHeaderSize = 16;
+inline constexpr std::size_t kHandlerOffset = 1;
+inline constexpr std::size_t kPsnOffset = 8;
 inline constexpr std::size_t kAckOffset = 12;
 
 [[nodiscard]] constexpr std::uint64_t first_word(Type type, std::uint8_t handler,
@@ -95,7 +97,7 @@ inline constexpr std::size_t kAckOffset = 12;
 inline void write_header(std::byte* at, const Header& header) noexcept {
     store(at, first_word(header.type, header.handler, header.connection) |
                   (header.stamped ? kStampedBit : 0U));
-    store(at + 8, header.psn.raw());
+    store(at + kPsnOffset, header.psn.raw());
     store(at + kAckOffset, header.ack.raw());
 }
 
@@ -103,9 +105,16 @@ inline void write_header(std::byte* at, const Header& header) noexcept {
 inline void write_plain_header(std::byte* at, std::uint64_t word, std::uint8_t handler, Psn psn,
                                Psn ack) noexcept {
     store(at, word);
-    store(at + 1, handler);
-    store(at + 8, psn.raw());
+    store(at + kHandlerOffset, handler);
+    store(at + kPsnOffset, psn.raw());
     store(at + kAckOffset, ack.raw());
+}
+
+[[nodiscard]] inline Psn read_psn(const std::byte* at) noexcept {
+    return Psn{load<std::uint32_t>(at + kPsnOffset)};
+}
+[[nodiscard]] inline Psn read_ack(const std::byte* at) noexcept {
+    return Psn{load<std::uint32_t>(at + kAckOffset)};
 }
 
 /// Requires kHeaderSize bytes. The type may be unknown.
@@ -113,10 +122,10 @@ inline void write_plain_header(std::byte* at, std::uint64_t word, std::uint8_t h
     const auto word = load<std::uint64_t>(at);
     return {.type = static_cast<Type>(word & (kStampedBit - 1U)),
             .stamped = (word & kStampedBit) != 0,
-            .handler = load<std::uint8_t>(at + 1),
+            .handler = load<std::uint8_t>(at + kHandlerOffset),
             .connection = word >> 16U,
-            .psn = Psn{load<std::uint32_t>(at + 8)},
-            .ack = Psn{load<std::uint32_t>(at + kAckOffset)}};
+            .psn = read_psn(at),
+            .ack = read_ack(at)};
 }
 
 /// A record of a bundle: size u32, handler u32, the bytes, padding to a multiple of 8.

@@ -51,7 +51,7 @@ class ReceiveQueue {
   private:
     using Buffer = std::uint64_t;
 
-    static constexpr std::uint32_t kMaxPollBatch = 32;
+    static constexpr std::uint32_t kMaxPollBatch = 64;
     static constexpr std::uint32_t kMaxRepostBatch = 16;
     static constexpr std::uint32_t kMaxUsed = kMaxPollBatch + kMaxRepostBatch;
 
