@@ -52,7 +52,7 @@ struct Config {
     /// Buffers of one MTU each for messages that are kept, or that arrived early.
     std::uint32_t rx_spare_buffers = 2048;
     /// Queue lengths, lowered to what the device allows.
-    std::uint32_t tx_queue_depth = 256;
+    std::uint32_t tx_queue_depth = 512;
     std::uint32_t rx_queue_depth = 1024;
     /// Packets in flight to one peer, up to 1024.
     std::uint32_t max_window = 512;

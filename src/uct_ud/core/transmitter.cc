@@ -6,7 +6,7 @@
 namespace uct_ud {
 namespace {
 
-constexpr std::uint32_t kLongestSignalInterval = 128;
+constexpr std::uint32_t kLongestSignalInterval = 256;
 
 }  // namespace
 
@@ -25,7 +25,7 @@ Transmitter::Transmitter(Datapath& datapath, SkbPool& pool, Stopwatch& time,
 
 void Transmitter::allow_quick() noexcept {
     const auto left = [](std::uint32_t limit, std::uint32_t used) {
-        return limit - std::min(limit, used);
+        return static_cast<int>(limit - std::min(limit, used));
     };
     quick_ = in_batch() ? 0
                         : std::min({left(data_depth_, ledger_.unfinished()),
@@ -58,21 +58,25 @@ bool Transmitter::can_post_control() noexcept {
     return reclaim_until([this] { return ledger_.unfinished() < depth_ && pool_.available() > 0; });
 }
 
-Transmitter::Waiting& Transmitter::enqueue(Skb& skb, const Destination& destination,
-                                           bool signal) noexcept {
+Transmitter::Waiting& Transmitter::enqueue(Skb& skb, const Destination& destination, bool signal,
+                                           bool is_control) noexcept {
     quick_ = 0;
     skb.marks.read_late = false;
     // In a batch even an inline packet is not copied yet.
     ledger_.add_post(skb,
                      in_batch() || skb.marks.user_piece_count > 0 || skb.own.length > max_inline_);
-    // A stamped packet is off the quick path anyway, so it may as well carry the next signal.
-    signal |= ledger_.unsignaled() >= (skb.marks.stamped ? signal_interval_ / 4 : signal_interval_);
+    // Data is off the quick path when a signal is near, so it takes one early; control packets
+    // come in storms, and wait for the full interval.
+    const std::uint32_t interval =
+        is_control ? signal_interval_
+                   : std::min(signal_interval_, kLongestSignalInterval / kReadLateWeight);
+    signal |= ledger_.unsignaled() >= interval;
     if (signal) ledger_.mark_signaled();
     posts_[waiting_count_] = {&skb.own, 1, signal ? Post::kSignaled : 0, destination};
     Waiting& waiting = waiting_[waiting_count_++];
     waiting.skb = &skb;
     waiting.bundle = nullptr;
-    waiting.control = false;
+    waiting.control = is_control;
     return waiting;
 }
 
@@ -81,13 +85,13 @@ void Transmitter::flush_if_due() noexcept {
 }
 
 void Transmitter::post(Skb& skb, const Destination& destination, bool signal) noexcept {
-    enqueue(skb, destination, signal);
+    enqueue(skb, destination, signal, false);
     flush_if_due();
 }
 
 void Transmitter::post_bundle(Skb& skb, const Destination& destination, bool signal,
                               OpenBundle& bundle) noexcept {
-    enqueue(skb, destination, signal).bundle = &bundle;
+    enqueue(skb, destination, signal, false).bundle = &bundle;
     flush_if_due();
 }
 
@@ -95,7 +99,7 @@ void Transmitter::post_control(const wire::Control& control, const Destination& 
                                bool signal) noexcept {
     Skb& skb = take();
     skb.own.length = static_cast<std::uint32_t>(wire::write_control(skb.data(), control));
-    enqueue(skb, destination, signal).control = true;
+    enqueue(skb, destination, signal, true);
     flush_if_due();
 }
 

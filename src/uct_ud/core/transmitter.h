@@ -30,11 +30,12 @@ class Transmitter {
     [[nodiscard]] Skb& take_quick() noexcept { return pool_.take(); }
     /// For an unstamped packet of one piece, which has this length.
     void post_quick(Skb& skb, std::uint32_t length, const Destination& destination) noexcept {
-        --quick_;
         if (length <= max_inline_) {
+            --quick_;
             ledger_.add_post(skb, false);
             return datapath_->post_one(skb.own, Post::kInline, destination);
         }
+        quick_ -= kReadLateWeight;
         ledger_.add_post(skb, true);
         datapath_->post_one(skb.own, 0, destination);
     }
@@ -90,14 +91,19 @@ class Transmitter {
         std::array<Piece, kMaxPieces> pieces;
     };
 
-    Waiting& enqueue(Skb& skb, const Destination& destination, bool signal) noexcept;
+    Waiting& enqueue(Skb& skb, const Destination& destination, bool signal,
+                     bool is_control) noexcept;
     void flush_if_due() noexcept;
     void post_waiting() noexcept;
     void finish_packet(Waiting& waiting, Post& post) noexcept;
     template <class Condition>
     bool reclaim_until(Condition has_room) noexcept;
 
-    std::uint32_t quick_ = 0;
+    // A post that holds its buffer counts this many times towards the next signal, so that buffers
+    // come back while they are still in cache.
+    static constexpr int kReadLateWeight = 8;
+
+    int quick_ = 0;
     std::uint32_t max_inline_;
     Datapath* datapath_;
     SkbPool& pool_;

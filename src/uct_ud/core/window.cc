@@ -6,10 +6,13 @@ namespace {
 // Keeps the round trip measured when every ACK rides on a reply.
 constexpr std::uint32_t kLongestUnstampedRun = 255;
 
-// Four ACKs per window keep it moving; a flow with less than that in flight needs none.
+constexpr std::uint32_t kLargeWindow = 512;
+
+// A few ACKs per window keep it moving; a flow with less than that in flight needs none.
 std::uint32_t unstamped_allowance(const Flow& flow, Psn next) noexcept {
     const std::uint32_t limit = send_limit(flow);
-    const std::uint32_t interval = std::clamp(limit / 4, limit > 2 ? 2U : 1U, 128U);
+    const std::uint32_t interval =
+        limit >= kLargeWindow ? limit / 2 : std::max(limit / 4, limit > 2 ? 2U : 1U);
     const std::uint32_t run = std::min(next.ahead_of(flow.after_last_stamp), kLongestUnstampedRun);
     const std::uint32_t counted = std::min({run, flow.window.in_flight(), interval - 1});
     return std::min(interval - 1 - counted, kLongestUnstampedRun - run);

@@ -28,6 +28,7 @@ void ReceiveQueue::open(ibv_qp* qp, const ibv_mr& memory, const Sizes& sizes) {
     slots_ = sizes.receive_slots;
     poll_batch_ = static_cast<int>(std::clamp(slots_ / 8, 1U, kMaxPollBatch));
     repost_batch_ = std::clamp(slots_ / 16, 1U, kMaxRepostBatch);
+    for (std::uint32_t i = 0; i < batch_.size(); ++i) batch_[i].slot = i;
     for (std::size_t i = 0; i < chain_.size(); ++i) {
         Link& link = chain_[i];
         link.target = {.length = kGrhSize + kReceiveCapacity, .lkey = memory.lkey};
@@ -124,23 +125,25 @@ bool ReceiveQueue::peek() noexcept {
 }
 
 ReceivedBatch ReceiveQueue::lend(int count) noexcept {
+    batch_start_ = used_;
     if (count < 0) [[unlikely]] {
         return lend_around_failures(count);
     }
     const ibv_wc* completion = completions_.data();
     Received* packet = batch_.data();
-    std::uint32_t slot = used_;
-    Link* link = &chain_[slot];
-    const std::uint32_t end = slot + static_cast<std::uint32_t>(count);
-    do {
+    const ibv_wc* const end = completion + count;
+    Link* link = &chain_[used_];
+#pragma GCC unroll 4
+    for (; completion != end; ++completion, ++packet, ++link) {
         if (!holds_datagram(*completion)) [[unlikely]] {
             return lend_around_failures(count);
         }
         const Buffer buffer = completion->wr_id;
-        *packet++ = {datagram_in(buffer), completion++->byte_len - kGrhSize, slot};
-        link++->point_at(buffer);
-    } while (++slot != end);
-    used_ = end;
+        packet->data = datagram_in(buffer);
+        packet->length = completion->byte_len - kGrhSize;
+        link->point_at(buffer);
+    }
+    used_ += static_cast<std::uint32_t>(count);
     return {batch_.data(), static_cast<std::uint32_t>(count), count < poll_batch_};
 }
 
@@ -154,7 +157,8 @@ ReceivedBatch ReceiveQueue::lend_around_failures(int count) noexcept {
     for (const ibv_wc& completion :
          std::span{completions_.data(), static_cast<std::size_t>(count)}) {
         if (holds_datagram(completion)) {
-            batch_[good++] = {datagram_in(completion.wr_id), completion.byte_len - kGrhSize, used_};
+            batch_[good] = {datagram_in(completion.wr_id), completion.byte_len - kGrhSize, good};
+            ++good;
         } else if (completion.status == IBV_WC_WR_FLUSH_ERR) {
             faults_.suspect = true;  // an empty buffer is no lost packet
         } else {
@@ -162,13 +166,20 @@ ReceivedBatch ReceiveQueue::lend_around_failures(int count) noexcept {
         }
         chain_[used_++].point_at(completion.wr_id);
     }
+    // The links of the good ones go first, in their order, where retain() looks for them.
+    for (std::uint32_t i = 0, link = batch_start_; i < good; ++i, ++link) {
+        const Buffer buffer = buffer_of(batch_[i].data);
+        while (chain_[link].target.addr != buffer) ++link;
+        chain_[link].point_at(chain_[batch_start_ + i].target.addr);
+        chain_[batch_start_ + i].point_at(buffer);
+    }
     return {batch_.data(), good, count < poll_batch_};
 }
 
 const std::byte* ReceiveQueue::retain(const Received& packet) noexcept {
     const Buffer spare = spares_.back();
     spares_.pop_back();
-    chain_[packet.slot].point_at(spare);
+    chain_[batch_start_ + packet.slot].point_at(spare);
     circulating_[index_of(spare)] = 1;
     circulating_[index_of(buffer_of(packet.data))] = 0;
     return packet.data;

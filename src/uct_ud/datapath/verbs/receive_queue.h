@@ -78,8 +78,9 @@ class ReceiveQueue {
     }
 
     ibv_cq* cq_ = nullptr;
-    std::uint32_t used_ = 0;       ///< The links of `chain_` that hold a buffer.
-    std::uint32_t detour_at_ = 0;  ///< `repost_batch_`, or 0 while every poll needs upkeep.
+    std::uint32_t used_ = 0;         ///< The links of `chain_` that hold a buffer.
+    std::uint32_t detour_at_ = 0;    ///< `repost_batch_`, or 0 while every poll needs upkeep.
+    std::uint32_t batch_start_ = 0;  ///< The link of the current batch's first packet.
     int poll_batch_ = 1;
     std::uint32_t repost_batch_ = 1;
     int peeked_ = 0;  ///< What ibv_poll_cq() returned to peek().
