@@ -12,3 +12,4 @@ target_link_libraries(uct_ud_sim_traffic PUBLIC uct_ud_sim)
 
 add_executable(ud_sim experiments.cc main.cc scale.cc scoreboard.cc)
 target_link_libraries(ud_sim PRIVATE uct_ud_sim_traffic CLI11::CLI11 fmt::fmt)
+uctud_add_test(ud_sim_memory COMMAND ud_sim memory LABELS release)

@@ -283,13 +283,67 @@ TEST_P(Callbacks, MaySendAndFlush) {
         });
 }
 
-TEST_P(Callbacks, ProgressDoesNothingInThem) {
+TEST_P(Callbacks, ProgressAndArmDoNothingInThem) {
     from_every_callback(
-        medium(), [](Scene& scene, Endpoint&) { EXPECT_EQ(scene.a->progress(), 0U); },
+        medium(),
+        [](Scene& scene, Endpoint&) {
+            EXPECT_EQ(scene.a->progress(), 0U);
+            EXPECT_EQ(scene.a->arm(), Status::kBusy);
+        },
         [](Scene& scene) {
             scene.c.resume();
             scene.expect_work_ends_with(Status::kOk);
         });
+}
+
+TEST_P(Callbacks, CancellingMakesAnEndpointTheCallers) {
+    Node& a = add();
+    Node& b = add();
+    Stream& ab = establish(a, b);
+    b.on_message = [](Message& message) { EXPECT_EQ(message.endpoint().cancel(), Status::kOk); };
+    ab.send(3);
+    ASSERT_EQ(wait_for_failure(a), Status::kClosedByPeer);
+    run_for(5 * kMillisecond);
+    EXPECT_EQ(ab.received(), 2U);
+    ASSERT_EQ(b->stats().endpoints, 1U);
+    EXPECT_EQ(ab.peer()->close(), Status::kOk);
+}
+
+TEST_P(Callbacks, APurgedRequestMayCloseTheInterface) {
+    Scene scene{medium()};
+    struct Closer : PendingRequest {
+        Node* node;
+    };
+    const auto close = [](PendingRequest& self, Status) {
+        EXPECT_EQ(static_cast<Closer&>(self).node->close(), Status::kInProgress);
+        return Status::kOk;
+    };
+    Closer closer{{.callback = close}, &scene.a};
+    ASSERT_EQ(scene.ac->add_pending(closer), Status::kOk);
+    EXPECT_EQ(scene.ac->purge_pending(), Status::kOk);
+    EXPECT_TRUE(scene.sent.fired && scene.flushed.fired && scene.queued.ended);
+}
+
+TEST_P(Callbacks, SendsAndFlushesCompleteInTheOrderTheyWereMade) {
+    options.device.completion_delay = 20 * kMicrosecond;
+    Node& a = add();
+    Stream& ab = establish(a, add());
+    net().faults() = {.loss = 0.2, .reorder = 0.2};
+    std::vector<const Done*> made;
+    while (made.size() < 200) {
+        const Memory source = memory(a, made.size() % 3 == 0 ? Stream::kSmall : 500);
+        Done& sent = done();
+        const auto is_accepted = [&] {
+            return ab.try_send_from(source.bytes, source.region, &sent) == Status::kInProgress;
+        };
+        ASSERT_TRUE(is_accepted() || wait(is_accepted));
+        Done& flushed = done();
+        ASSERT_EQ(ab->flush(&flushed), Status::kInProgress);
+        made.insert(made.end(), {&sent, &flushed});
+    }
+    ASSERT_EQ(wait(*made.back()), Status::kOk);
+    for (std::size_t i = 1; i < made.size(); ++i)
+        ASSERT_EQ(made[i]->order, made[i - 1]->order + 1) << i;
 }
 
 TEST_P(Callbacks, TheErrorHandlerComesAfterOperationsAndRequests) {

@@ -372,6 +372,21 @@ TEST_P(Sleeping, ATimerWakesTheDescriptor) {
     EXPECT_TRUE(sleep_until(*this, a, [&] { return !a.failures.empty(); }));
 }
 
+TEST_P(Sleeping, TheBackgroundThreadAcknowledgesAndLeavesCallbacksToProgress) {
+    Node& a = add();
+    config.background_progress = true;
+    Node& b = add();
+    b.pause();
+    Stream& ab = connect(a, b);
+    ab.send(100);
+    ASSERT_TRUE(wait([&] { return ab.backlog() == 0; }));
+    EXPECT_EQ(flush(ab.endpoint()), Status::kOk);
+    EXPECT_EQ(ab.received(), 0U);
+    EXPECT_TRUE(b.accepted.empty());
+    EXPECT_TRUE(sleep_until(*this, b, [&] { return ab.is_delivered(); }));
+    EXPECT_EQ(b.accepted.size(), 1U);
+}
+
 TEST_P(Sleeping, AnIdleInterfaceStaysAsleep) {
     Node& a = add();
     a.pause();

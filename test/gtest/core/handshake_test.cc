@@ -1,5 +1,6 @@
 // Handshakes whose packets are lost, repeated, late or meant for an earlier life.
 #include "support/fixtures.h"
+#include "uct_ud/wire/address_blob.h"
 
 namespace uct_ud::test {
 namespace {
@@ -52,6 +53,11 @@ void run_every_schedule(bool crossed) {
 
 TEST(HandshakeSchedules, AnyFateOfTheFirstSixPacketsEndsConnected) { run_every_schedule(false); }
 TEST(HandshakeSchedules, TheSameHoldsForCrossedConnects) { run_every_schedule(true); }
+
+wire::ConnectionId id_of(const Endpoint& endpoint) {
+    const Address address = endpoint.address();
+    return wire::read_address(address.bytes())->connection;
+}
 
 class Handshake : public WireTest {
   protected:
@@ -219,6 +225,29 @@ TEST_F(Handshake, AnAckOfAnEarlierConnectionIsCountedAndIgnored) {
     net().heal();
     EXPECT_EQ(wait(flushed), Status::kOk);
     EXPECT_EQ(cb.received(), 5U);
+}
+
+TEST_F(Handshake, ARestartedPeerThatGetsTheSameIdTakesNothingOfTheOldConnection) {
+    Stream& old = establish(a, b);
+    const wire::ConnectionId old_id = id_of(*old.peer());
+    b.restart();
+    Stream& ba = connect(b, a);
+    const wire::ConnectionId new_id = id_of(ba.endpoint());
+    // Ids are random, so the old connection's packets are readdressed instead.
+    watch([=](Packet& packet) {
+        wire::Header header = packet.header();
+        if (header.connection == old_id) header.connection = new_id;
+        if (header.connection == new_id) wire::write_header(packet.bytes.data(), header);
+        return Fate::kDeliver;
+    });
+    ASSERT_TRUE(deliver(ba));
+    old.send(3);
+    EXPECT_TRUE(is_error(flush(old.endpoint(), 60 * kSecond)));
+    EXPECT_EQ(old.received(), 1U);
+    EXPECT_GE(b->stats().dropped_out_of_window + b->stats().dropped_duplicate, 3U);
+    ba.send(5);
+    EXPECT_TRUE(deliver(ba));
+    EXPECT_EQ(a.failures.size(), 1U);
 }
 
 /// `b` comes back at the same device address while three of `a`'s messages are on their way.

@@ -314,6 +314,36 @@ TEST_F(LargeOnTheWire, AReceiverThatDiesWithoutAnsweringFailsTheSend) {
     EXPECT_EQ(wait(transfer.sent, 2 * kTimeout), Status::kTimedOut);
 }
 
+TEST_F(LargeOnTheWire, AGracefulCloseGivesAnOfferUpAfterThePeerTimeout) {
+    const Transfer transfer{*this, a, ab, 100'000};
+    Done& closed = done();
+    ASSERT_EQ(ab->close(CloseMode::kGraceful, &closed), Status::kInProgress);
+    EXPECT_EQ(wait(closed, kTimeout * 9 / 10), Status::kInProgress);
+    EXPECT_EQ(wait(closed, kTimeout / 5), Status::kCanceled);
+    EXPECT_EQ(transfer.sent.status, Status::kCanceled);
+}
+
+TEST_F(LargeOnTheWire, OrAsSoonAsThePeerSendsAMessage) {
+    const Transfer transfer{*this, a, ab, 100'000};
+    Done& closed = done();
+    ASSERT_EQ(ab->close(CloseMode::kGraceful, &closed), Status::kInProgress);
+    reverse(ab).send(1);
+    EXPECT_EQ(wait(closed, kMillisecond), Status::kCanceled);
+    EXPECT_EQ(transfer.sent.status, Status::kCanceled);
+}
+
+TEST_F(LargeOnTheWire, BackgroundProgressMovesOneThatWasAccepted) {
+    Transfer transfer{*this, a, ab, kMebibyte};
+    transfer.accept(wait_for_offer(*this, b), kMebibyte);
+    for (Node* node : {&a, &b}) node->host().set_polling(sim::Polling::kBackground);
+    run_for(10 * kMillisecond);
+    EXPECT_TRUE(has_pattern(transfer.target.first(kMebibyte), kMebibyte));
+    EXPECT_FALSE(transfer.sent.fired || transfer.received.fired);
+    a.resume();
+    b.resume();
+    transfer.expect_intact();
+}
+
 TEST_F(LargeOnTheWire, APartitionMidwayFailsBothSides) {
     Transfer transfer{*this, a, ab, 4 * kMebibyte};
     transfer.accept(wait_for_offer(*this, b), 4 * kMebibyte);

@@ -163,11 +163,11 @@ TEST_P(Messages, PackDoesNotRunForARefusedSend) {
     EXPECT_TRUE(deliver(ab));
 }
 
-TEST_P(Messages, CallsFromPackAreRefused) {
-    Node& a = add();
-    Node& b = add();
-    Stream& ab = establish(a, b);
-    Stream& other = establish(a, b);
+void expect_calls_from_pack_to_be_refused(Rig& rig) {
+    Node& a = rig.add();
+    Node& b = rig.add();
+    Stream& ab = rig.establish(a, b);
+    Stream& other = rig.establish(a, b);
     const auto pack = [&](std::span<std::byte> space) -> std::size_t {
         EXPECT_EQ(ab.try_send(), Status::kInvalidState);
         EXPECT_EQ(other.try_send(), Status::kInvalidState);
@@ -182,8 +182,15 @@ TEST_P(Messages, CallsFromPackAreRefused) {
     };
     ASSERT_EQ(ab->am_bcopy(kTextId, pack), Status::kOk);
     ab.send(1);
-    ASSERT_TRUE(deliver(ab));
+    ASSERT_TRUE(rig.deliver(ab));
     EXPECT_EQ(b.texts, Texts{"x"});
+}
+
+TEST_P(Messages, CallsFromPackAreRefused) { expect_calls_from_pack_to_be_refused(*this); }
+
+TEST_P(Messages, CallsFromPackAreRefusedInThreadSafeModeToo) {
+    config.thread_mode = ThreadMode::kSafe;
+    expect_calls_from_pack_to_be_refused(*this);
 }
 
 TEST_P(Messages, EachIdHasItsOwnHandler) {
