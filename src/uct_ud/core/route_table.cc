@@ -40,7 +40,6 @@ void RouteTable::release(Host& host) noexcept {
     if (host.route == nullptr) return forget(host);
     host.last_post = ledger_.posted();
     retired_.push_back(host);
-    collect();  // if that post has finished already, no completion will come to prompt this
 }
 
 bool RouteTable::resolve(Host& host) noexcept {

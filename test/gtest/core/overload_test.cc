@@ -180,8 +180,8 @@ TEST_F(Overload, MoreConnectsAtOnceThanMayBeHalfOpenAllSucceed) {
 // Shorter forms of what ud_sim measures.
 
 TEST(Sharing, AnIncastOf256FillsTheLinkFairly) {
-    const sim::TrafficResult result =
-        sim::run_contest({.senders = 256, .duration = 25 * kMillisecond}, 1);
+    // Not shortened: the share of resends is that of the opening burst in the whole run.
+    const sim::TrafficResult result = sim::run_contest({.senders = 256}, 1);
     EXPECT_EQ(result.failure, "");
     EXPECT_GE(result.utilisation, 0.9);
     EXPECT_LT(result.resent_share(), 0.02);
