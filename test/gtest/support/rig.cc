@@ -70,7 +70,9 @@ Node& Rig::add() {
     }
     Config placed = config;
     placed.datapath = medium_ == Medium::kUdp ? DatapathKind::kUdp : DatapathKind::kVerbs;
-    placed.device = medium_ == Medium::kUdp ? "127.0.0.1" : verbs_device(index);
+    if (placed.device.empty()) {
+        placed.device = medium_ == Medium::kUdp ? "127.0.0.1" : verbs_device(index);
+    }
     Iface* iface = value_of(open_iface(placed, {.clock = this})).release();
     Node& node = nodes_.emplace_back(*this, index, nullptr);
     node.attach(*iface);

@@ -13,7 +13,8 @@ void PrintTo(Status status, std::ostream* out);
 
 namespace uct_ud::test {
 
-/// kVerbs uses the devices that TEST_VERBS_DEVICE and TEST_VERBS_PEER_DEVICE name, in turn.
+/// kVerbs uses the devices that TEST_VERBS_DEVICE and TEST_VERBS_PEER_DEVICE name, in turn, unless
+/// Config::device is set.
 enum class Medium : std::uint8_t { kSim, kUdp, kVerbs };
 
 /// A Completion that fails the test if it fires twice.

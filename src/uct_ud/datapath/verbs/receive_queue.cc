@@ -1,6 +1,7 @@
 #include "uct_ud/datapath/verbs/receive_queue.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <span>
 #include <utility>
 
@@ -99,15 +100,19 @@ void ReceiveQueue::repost_used() noexcept {
     }
 }
 
+void ReceiveQueue::repost() noexcept {
+    repost_used();
+    // After a refusal that named no request, the first of these may be posted already.
+    if (!waiting_.empty() && !faults_.needs_reset) post_waiting();
+}
+
 void ReceiveQueue::plan_detour() noexcept {
     detour_at_ = qp_ == nullptr || peeked_ != 0 || !waiting_.empty() ? 0 : repost_batch_;
 }
 
 ReceivedBatch ReceiveQueue::poll_with_upkeep() noexcept {
     if (qp_ == nullptr) return {};
-    repost_used();
-    // After a refusal that named no request, the first of these may be posted already.
-    if (!waiting_.empty() && !faults_.needs_reset) post_waiting();
+    repost();
     const int peeked = std::exchange(peeked_, 0);
     plan_detour();
     if (peeked == 0) return poll_device();
@@ -118,10 +123,10 @@ ReceivedBatch ReceiveQueue::poll_with_upkeep() noexcept {
 
 bool ReceiveQueue::peek() noexcept {
     if (qp_ == nullptr) return false;
-    repost_used();
+    repost();
     if (peeked_ == 0) peeked_ = ibv_poll_cq(cq_, poll_batch_, completions_.data());
     plan_detour();
-    return peeked_ != 0 || !waiting_.empty();
+    return peeked_ != 0;
 }
 
 ReceivedBatch ReceiveQueue::lend(int count) noexcept {

@@ -70,6 +70,7 @@ class ReceiveQueue {
     [[gnu::noinline]] ReceivedBatch poll_with_upkeep() noexcept;
     [[gnu::noinline]] ReceivedBatch lend(int count) noexcept;
     [[gnu::cold, gnu::noinline]] ReceivedBatch lend_around_failures(int count) noexcept;
+    void repost() noexcept;
     void repost_used() noexcept;
     [[gnu::cold]] int post_waiting() noexcept;
     void plan_detour() noexcept;

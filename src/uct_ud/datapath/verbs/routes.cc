@@ -1,6 +1,5 @@
 #include "uct_ud/datapath/verbs/routes.h"
 
-#include <algorithm>
 #include <memory>
 #include <new>
 
@@ -59,7 +58,7 @@ Result<AhRoute*> Routes::add(const DeviceAddress& peer) noexcept {
     std::unique_ptr<AhRoute> route{new (std::nothrow) AhRoute};
     if (!route) return call_failed(port_.name.c_str(), "allocate a route", ENOMEM);
     route->peer = peer;
-    if (const int error = resolve(*route)) {
+    if (const int error = create_handle(*route)) {
         const bool exhausted = error == ENOMEM;
         return Error{exhausted ? Status::kLimitReached : Status::kUnreachable,
                      "%s: cannot create an address handle for %s (%s): %s",
@@ -78,25 +77,25 @@ void Routes::remove(AhRoute& route) noexcept {
 }
 
 void Routes::forget_handles() noexcept {
-    for (AhRoute& route : routes_) route.ah.reset();
-    slow_failures_.fill({});
+    for (AhRoute& route : routes_) {
+        route.ah.reset();
+        route.retry_at = 0;
+    }
 }
 
-int Routes::resolve(AhRoute& route) noexcept {
-    if (route.ah) return 0;
+bool Routes::restore(AhRoute& route) noexcept {
+    if (route.ah) return true;
     const std::uint64_t start = clock_.read();
-    for (const SlowFailure& failure : slow_failures_) {
-        if (start < failure.retry_at && failure.host == route.peer.host) return failure.error;
-    }
-    ibv_ah_attr path = port_.path_to(route.peer);
-    const int error = create(route.ah, [&] { return ibv_create_ah(port_.pd.get(), &path); });
-    if (error == 0) return 0;
+    if (start < route.retry_at) return false;
+    if (create_handle(route) == 0) return true;
     const std::uint64_t end = clock_.read();
-    if (end - start >= kSlowCall) {
-        *std::ranges::min_element(slow_failures_, {}, &SlowFailure::retry_at) = {
-            route.peer.host, end + kRestFactor * (end - start), error};
-    }
-    return error;
+    if (end - start >= kSlowCall) route.retry_at = end + kRestFactor * (end - start);
+    return false;
+}
+
+int Routes::create_handle(AhRoute& route) noexcept {
+    ibv_ah_attr path = port_.path_to(route.peer);
+    return create(route.ah, [&] { return ibv_create_ah(port_.pd.get(), &path); });
 }
 
 }  // namespace uct_ud::verbs

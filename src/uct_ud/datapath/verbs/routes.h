@@ -1,7 +1,6 @@
 // Address handles, and which peers can have one.
 #pragma once
 
-#include <array>
 #include <boost/intrusive/list.hpp>
 
 #include "common/clock.h"
@@ -14,6 +13,7 @@ struct AhRoute : Route, boost::intrusive::list_base_hook<> {
     /// Null after our GID has moved, until the next post needs it.
     AhHandle ah;
     DeviceAddress peer;
+    std::uint64_t retry_at = 0;
 };
 
 class Routes {
@@ -29,21 +29,17 @@ class Routes {
 
     /// Destroys every handle and keeps the routes. Requires that no post is unfinished.
     void forget_handles() noexcept;
-    /// Gives a route its handle if it has none. Returns 0 or an errno value.
-    [[nodiscard]] int resolve(AhRoute& route) noexcept;
+    /// Whether the route has a handle now. On RoCE a host that does not answer blocks this for
+    /// seconds, and all other peers with it, so a slow failure is not tried again soon.
+    [[nodiscard]] bool restore(AhRoute& route) noexcept;
 
   private:
-    /// On RoCE, a host that does not answer blocks the call for seconds, and all peers with it.
-    struct SlowFailure {
-        Gid host{};
-        std::uint64_t retry_at = 0;
-        int error = 0;
-    };
+    /// Returns 0 or an errno value.
+    [[nodiscard]] int create_handle(AhRoute& route) noexcept;
 
     const Port& port_;
     boost::intrusive::list<AhRoute, boost::intrusive::constant_time_size<false>> routes_;
     SystemClock clock_;
-    std::array<SlowFailure, 64> slow_failures_{};
 };
 
 }  // namespace uct_ud::verbs

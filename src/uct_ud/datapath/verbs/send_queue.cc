@@ -67,7 +67,7 @@ void SendQueue::post_carefully(const Post& post) noexcept {
     ++posted_;
     // Devices disagree on an oversize send: some report success, some stop the queue pair.
     if (length_of(post) > length_limit_ ||
-        routes_.resolve(*static_cast<AhRoute*>(post.destination.route)) != 0) {
+        !routes_.restore(*static_cast<AhRoute*>(post.destination.route))) {
         ++faults_.count;
         lose_last(post.flags);
         return;
@@ -117,8 +117,7 @@ void SendQueue::signal_tail() noexcept {
 }
 
 void SendQueue::post_marker() noexcept {
-    for (int attempt = 0; attempt < kMarkerAttempts && routes_.resolve(*own_port_) == 0;
-         ++attempt) {
+    for (int attempt = 0; attempt < kMarkerAttempts && routes_.restore(*own_port_); ++attempt) {
         ibv_send_wr request{.opcode = IBV_WR_SEND};
         // No datagram is ever delivered to QP 0.
         fill(request, nullptr, Post::kSignaled, {.route = own_port_}, kMarkerBit | posted_);

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "uct_ud/datapath/datapath.h"
@@ -63,6 +64,7 @@ class SendQueue {
         return static_cast<std::uint32_t>(finished_ - std::exchange(reported_, finished_));
     }
     [[nodiscard]] bool has_finished() const noexcept { return finished_ != reported_; }
+    [[nodiscard]] std::uint64_t finished() const noexcept { return finished_; }
     /// The device holds nothing of ours.
     [[nodiscard]] bool idle() const noexcept { return finished_ == posted_ && marker_ == 0; }
 

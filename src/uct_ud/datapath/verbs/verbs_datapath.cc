@@ -6,6 +6,7 @@
 #include <boost/intrusive/list.hpp>
 #include <new>
 #include <optional>
+#include <utility>
 
 #include "common/mapping.h"
 #include "uct_ud/datapath/verbs/discovery.h"
@@ -25,6 +26,8 @@ constexpr std::uint64_t kFlushPatience = 100 * kMillisecond;
 /// How often we look for a vanished GID or P_Key, in case no event announces its return.
 constexpr std::uint64_t kAddressSearchInterval = 100 * kMillisecond;
 constexpr int kResetAttempts = 3;
+/// A lossless fabric may pause a port for a long time, so no shorter stall counts as a hang.
+constexpr Nanos kShortestHang = 2 * kSecond;
 
 struct MrRegistration : Registration, boost::intrusive::list_base_hook<> {
     MrHandle mr;
@@ -47,7 +50,10 @@ void protect_against_fork() noexcept {
 class VerbsDatapath final : public Datapath {
   public:
     VerbsDatapath(Port port, const Config& config, const Log& log) noexcept
-        : log_{log}, port_{std::move(port)}, sizes_{port_, config} {}
+        : log_{log},
+          port_{std::move(port)},
+          sizes_{port_, config},
+          hang_check_interval_{std::max(config.peer_timeout.count(), kShortestHang) / 2} {}
 
     Error open(const Config& config);
 
@@ -99,6 +105,7 @@ class VerbsDatapath final : public Datapath {
     void reset_queue_pair() noexcept;
     void resume() noexcept;
     void die(const Error& cause) noexcept;
+    void check_for_hang() noexcept;
     void read_device_events() noexcept;
     void follow_address() noexcept;
     [[nodiscard]] const char* name() const noexcept { return port_.name.c_str(); }
@@ -125,6 +132,13 @@ class VerbsDatapath final : public Datapath {
     std::optional<std::uint64_t> flush_deadline_;
     /// Set while our GID or P_Key is missing from its table.
     std::optional<std::uint64_t> next_address_search_;
+    struct Stall {
+        std::uint64_t finished = 0;  ///< SendQueue::finished() when it began.
+        std::uint64_t next_check = 0;
+        bool tail_signaled = false;
+    };
+    std::optional<Stall> stall_;
+    Nanos hang_check_interval_;
     Error death_;
     bool death_reported_ = false;
 };
@@ -226,16 +240,40 @@ Nanos VerbsDatapath::arm(bool want_sends) noexcept {
     if (death_) return death_reported_ ? kNever : 0;
     if (::poll(&device_events, 1, 0) > 0 && (device_events.revents & POLLIN) != 0) return 0;
     if (!events_work || faults_.suspect) return kPollInterval;
-    return next_address_search_ ? Nanos{kAddressSearchInterval} : kNever;
+    if (next_address_search_) return Nanos{kAddressSearchInterval};
+    return want_sends && !sends_.idle() ? hang_check_interval_ / 4 : kNever;
 }
 
 Error VerbsDatapath::maintain() noexcept {
     read_device_events();
     if (next_address_search_ && clock_.read() >= *next_address_search_) follow_address();
     sends_.collect();  // an unsignaled send can fail too
+    check_for_hang();
     if (faults_.suspect) repair();
     death_reported_ = static_cast<bool>(death_);
     return death_;
+}
+
+/// Operations wait for their buffers even after their peer has timed out, so a send queue that
+/// never moves again must not keep them.
+void VerbsDatapath::check_for_hang() noexcept {
+    if (sends_.idle()) {
+        stall_.reset();
+        return;
+    }
+    const std::uint64_t now = clock_.read();
+    const std::uint64_t next_check = now + static_cast<std::uint64_t>(hang_check_interval_);
+    if (!stall_ || stall_->finished != sends_.finished()) {
+        stall_ = Stall{sends_.finished(), next_check};
+    } else if (now >= stall_->next_check) {
+        if (std::exchange(stall_->tail_signaled, true)) {
+            faults_.add();
+            faults_.demand_reset();
+        } else {
+            sends_.signal_tail();  // it may only be that no completion was asked for
+        }
+        stall_->next_check = next_check;
+    }
 }
 
 void VerbsDatapath::read_device_events() noexcept {

@@ -281,20 +281,23 @@ TEST_F(VerbsRoutes, RunningOutOfHandlesLastsUntilOneIsFreed) {
     pair.expect_traffic_both_ways();
 }
 
-TEST_F(VerbsRoutes, AHostThatFailsSlowlyIsLeftAloneForAWhile) {
+TEST_F(VerbsRoutes, AHandleThatIsSlowToFailIsNotRemadeAtEveryPost) {
     Pair pair{rig, {.link = Link::kRoce}};
+    pair.a_adapter.set_gids({{"::ffff:10.0.0.2"}});
+    ASSERT_FALSE(pair.a->maintain());
     int calls = 0;
     rig.on_call([&](const shmverbs::Call& call) {
         if (call.function != "ibv_create_ah" || ++calls > 1) return 0;
         std::this_thread::sleep_for(std::chrono::milliseconds{50});
         return ETIMEDOUT;
     });
-    EXPECT_EQ(pair.a->create_route(pair.b.address()).status(), Status::kUnreachable);
-    EXPECT_EQ(pair.a->create_route(pair.b.address()).status(), Status::kUnreachable);
+    pair.a.send_batch(pair.to_b, numbers(10));
     EXPECT_EQ(calls, 1);
-    EXPECT_EQ(pair.a->create_route(pair.a.address()).status(), Status::kOk);
-    EXPECT_TRUE(
-        eventually([&] { return static_cast<bool>(pair.a->create_route(pair.b.address())); }));
+    EXPECT_TRUE(eventually([&] {
+        pair.a.send(pair.to_b, "again", Post::kSignaled);
+        pair.a.finished();
+        return !pair.b.receive().empty();
+    }));
 }
 
 // Without this check, several tests here could not fail.

@@ -277,7 +277,7 @@ TEST_F(VerbsSleep, AFinishedPostWakesOnlyWhoeverWantsIt) {
     Pair pair{rig};
     pair.a_adapter.stall();
     pair.a.send(pair.to_b, "slow", Post::kSignaled);
-    ASSERT_EQ(pair.a->arm(true), kNever);
+    ASSERT_GT(pair.a->arm(true), kSecond);
     pair.a_adapter.resume();
     EXPECT_TRUE(wakes(pair.a, 60'000));
     EXPECT_EQ(pair.a->arm(true), 0);

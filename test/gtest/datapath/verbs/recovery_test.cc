@@ -99,6 +99,24 @@ TEST_F(VerbsRecovery, AStoppedSendQueueThatWillNotFlushIsReset) {
     pair.expect_traffic_both_ways();
 }
 
+TEST_F(VerbsRecovery, AHungSendQueueIsResetAndAnIdleUnsignaledOneIsNot) {
+    Pair pair{
+        rig, {}, [](Config& config) { config.peer_timeout = std::chrono::milliseconds{100}; }};
+    pair.a_adapter.stall();
+    pair.a.send(pair.to_b, "hangs", Post::kSignaled);
+    pair.b.send(pair.to_a, "has gone, but asked for no completion");
+    EXPECT_NE(pair.a->arm(true), kNever);
+    ASSERT_TRUE(eventually([&] {
+        return !pair.a->maintain() && !pair.b->maintain() &&
+               pair.a.finished() + pair.b.finished() == 2;
+    }));
+    EXPECT_EQ(pair.a_adapter.stalled_sends(), 0U);
+    EXPECT_EQ(pair.a->error_count(), 1U);
+    EXPECT_EQ(pair.b->error_count(), 0U);
+    pair.a_adapter.resume();
+    pair.expect_traffic_both_ways();
+}
+
 TEST_F(VerbsRecovery, AQueuePairInErrorRestartsWithItsNumberAndAllItsReceives) {
     Pair pair{rig, {.link = Link::kRoce, .fails_like_soft_roce = true}};
     for (int round = 0; round < 3; ++round) {

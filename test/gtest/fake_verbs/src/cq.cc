@@ -93,6 +93,7 @@ ibv_comp_channel* ibv_create_comp_channel(ibv_context* context) {
 }
 
 int ibv_destroy_comp_channel(ibv_comp_channel* channel) {
+    const Inside inside;
     Guard guard(context_of(channel->context).lock);
     if (channel->refcnt) return fail(EBUSY);
     device_of(channel->context).count(&Objects::channels, -1);

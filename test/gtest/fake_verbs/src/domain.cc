@@ -25,6 +25,7 @@ ibv_pd* ibv_alloc_pd(ibv_context* context) {
 }
 
 int ibv_dealloc_pd(ibv_pd* handle) {
+    const Inside inside;
     auto* pd = static_cast<Pd*>(handle);
     Guard guard(context_of(pd->context).lock);
     if (pd->users) return fail(EBUSY);
