@@ -117,7 +117,7 @@ ReceivedBatch ReceiveQueue::poll_with_upkeep() noexcept {
     plan_detour();
     if (peeked == 0) return poll_device();
     ReceivedBatch batch = lend(peeked);
-    batch.drained = false;  // more may have come since
+    batch.drained = 0;  // more may have come since
     return batch;
 }
 
