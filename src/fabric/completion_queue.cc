@@ -15,6 +15,9 @@ namespace {
 
 /// A read that finds entries skips the poll, which may be a system call, but not for ever.
 constexpr unsigned kMaxReadsWithoutProgress = 16;
+/// Open MPI never yields inside a blocking send, so with more ranks than cores each window of a
+/// long message would wait out a time slice.
+constexpr unsigned kIdlePollsPerYield = 128;
 /// A blocking read yields for this long, and then naps for this long between polls.
 constexpr std::chrono::microseconds kNap{200};
 
@@ -95,13 +98,28 @@ void CompletionQueue::attach(Transport& transport) {
     if (std::ranges::count(transports_, &transport) == 0) transports_.push_back(&transport);
 }
 
-ssize_t CompletionQueue::read(void* entries, std::size_t count, fi_addr_t* sources) noexcept {
-    const auto lock = domain_->lock();
-    if (entries_.empty() || count == 0 || ++reads_without_progress_ > kMaxReadsWithoutProgress) {
-        reads_without_progress_ = 0;
-        for (Transport* transport : transports_) transport->progress();
+void CompletionQueue::drive_endpoints() noexcept {
+    reads_without_progress_ = 0;
+    ++idle_polls_;
+    for (Transport* transport : transports_) {
+        if (transport->progress()) idle_polls_ = 0;
     }
-    if (entries_.empty()) return overrun_ ? -FI_EAVAIL : -FI_EAGAIN;
+}
+
+ssize_t CompletionQueue::read(void* entries, std::size_t count, fi_addr_t* sources) noexcept {
+    auto lock = domain_->lock();
+    if (entries_.empty() || count == 0 || ++reads_without_progress_ > kMaxReadsWithoutProgress) {
+        drive_endpoints();
+    }
+    if (entries_.empty()) {
+        if (overrun_) return -FI_EAVAIL;
+        if (idle_polls_ >= kIdlePollsPerYield) {
+            idle_polls_ = 0;
+            lock = {};
+            std::this_thread::yield();
+        }
+        return -FI_EAGAIN;
+    }
     if (entries_.front().failed) return -FI_EAVAIL;
     std::size_t taken = 0;
     for (; taken < count && !entries_.empty() && !entries_.front().failed; ++taken) {

@@ -56,12 +56,14 @@ class CompletionQueue : public fid_cq {
     };
 
     CompletionQueue(fid_domain* domain, const fi_cq_attr& attr, void* context);
+    void drive_endpoints() noexcept;
 
     Domain::Child domain_;
     std::size_t entry_size_;
     bool can_wait_;
     bool overrun_ = false;
     unsigned reads_without_progress_ = 0;
+    unsigned idle_polls_ = 0;
     std::atomic<bool> signaled_{false};
     std::deque<Entry> entries_;
     std::deque<StoredFailure> failures_;  ///< One for each failed entry, in the same order.

@@ -7,8 +7,6 @@
 namespace uct_ud::fabric {
 namespace {
 
-constexpr std::size_t kEnvelopeSize = sizeof(Envelope::Bytes);
-
 Connection& connection_of(const Endpoint& endpoint) noexcept {
     return *static_cast<Connection*>(endpoint.user_data());
 }
@@ -71,13 +69,12 @@ Connection::Connection(Endpoint& endpoint, PeerRef peer, Matcher& matcher,
 Connection::~Connection() { matcher_.abandon(assembly_, Failure::of(Status::kCanceled, "")); }
 
 bool Connection::on_start(std::span<const std::byte> bytes) {
-    if (bytes.size() < kEnvelopeSize || assembly_.missing() != 0) return false;
-    const Envelope envelope = Envelope::decode(bytes.data());
-    const auto first = bytes.subspan(kEnvelopeSize);
-    if (envelope.size > kEagerSize || first.size() > envelope.size) return false;
-    matcher_.start(envelope, *peer_, assembly_);
-    matcher_.append(assembly_, first);
-    if (envelope.size > kInjectSize) limit_unexpected();
+    const std::optional<Envelope> envelope = Envelope::decode(bytes);
+    if (!envelope || assembly_.missing() != 0) return false;
+    if (envelope->size > kEagerSize || bytes.size() > envelope->size) return false;
+    matcher_.start(*envelope, *peer_, assembly_);
+    matcher_.append(assembly_, bytes);
+    if (envelope->size > kInjectSize) limit_unexpected();
     return true;
 }
 
@@ -92,10 +89,10 @@ bool Connection::on_notice(std::span<const std::byte> bytes) noexcept {
 }
 
 bool Connection::on_offer(std::span<const std::byte> header, Offer& offer) {
-    if (header.size() != kEnvelopeSize || assembly_.missing() != 0) return false;
-    const Envelope envelope = Envelope::decode(header.data());
-    if (envelope.size != offer.size()) return false;
-    matcher_.offer(envelope, *peer_, offer);
+    std::optional<Envelope> envelope = Envelope::decode(header);
+    if (!envelope || !header.empty() || assembly_.missing() != 0) return false;
+    envelope->size = offer.size();
+    matcher_.offer(*envelope, *peer_, offer);
     limit_unexpected();
     return true;
 }

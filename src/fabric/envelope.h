@@ -4,8 +4,8 @@
 #include <endian.h>
 #include <rdma/fabric.h>
 
-#include <array>
 #include <cstring>
+#include <optional>
 #include <span>
 
 #include "uct_ud/message.h"
@@ -26,41 +26,64 @@ enum class Notice : std::uint8_t {
     kResume = 3,
 };
 
-/// tag u64, data u64, size u56, flags u8.
+/// A u32 of two flags over the size, then a tag u64 and data u64, each only if its flag is set.
+/// The size of an offer is the library's to tell, and is 0 here.
 struct Envelope {
-    using Bytes = std::array<std::byte, 24>;
+    static constexpr std::size_t kLongest = 20;
 
-    /// Requires sizeof(Bytes) bytes.
-    [[nodiscard]] static Envelope decode(const std::byte* bytes) noexcept {
-        std::array<std::uint64_t, 3> words{};
-        std::memcpy(words.data(), bytes, sizeof words);
-        const std::uint64_t last = le64toh(words[2]);
-        return {.tag = le64toh(words[0]),
-                .data = le64toh(words[1]),
-                .size = last & (kTaggedBit - 1),
-                .tagged = (last & kTaggedBit) != 0,
-                .has_data = (last & kDataBit) != 0};
+    /// Takes the envelope off the front of `bytes`. Nothing if they are too few.
+    [[nodiscard]] static std::optional<Envelope> decode(
+        std::span<const std::byte>& bytes) noexcept {
+        std::uint32_t word = 0;
+        if (bytes.size() < sizeof word) return {};
+        take(bytes, word);
+        word = le32toh(word);
+        Envelope envelope{.size = word & (kDataBit - 1),
+                          .tagged = (word & kTaggedBit) != 0,
+                          .has_data = (word & kDataBit) != 0};
+        if (sizeof word + bytes.size() < envelope.encoded_size()) return {};
+        if (envelope.tagged) take(bytes, envelope.tag);
+        if (envelope.has_data) take(bytes, envelope.data);
+        envelope.tag = le64toh(envelope.tag);
+        envelope.data = le64toh(envelope.data);
+        return envelope;
     }
 
-    [[nodiscard]] Bytes encode() const noexcept {
-        const std::uint64_t last = size | (tagged ? kTaggedBit : 0) | (has_data ? kDataBit : 0);
-        const std::array<std::uint64_t, 3> words{htole64(tag), htole64(data), htole64(last)};
-        Bytes bytes;
-        std::memcpy(bytes.data(), words.data(), sizeof words);
-        return bytes;
+    /// Requires room for encoded_size() bytes. Returns their end.
+    std::byte* encode(std::byte* at, bool offered) const noexcept {
+        const auto told_size = static_cast<std::uint32_t>(offered ? 0 : size);
+        at = put(at, htole32(told_size | (tagged ? kTaggedBit : 0) | (has_data ? kDataBit : 0)));
+        if (tagged) at = put(at, htole64(tag));
+        return has_data ? put(at, htole64(data)) : at;
     }
 
+    [[nodiscard]] std::size_t encoded_size() const noexcept {
+        return sizeof(std::uint32_t) + (tagged ? sizeof tag : 0) + (has_data ? sizeof data : 0);
+    }
     /// As a completion flag.
     [[nodiscard]] std::uint64_t kind() const noexcept { return tagged ? FI_TAGGED : FI_MSG; }
-
-    static constexpr std::uint64_t kTaggedBit = std::uint64_t{1} << 56U;
-    static constexpr std::uint64_t kDataBit = std::uint64_t{1} << 57U;
 
     std::uint64_t tag = 0;
     std::uint64_t data = 0;
     std::uint64_t size = 0;
     bool tagged = false;
     bool has_data = false;
+
+  private:
+    static constexpr std::uint32_t kTaggedBit = 1U << 31U;
+    static constexpr std::uint32_t kDataBit = 1U << 30U;
+
+    template <class Integer>
+    static void take(std::span<const std::byte>& bytes, Integer& value) noexcept {
+        std::memcpy(&value, bytes.data(), sizeof value);
+        bytes = bytes.subspan(sizeof value);
+    }
+
+    template <class Integer>
+    static std::byte* put(std::byte* at, Integer value) noexcept {
+        std::memcpy(at, &value, sizeof value);
+        return at + sizeof value;
+    }
 };
 
 }  // namespace uct_ud::fabric

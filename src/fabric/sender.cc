@@ -1,6 +1,7 @@
 #include "fabric/sender.h"
 
 #include <algorithm>
+#include <array>
 #include <memory>
 
 #include "fabric/attributes.h"
@@ -12,6 +13,12 @@ namespace {
 
 constexpr std::uint64_t kNeedsPeer =
     FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE;
+
+/// The envelope and the first `size` bytes. Returns their length.
+std::size_t pack_start(const SendRequest& request, std::size_t size, std::byte* packet) noexcept {
+    std::copy_n(request.payload, size, request.envelope.encode(packet, false));
+    return request.envelope.encoded_size() + size;
+}
 
 }  // namespace
 
@@ -30,7 +37,8 @@ int Sender::send(const SendRequest& request) {
     const std::size_t size = request.envelope.size;
     const bool reports = (request.flags & FI_COMPLETION) != 0;
     if (!queued_ && (request.flags & kNeedsPeer) == 0 &&
-        sizeof(Envelope::Bytes) + size <= packet_size_ && (!held_back_ || size <= kInjectSize)) {
+        request.envelope.encoded_size() + size <= packet_size_ &&
+        (!held_back_ || size <= kInjectSize)) {
         const Status status = send_start(request, size);
         if (status == Status::kOk) {
             completed_early_ = true;
@@ -153,16 +161,22 @@ Status Sender::step() noexcept {
 }
 
 Status Sender::send_start(const SendRequest& request, std::size_t size) noexcept {
-    const Envelope::Bytes envelope = request.envelope.encode();
-    const std::array<std::span<const std::byte>, 2> pieces{envelope, {request.payload, size}};
-    return endpoint_.am_short_iov(kStartHandler, pieces);
+    return endpoint_.am_bcopy(kStartHandler, [&](std::span<std::byte> packet) {
+        return pack_start(request, size, packet.data());
+    });
 }
 
 Status Sender::send_tracked(Send& send) noexcept {
-    std::array<std::byte, sizeof(Envelope::Bytes) + kInjectSize> packet;
-    const auto payload = std::ranges::copy(send.request.envelope.encode(), packet.begin()).out;
-    const auto end = std::copy_n(send.request.payload, send.request.envelope.size, payload);
-    return endpoint_.am_zcopy(kStartHandler, {packet.begin(), end}, {}, &send);
+    std::array<std::byte, Envelope::kLongest + kInjectSize> packet;
+    const std::size_t size = pack_start(send.request, send.request.envelope.size, packet.data());
+    return endpoint_.am_zcopy(kStartHandler, {packet.data(), size}, {}, &send);
+}
+
+Status Sender::send_offer(Send& send) noexcept {
+    const Envelope& envelope = send.request.envelope;
+    std::array<std::byte, Envelope::kLongest> header;
+    return endpoint_.am_large(kStartHandler, {header.data(), envelope.encode(header.data(), true)},
+                              {{send.request.payload, envelope.size}}, &send);
 }
 
 // To learn of the acknowledgement, the last packet goes as the header of an am_zcopy(). A flush
@@ -173,10 +187,10 @@ Status Sender::hand_over(Send& send) noexcept {
     if (!send.started) {
         if (payload.size() > (held_back_ ? kInjectSize : kEagerSize) ||
             (send.request.flags & FI_MATCH_COMPLETE) != 0) {
-            return endpoint_.am_large(kStartHandler, send.request.envelope.encode(), {payload},
-                                      &send);
+            return send_offer(send);
         }
-        std::size_t size = std::min(payload.size(), packet_size_ - sizeof(Envelope::Bytes));
+        std::size_t size =
+            std::min(payload.size(), packet_size_ - send.request.envelope.encoded_size());
         if (tracked) size = std::min(size, kInjectSize);
         if (tracked && size == payload.size()) return send_tracked(send);
         if (const Status status = send_start(send.request, size); status != Status::kOk) {

@@ -67,6 +67,7 @@ class Sender : private PendingRequest {
     Status send_start(const SendRequest& request, std::size_t size) noexcept;
     /// For a message that fits one packet and kInjectSize.
     Status send_tracked(Send& send) noexcept;
+    Status send_offer(Send& send) noexcept;
     /// kOk once all is copied; kInProgress if the library will complete it.
     Status hand_over(Send& send) noexcept;
     static void on_completion(Completion& self) noexcept;

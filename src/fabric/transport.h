@@ -26,9 +26,8 @@ class Transport {
     /// Until this, messages wait in the library.
     void enable(const AddressVector& addresses) noexcept { addresses_ = &addresses; }
     [[nodiscard]] bool enabled() const noexcept { return addresses_ != nullptr; }
-    void progress() noexcept {
-        if (enabled()) iface_->progress();
-    }
+    /// Returns whether anything happened.
+    bool progress() noexcept { return enabled() && iface_->progress() != 0; }
 
     /// These two return 0 or a negative FI_E* number, and may throw std::bad_alloc.
     int send(fi_addr_t destination, const SendRequest& request);

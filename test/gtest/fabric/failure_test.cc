@@ -176,27 +176,28 @@ void expect_cut_off(const std::function<uct_ud::Status(uct_ud::Endpoint&)>& talk
     net.exchange(node, node);
 }
 
-Bytes envelope(std::uint64_t size, std::size_t extra = 0) {
-    Bytes bytes(24 + extra);
-    for (std::size_t i = 0; i < 7; ++i) bytes[16 + i] = static_cast<std::byte>(size >> (8 * i));
+Bytes envelope(std::uint32_t word, std::size_t extra = 0) {
+    Bytes bytes(4 + extra);
+    for (std::size_t i = 0; i < 4; ++i) bytes[i] = static_cast<std::byte>(word >> (8 * i));
     return bytes;
 }
 
 TEST(ForeignPeer, IsCutOffAtItsFirstBadMessage) {
     constexpr uct_ud::HandlerId kStart = 0, kMore = 1, kNotice = 2;
+    constexpr std::uint32_t kTagged = 1U << 31U;
     const Bytes payload(10);
     for (const auto& message :
-         {std::pair{kStart, Bytes(23)}, std::pair{kStart, envelope(65537)},
-          std::pair{kStart, envelope(1, 2)}, std::pair{kMore, Bytes(1)},
-          std::pair{kNotice, Bytes{}}, std::pair{kNotice, Bytes{std::byte{1}}},
-          std::pair{kNotice, Bytes{std::byte{99}}}}) {
+         {std::pair{kStart, Bytes(3)}, std::pair{kStart, envelope(kTagged, 7)},
+          std::pair{kStart, envelope(65537)}, std::pair{kStart, envelope(1, 2)},
+          std::pair{kMore, Bytes(1)}, std::pair{kNotice, Bytes{}},
+          std::pair{kNotice, Bytes{std::byte{1}}}, std::pair{kNotice, Bytes{std::byte{99}}}}) {
         expect_cut_off([&](auto& peer) { return peer.am_short(message.first, message.second); });
     }
     expect_cut_off([&](auto& peer) {
         static_cast<void>(peer.am_short(kStart, envelope(5)));
         return peer.am_short(kStart, envelope(0));
     });
-    for (const Bytes& header : {Bytes(3), envelope(11)}) {
+    for (const Bytes& header : {Bytes(3), envelope(0, 1)}) {
         expect_cut_off(
             [&](auto& peer) { return peer.am_large(kStart, header, {payload}, nullptr); });
     }

@@ -8,7 +8,7 @@ using Messages = Pair;
 
 TEST_F(Messages, ArriveUnchangedAtEverySizeWhetherExpectedOrNot) {
     for (const std::size_t size :
-         {0U, 1U, 960U, 961U, 984U, 985U, 1992U, 1993U, 65536U, 65537U, 3'000'001U}) {
+         {0U, 1U, 960U, 961U, 996U, 997U, 2004U, 2005U, 65536U, 65537U, 3'000'001U}) {
         for (const bool expected : {true, false}) {
             SCOPED_TRACE(size);
             Bytes sent = pattern(size, size);
