@@ -29,3 +29,9 @@ set(transfers --gtest_filter=Messages.*:Completions.*:LeavingPeer.*)
 uctud_add_test(fabric_test_on_shmverbs COMMAND fabric_test ${transfers} LABELS release
     DEPENDS uctud-fi shmverbs
     ENVIRONMENT LD_PRELOAD=$<TARGET_FILE:shmverbs> TEST_VERBS_DEVICE=shm0 SHMVERBS_ABORT=1)
+
+set(check_mpi ${PROJECT_SOURCE_DIR}/scripts/check-mpi --libraries ${libraries})
+uctud_add_test(mpi_on_lossy_udp COMMAND ${check_mpi} udp LABELS release DEPENDS uctud-fi SERIAL)
+uctud_add_test(mpi_on_shmverbs COMMAND ${check_mpi} shmverbs LABELS release
+               DEPENDS uctud-fi shmverbs SERIAL)
+uctud_add_test(mpi_on_verbs COMMAND ${check_mpi} verbs LABELS verbs DEPENDS uctud-fi SERIAL)
