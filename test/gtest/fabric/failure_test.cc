@@ -86,8 +86,8 @@ TEST_F(DeadPeer, FailsWhatItLeftHalfSent) {
     for (const std::size_t size : {std::size_t{60'000}, kLarge}) {
         for (const bool matched_before : {true, false}) {
             const Setting window{"UCTUD_MAX_WINDOW", "4"};
-            Node dying;
             Bytes sent = pattern(size), received(size), witness;
+            Node dying;
             dying.send(dying.insert(a), sent, 1);
             Network{&a, &dying}.await_unexpected(a, 1);
             if (!matched_before) {

@@ -202,6 +202,7 @@ TEST_F(Messages, FromAStrangerMatchOnceItsAddressIsInserted) {
     all.await_unexpected(b, 1);
     b.receive(received, 1, b.insert(stranger));
     EXPECT_EQ(all.next(b).err, 0);
+    EXPECT_EQ(all.next(stranger).err, 0);
     EXPECT_TRUE(received == sent);
 }
 

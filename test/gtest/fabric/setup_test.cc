@@ -177,7 +177,9 @@ TEST(Binding, AOneWayEndpointNeedsOneQueue) {
     EXPECT_EQ(fi_inject(in.ep, nullptr, 0, in.insert(out)), -FI_EOPNOTSUPP);
     in.receive(received, 1);
     out.send(out.insert(in), sent, 1);
-    EXPECT_EQ((Network{&in, &out}.next(in).len), kLarge);
+    const Network net{&in, &out};
+    EXPECT_EQ(net.next(in).len, kLarge);
+    EXPECT_EQ(net.next(out).err, 0);
 }
 
 TEST(Binding, DefaultFlagsCanBeReadAndChanged) {
