@@ -17,6 +17,7 @@ constexpr Nanos kMaintenanceInterval = 10 * kMillisecond;
 // How long unsignaled posts may keep buffers and routes when nobody waits for them.
 constexpr Nanos kTailDelay = kMillisecond;
 constexpr int kMostSkippedServices = 4;
+constexpr Nanos kLongAbsence = kMillisecond;
 
 // Changes whenever the device or the user gives something back.
 std::uint64_t resource_state(const Engine& engine) noexcept {
@@ -157,9 +158,11 @@ unsigned after_poll(Engine& engine, Nanos now) noexcept {
     if (batch.drained) engine.drained_at = before_poll;
     engine.pacer.on_packets(batch.count, sends_of(engine));
     const bool rest = batch.drained && engine.pacer.in_stream() && engine.time.is_real();
+    // A caller that seldom comes has kept its peers waiting. A full batch pays for the clock.
+    const bool was_away = !batch.drained && engine.time.read() - before_poll > kLongAbsence;
     // The caller may be waiting for this very message, so what can wait does: for one call, or
     // for a few while more packets are waiting.
-    if (!rest && !engine.needs_service &&
+    if (!rest && !was_away && !engine.needs_service &&
         engine.skipped_services++ < (batch.drained ? 1 : kMostSkippedServices)) {
         return batch.count;
     }
