@@ -32,6 +32,9 @@ struct OutgoingTransfer : QueueLink, boost::intrusive::set_base_hook<> {
 
 /// A large message of the peer's. Its ListLink is for while it is undecided.
 struct IncomingTransfer : Offer, QueueLink, ListLink<IncomingTransfer> {
+    /// Not an aggregate, since only a derived class may construct an Offer.
+    IncomingTransfer() = default;
+
     Engine* engine = nullptr;
     Flow* flow = nullptr;  ///< Null once that has ended.
     Status status_without_flow = Status::kOk;
