@@ -73,6 +73,10 @@ Status Endpoint::am_bcopy(HandlerId id, PackCallback pack, void* arg) noexcept {
 Status Endpoint::am_zcopy(HandlerId id, Bytes header, std::span<const RegisteredBytes> payload,
                           Completion* completion) noexcept {
     Connection& connection = connection_of(this);
+    if (*connection.engine.entry == Entry::kDirect && payload.size() == 1 &&
+        try_zero_copy(connection, id, header, payload[0], completion)) {
+        return Status::kInProgress;
+    }
     return with_access(connection.engine,
                        [&] { return send_zero_copy(connection, id, header, payload, completion); });
 }

@@ -57,6 +57,7 @@ void on_report(Flow& flow, Psn ack, const wire::Report& report) noexcept {
     const bool current = !ack.before(window.acked());
     const bool advances = window.acked().before(ack);
 
+    engine.tx.reap();  // so that what this drops can go straight to the pool
     const TxWindow::Delivered delivered = window.on_report(ack, report, now, flow.rtt);
     flow.congestion.on_delivered(delivered.packets);
     connection.false_resends += delivered.false_resends;

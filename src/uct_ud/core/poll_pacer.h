@@ -12,7 +12,7 @@ namespace uct_ud {
 /// queue is followed by a short rest. Any send of ours, or a gap in the stream, ends that.
 class PollPacer {
   public:
-    static constexpr Nanos kRest = 2 * kMicrosecond;
+    static constexpr Nanos kRest = 4 * kMicrosecond;
 
     /// `sends` is any number that changes when we send more than an ACK.
     void on_packets(std::uint32_t count, std::uint64_t sends) noexcept {
@@ -33,7 +33,7 @@ class PollPacer {
 
   private:
     static constexpr std::uint64_t kLongStream = 256;
-    static constexpr std::uint64_t kLongestGap = 64;  // polls
+    static constexpr std::uint64_t kLongestGap = 256;  // polls
 
     Nanos rest_until_ = 0;
     std::uint64_t empty_polls_ = 0;

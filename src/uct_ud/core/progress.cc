@@ -33,12 +33,14 @@ bool has_callbacks(const Engine& engine) noexcept {
     return !engine.notices.empty() || engine.operations.has_done();
 }
 
+bool waits_for_resources(const Engine& engine) noexcept {
+    return !engine.held_up.empty() || !engine.senders.empty() || engine.operations.has_draining() ||
+           !engine.flushes.empty() || engine.routes.has_retired();
+}
+
 bool has_work_now(const Engine& engine) noexcept {
-    const bool waits_for_resources = !engine.held_up.empty() || !engine.senders.empty() ||
-                                     engine.operations.has_draining() || !engine.flushes.empty() ||
-                                     engine.routes.has_retired();
     return engine.needs_service || !engine.awake.empty() || can_start_request(engine) ||
-           (waits_for_resources && engine.seen_resources != resource_state(engine)) ||
+           (waits_for_resources(engine) && engine.seen_resources != resource_state(engine)) ||
            (engine.tail_due == kNever && holds_for_device(engine) &&
             engine.tx.ledger().unsignaled() > 0);
 }
@@ -129,12 +131,14 @@ unsigned run_callbacks(Engine& engine) noexcept {
         return std::min({engine.timers.next_check(), engine.maintenance_due, engine.tail_due});
     };
     unsigned work = engine.tx.reap() ? 1 : 0;
-    if (work > 0 && engine.tx.is_quick()) engine.tx.allow_quick();
+
     if (now >= next_timer() || has_work_now(engine) || has_callbacks(engine)) {
         work += service(engine, now);
     }
-    const bool busy =
-        has_work_now(engine) || has_callbacks(engine) || engine.tx.ledger().expects_completion();
+    // Completions that nothing waits for can stay in their queue until the next ACK.
+    const bool busy = has_work_now(engine) || has_callbacks(engine) ||
+                      (engine.tx.ledger().expects_completion() &&
+                       (waits_for_resources(engine) || engine.tx.ledger().has_parked()));
     engine.quiet_until = busy ? 0 : next_timer();
     return work;
 }

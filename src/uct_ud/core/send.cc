@@ -69,9 +69,7 @@ void attach(Engine& engine, Skb& skb, Operation& operation,
         ++piece.region->users;
         const auto length = static_cast<std::uint32_t>(piece.bytes.size());
         if (zero_copy) {
-            skb.user_pieces[skb.marks.user_piece_count++] = {
-                reinterpret_cast<std::uintptr_t>(piece.bytes.data()), length,
-                piece.region->registration->key};
+            attach_piece(skb, piece.bytes, piece.region->registration->key);
         } else {
             copy_bytes(skb.data() + skb.own.length, piece.bytes);
             skb.own.length += length;
@@ -149,6 +147,35 @@ bool is_registered(const Engine& engine, const RegisteredBytes& piece) noexcept 
            piece.region->contains(piece.bytes);
 }
 
+bool try_zero_copy(Connection& connection, HandlerId id, Bytes header,
+                   const RegisteredBytes& payload, Completion* completion) noexcept {
+    Engine& engine = connection.engine;
+    const std::size_t size = payload.bytes.size();
+    if (!can_send_quickly(connection) || size > connection.max_payload ||
+        header.size() > connection.max_payload - size || size <= engine.abilities.max_inline ||
+        engine.abilities.max_zero_copy_iov == 0 || !is_registered(engine, payload)) {
+        return false;
+    }
+    Flow& flow = *connection.flow;
+    if (flow.window.size() == 0 || !flow.times_sends) return false;
+    Operation* operation = engine.operations.start(&flow, completion, true);
+    if (operation == nullptr) return false;
+
+    Skb& skb = engine.tx.take_quick();
+    copy_bytes(skb.data() + wire::kHeaderSize, header);
+    skb.own.length = static_cast<std::uint32_t>(wire::kHeaderSize + header.size());
+    attach_piece(skb, payload.bytes, payload.region->registration->key);
+    operation->regions[0] = payload.region;
+    ++payload.region->users;
+    enter_window_quickly(flow, skb, id);
+    await_window(flow, *operation);
+    // An ACK seldom reaches into the newer half of what is in flight, so a completion is on its
+    // way.
+    const bool signal = 2 * engine.tx.ledger().unsignaled() + 2 >= flow.window.size();
+    engine.tx.post_quick_with_user_piece(skb, flow.destination, signal);
+    return true;
+}
+
 Status send_zero_copy(Connection& connection, HandlerId id, Bytes header,
                       std::span<const RegisteredBytes> payload, Completion* completion) noexcept {
     Engine& engine = connection.engine;
@@ -172,6 +199,7 @@ Status send_zero_copy(Connection& connection, HandlerId id, Bytes header,
     // A caller who waits for each completion has only this one in flight.
     const bool alone = completion != nullptr && flow.window.size() == 0;
     enter_window(flow, skb, wire::Type::kMessage, id, alone ? Urgency::kAck : Urgency::kCompletion);
+    reopen_quick_path(flow);
     return Status::kInProgress;
 }
 

@@ -14,11 +14,6 @@ Skb& take_with_transfer(Engine& engine, const wire::Transfer& transfer) noexcept
     return skb;
 }
 
-void await_window(Flow& flow, Operation& operation) noexcept {
-    operation.psn = flow.window.next();
-    flow.awaiting_ack.push_back(operation);
-}
-
 // With kOk the transfer has all its segments in the window, and completes with them.
 void retire(Flow& flow, OutgoingTransfer& transfer, Status status) noexcept {
     Engine& engine = flow.connection.engine;
@@ -130,8 +125,7 @@ void send_segment(Flow& flow) noexcept {
     Skb& skb = flow.connection.engine.tx.take();
     skb.own.length = wire::kHeaderSize;
     if (transfer.zero_copy) {
-        skb.user_pieces[skb.marks.user_piece_count++] = {
-            reinterpret_cast<std::uintptr_t>(transfer.rest.data()), length, transfer.key};
+        attach_piece(skb, transfer.rest.first(length), transfer.key);
     } else {
         copy_bytes(skb.data() + wire::kHeaderSize, transfer.rest.first(length));
         skb.own.length += length;

@@ -148,8 +148,10 @@ void Transmitter::post_waiting() noexcept {
 bool Transmitter::reap() noexcept {
     if (!ledger_.expects_completion()) return false;
     const std::uint32_t count = datapath_->reap();
-    if (count > 0) ledger_.finish(count);
-    return count > 0;
+    if (count == 0) return false;
+    ledger_.finish(count);
+    if (is_quick()) allow_quick();
+    return true;
 }
 
 bool Transmitter::await(PostNumber post) noexcept {

@@ -40,6 +40,17 @@ class Transmitter {
         datapath_->post_one(skb.own, 0, destination);
     }
 
+    /// For an unstamped packet with one piece of user memory, too long to go inline.
+    void post_quick_with_user_piece(Skb& skb, const Destination& destination,
+                                    bool signal) noexcept {
+        --quick_;
+        ledger_.add_post(skb, true);
+        if (signal) ledger_.mark_signaled();
+        const std::array pieces{skb.own, skb.user_pieces[0]};
+        const Post post{pieces.data(), 2, signal ? Post::kSignaled : 0, destination};
+        datapath_->post({&post, 1});
+    }
+
     // Data leaves some buffers and some of the queue to control packets. When one of these three
     // returns false, it has seen to it that the device gives back what it can.
     [[nodiscard]] bool can_post_data() noexcept;

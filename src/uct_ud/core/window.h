@@ -34,6 +34,12 @@ inline void pause_from(Flow& flow, Nanos sent) noexcept {
     flow.paused_until = sent + std::min(flow.congestion.pause(), longest);
 }
 
+/// The operation is over when the peer has all that is in the window now.
+inline void await_window(Flow& flow, Operation& operation) noexcept {
+    operation.psn = flow.window.next();
+    flow.awaiting_ack.push_back(operation);
+}
+
 /// What waits for a packet.
 enum class Urgency : std::uint8_t {
     kNone,
