@@ -101,7 +101,8 @@ Engine::Engine(EngineParts&& parts)
       routes{*datapath, tx.ledger(), time},
       connections{random},
       operations{tx},
-      credits{device.rx_depth} {
+      credits{device.rx_depth},
+      unsignaled_post{tx.ledger().posted()} {
     const bool locked = config.thread_mode == ThreadMode::kSafe || config.background_progress;
     *entry = locked ? Entry::kLocked : Entry::kDirect;
     on_message.fill({on_missing_handler, nullptr});

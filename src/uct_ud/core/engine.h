@@ -108,6 +108,7 @@ struct Engine : Iface {
     Nanos maintenance_due = 0;
     Nanos tail_due = kNever;
     PostNumber tail_post;
+    PostNumber unsignaled_post;  ///< The latest that an operation has waited one call for.
     /// What `held_up` last saw: it is woken when this changes.
     std::uint64_t seen_resources = 0;
     std::size_t sweep_slot = 0;

@@ -49,7 +49,7 @@ void Operations::finish_all(Fifo<Operation>& operations, Status status) noexcept
 }
 
 void Operations::collect() noexcept {
-    while (!draining_.empty() && tx_.await(draining_.front().post)) {
+    while (!draining_.empty() && tx_.ledger().has_finished(draining_.front().post)) {
         Operation& operation = take_front(draining_);
         --operation.flow->draining_operations;
         done_.push_back(operation);

@@ -39,6 +39,10 @@ class Operations {
 
     /// Finds those that the device has let go of.
     void collect() noexcept;
+    /// Whether the next of those needs another signaled post.
+    [[nodiscard]] bool needs_signal() const noexcept {
+        return has_draining() && !tx_.ledger().will_finish(draining_.front().post);
+    }
     /// Runs their completions, and returns how many.
     unsigned dispatch() noexcept;
 

@@ -94,6 +94,22 @@ unsigned serve_awake(Engine& engine, Nanos now) noexcept {
     return engine.tx.ledger().posted() != before ? 1 : 0;
 }
 
+// While the user keeps sending, the next send brings the signal that would otherwise cost a post.
+void collect_operations(Engine& engine) noexcept {
+    engine.tx.flush();
+    engine.tx.reap();
+    engine.operations.collect();
+    if (!engine.operations.needs_signal()) return;
+    const PostNumber posted = engine.tx.ledger().posted();
+    if (engine.tx.ledger().will_finish(engine.unsignaled_post)) {
+        engine.unsignaled_post = posted;
+        engine.needs_service = true;
+    } else {
+        static_cast<void>(engine.tx.await(posted));
+        engine.operations.collect();
+    }
+}
+
 unsigned run_callbacks(Engine& engine) noexcept {
     const BatchScope replies{engine.tx, engine.operations.has_several_done()};
     const unsigned count = engine.operations.dispatch();
@@ -117,7 +133,7 @@ unsigned run_callbacks(Engine& engine) noexcept {
     work += serve_awake(engine, now);
     engine.routes.collect();
     if (!engine.senders.empty()) work += give_turns(engine);
-    if (engine.operations.has_draining()) engine.operations.collect();
+    if (engine.operations.has_draining()) collect_operations(engine);
     if (engine.user_is_here && has_callbacks(engine)) work += run_callbacks(engine);
     if (!engine.flushes.empty()) continue_flushes(engine);
     engine.tx.flush();

@@ -7,6 +7,7 @@ namespace {
 
 // A large message keeps the window full, so others may wait in it and go first.
 constexpr std::uint32_t kRoomBesideTransfers = 8;
+constexpr std::uint32_t kLongestUnsignaledZeroCopy = 7;
 
 // Fair shares: whoever waits for the device or the pool is not overtaken by other endpoints.
 bool must_wait_for_others(const Flow& flow) noexcept {
@@ -169,9 +170,8 @@ bool try_zero_copy(Connection& connection, HandlerId id, Bytes header,
     ++payload.region->users;
     enter_window_quickly(flow, skb, id);
     await_window(flow, *operation);
-    // An ACK seldom reaches into the newer half of what is in flight, so a completion is on its
-    // way.
-    const bool signal = 2 * engine.tx.ledger().unsignaled() + 2 >= flow.window.size();
+    const bool signal = engine.operations.needs_signal() ||
+                        engine.tx.ledger().unsignaled() >= kLongestUnsignaledZeroCopy;
     engine.tx.post_quick_with_user_piece(skb, flow.destination, signal);
     return true;
 }

@@ -29,7 +29,7 @@ class Stopwatch {
     void sleep(Nanos duration) noexcept { clock_.sleep(duration); }
 
   private:
-    static constexpr Nanos kSpinGap = 4 * kMicrosecond;
+    static constexpr Nanos kSpinGap = 8 * kMicrosecond;
     static constexpr std::uint64_t kSpinsBeforeSkipping = 16;
     static constexpr int kSkips = 3;
 

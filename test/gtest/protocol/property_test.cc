@@ -1,0 +1,214 @@
+// The building blocks against simple models, on generated inputs. RC_PARAMS sets the seed.
+#include <gtest/gtest.h>
+#include <rapidcheck.h>
+
+#include <array>
+#include <map>
+#include <set>
+#include <vector>
+
+#include "common/timer_wheel.h"
+#include "uct_ud/protocol/rx_order.h"
+#include "uct_ud/protocol/tx_window.h"
+
+namespace uct_ud {
+namespace {
+
+// In [0, end), at full range however small the test case is meant to be.
+std::uint64_t below(std::uint64_t end) {
+    return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange<std::uint64_t>(0, end));
+}
+std::uint32_t below32(std::uint64_t end) { return static_cast<std::uint32_t>(below(end)); }
+
+// Half of them wrap within a window.
+Psn any_psn() { return Psn{below(2) == 0 ? 0U - below32(64) : below32(1ULL << 32U)}; }
+
+void expect_property(void (*property)()) { EXPECT_TRUE(rc::check(std::function{property})); }
+
+TEST(SerialNumbers, CompareByDistanceAcrossTheWrap) {
+    expect_property([] {
+        const Psn from = any_psn();
+        const std::uint32_t steps = below32(1ULL << (1 + below(31)));
+        const Psn to = from.plus(steps);
+        RC_ASSERT(to.ahead_of(from) == steps);
+        RC_ASSERT(to.since(from) == static_cast<std::int32_t>(steps));
+        RC_ASSERT(from.since(to) == -static_cast<std::int32_t>(steps));
+        RC_ASSERT(from.before(to) == (steps > 0));
+        RC_ASSERT(!to.before(from));
+    });
+}
+
+TEST(TimerWheel, ExpiresEachTimerOnceNeverEarlyAndUnderATickLate) {
+    expect_property([] {
+        std::array<Timer, 8> timers;
+        TimerWheel wheel;
+        std::map<const Timer*, Nanos> model;
+        Nanos now = 0;
+        const auto any_duration = [] { return static_cast<Nanos>(below(1ULL << below(48))); };
+        for (int step = 0; step < 100; ++step) {
+            Timer& timer = timers[below(timers.size())];
+            const std::uint64_t action = below(5);
+            if (action < 2) {
+                wheel.schedule(timer, model[&timer] = now + any_duration());
+            } else if (action == 2) {
+                timer.cancel();
+                model.erase(&timer);
+            } else {
+                const Nanos check = wheel.next_check();
+                now = action == 3 && check != kNever ? std::max(now, check) : now + any_duration();
+                while (const Timer* expired = wheel.pop_expired(now)) {
+                    RC_ASSERT(now >= check && now >= model.at(expired));
+                    model.erase(expired);
+                }
+                for (const auto& [waiting, due] : model) {
+                    RC_ASSERT(now < due + TimerWheel::kTick);
+                    RC_ASSERT(wheel.next_check() > now);
+                    RC_ASSERT(wheel.next_check() < due + TimerWheel::kTick);
+                }
+            }
+        }
+    });
+}
+
+wire::Report through_the_wire(const wire::Report& report) {
+    wire::Control sent{.header = {.type = wire::Type::kAck, .handler = wire::kVersion},
+                       .report = report};
+    std::array<std::byte, wire::kMaxControlSize> bytes{};
+    wire::Control read;
+    const std::size_t size = wire::write_control(bytes.data(), sent);
+    RC_ASSERT(wire::read_control({bytes.data(), size}, read) == wire::Parse::kOk);
+    return read.report;
+}
+
+TEST(AckEncoding, NamesExactlyThePacketsThatAreHeld) {
+    expect_property([] {
+        const Psn first = any_psn();
+        std::vector<RxDescriptor> packets(80);
+        RxOrder order{first};
+        std::set<std::uint32_t> held;  // offsets from `first`
+        std::uint32_t delivered = 0;
+        const std::uint64_t reach = 2ULL << below(10);
+        for (RxDescriptor& packet : packets) {
+            const std::uint32_t offset = delivered + below32(reach);
+            packet.psn = first.plus(offset);
+            const RxOrder::Arrival arrival = order.classify(packet.psn);
+            RC_ASSERT((arrival == RxOrder::Arrival::kNext) == (offset == delivered));
+            RC_ASSERT((arrival == RxOrder::Arrival::kDuplicate) == held.contains(offset));
+            if (arrival == RxOrder::Arrival::kEarly) {
+                order.hold(packet);
+                held.insert(offset);
+            } else if (arrival == RxOrder::Arrival::kNext) {
+                do order.advance();
+                while (order.take_next() != nullptr);
+                do ++delivered;
+                while (held.erase(delivered) > 0);
+            }
+            RC_ASSERT(order.expected() == first.plus(delivered));
+        }
+        wire::Report report;
+        order.write_sack(report);
+        report = through_the_wire(report);
+        for (std::uint32_t offset = 0; offset < wire::kMaxSpan; ++offset) {
+            RC_ASSERT(report.sacked(offset) == held.contains(delivered + offset));
+        }
+        RC_ASSERT(report.sack_end() == (held.empty() ? 0 : *held.rbegin() - delivered + 1));
+    });
+}
+
+// A window on a real pool and ledger, beside what it ought to hold.
+class WindowModel {
+  public:
+    WindowModel() {
+        RC_ASSERT(!pool_.allocate(kBuffers, kMinMtu));
+        pool_.fill(0);
+    }
+
+    void send() {
+        if (pool_.available() == 0) return;
+        Skb& skb = pool_.take();
+        RC_ASSERT(!read_late_.contains(&skb));
+        for (const auto& [offset, other] : unacked_) RC_ASSERT(other != &skb);
+        window_.push_sent(skb);
+        unacked_[sent_++] = &skb;
+        post(skb);
+    }
+
+    void resend() {
+        Skb* skb = window_.next_to_post();
+        if (skb == nullptr || ledger_.holds(*skb)) return;
+        RC_ASSERT(unacked_.contains(skb->psn.ahead_of(first_)));
+        window_.on_posted(*skb);
+        post(*skb);
+    }
+
+    void acknowledge(bool selectively) {
+        const std::uint32_t ack = below32(sent_ + 1);  // often stale
+        RC_ASSERT(window_.is_possible(first_.plus(ack)));
+        RC_ASSERT(!window_.is_possible(first_.plus(sent_ + 1)));
+        wire::Report report;
+        for (std::uint32_t offset = 1; selectively && ack + offset < sent_; ++offset) {
+            if (below(4) > 0) continue;
+            report.set_sacked(offset);
+            unacked_.erase(ack + offset);
+        }
+        unacked_.erase(unacked_.begin(), unacked_.lower_bound(ack));
+        if (selectively) {
+            window_.on_report(first_.plus(ack), report, now_, rtt_);
+        } else {
+            window_.on_ack(first_.plus(ack));
+        }
+        window_.detect_losses(now_ += kMillisecond, rtt_);
+        RC_ASSERT(window_.size() == unacked_.size());
+    }
+
+    void finish(std::uint32_t posts) {
+        ledger_.finish(posts);
+        std::erase_if(read_late_,
+                      [this](const auto& post) { return ledger_.has_finished(post.second); });
+    }
+    [[nodiscard]] std::uint32_t unfinished() const { return ledger_.unfinished(); }
+
+    void expect_all_back_in_the_end() {
+        window_.abandon();
+        RC_ASSERT(pool_.in_use() >= read_late_.size());
+        finish(unfinished());
+        RC_ASSERT(pool_.in_use() == 0U);
+    }
+
+  private:
+    static constexpr std::uint32_t kBuffers = 12;
+
+    void post(Skb& skb) {
+        const bool read_late = below(2) == 0;
+        skb.marks.read_late = false;
+        ledger_.add_post(skb, read_late);
+        if (read_late) read_late_[&skb] = skb.post;
+    }
+
+    SkbPool pool_;
+    SendLedger ledger_{pool_, PostNumber{0ULL - below(32)}};
+    Psn first_ = any_psn();
+    TxWindow window_{ledger_, first_};
+    RttEstimator rtt_{kMicrosecond, kMicrosecond};
+    Nanos now_ = 0;
+    std::uint32_t sent_ = 0;
+    std::map<std::uint32_t, const Skb*> unacked_;
+    std::map<const Skb*, PostNumber> read_late_;
+};
+
+TEST(TxWindow, ReusesABufferOnlyWhenThePeerAndTheDeviceAreDoneWithIt) {
+    expect_property([] {
+        WindowModel model;
+        for (int step = 0; step < 150; ++step) {
+            const std::uint64_t action = below(8);
+            if (action < 4) model.send();
+            if (action == 4) model.resend();
+            if (action == 5 || action == 6) model.acknowledge(action == 5);
+            if (action == 7) model.finish(below32(model.unfinished() + 1));
+        }
+        model.expect_all_back_in_the_end();
+    });
+}
+
+}  // namespace
+}  // namespace uct_ud
