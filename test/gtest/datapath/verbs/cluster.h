@@ -21,6 +21,7 @@ class Cluster : public test::Rig {
         config = {.linger = std::chrono::milliseconds{20},
                   .tx_buffers = 256,
                   .rx_spare_buffers = 128,
+                  .tx_queue_depth = 256,
                   .rx_queue_depth = 128};
     }
     /// Hooks refer to the test's variables, which are gone when the interfaces close.

@@ -1,10 +1,10 @@
 // The datapath on a real device: TEST_VERBS_DEVICE, with TEST_VERBS_PEER_DEVICE as the other end.
 #include <poll.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cstdlib>
-#include <iostream>
 
 #include "fake_fixture.h"
 #include "node.h"
@@ -91,24 +91,30 @@ TEST_F(RealDevice, TheQueuePairRecoversFromAFailedSend) {
     }
 }
 
-TEST(RealUser, WithoutPrivilegeOpensWithinTheLockedMemoryThatTheErrorAskedFor) {
-    const auto as_plain_user = [] {
-        constexpr uid_t kNobody = 65534;
-        Config config = config_of("TEST_VERBS_DEVICE");
-        config.tx_buffers = 64;
-        rlim_t needed = 0;
-        for (const DeviceInfo& info : list_verbs_devices(config)) {
-            if (info.name.starts_with(config.device)) needed = std::max(needed, info.locked_bytes);
-        }
-        const rlimit tight{64 << 10, needed};
-        const rlimit enough{needed, needed};
-        if (setrlimit(RLIMIT_MEMLOCK, &tight) != 0 || (getuid() == 0 && setuid(kNobody) != 0))
-            _exit(2);
-        if (const auto refused = Iface::open(config); !refused)
-            std::cerr << refused.error().message();
-        _exit(setrlimit(RLIMIT_MEMLOCK, &enough) == 0 && Iface::open(config) ? 0 : 3);
-    };
-    EXPECT_EXIT(as_plain_user(), testing::ExitedWithCode(0), "needs [0-9]+ KiB.*is 64 KiB");
+/// Returns 0, or the number of the step that failed.
+int open_as_plain_user() {
+    constexpr uid_t kNobody = 65534;
+    Config config = config_of("TEST_VERBS_DEVICE");
+    config.tx_buffers = 64;
+    rlim_t needed = 0;
+    for (const DeviceInfo& info : list_verbs_devices(config)) {
+        if (info.name.starts_with(config.device)) needed = std::max(needed, info.locked_bytes);
+    }
+    const rlimit tight{64 << 10, needed};
+    if (setrlimit(RLIMIT_MEMLOCK, &tight) != 0 || (getuid() == 0 && setuid(kNobody) != 0)) return 1;
+    const auto refused = Iface::open(config);
+    if (refused || !says(refused.error().message(), "(ulimit -l) is 64 KiB")) return 2;
+    const rlimit enough{needed, needed};
+    return setrlimit(RLIMIT_MEMLOCK, &enough) == 0 && Iface::open(config) ? 0 : 3;
+}
+
+TEST(RealUser, WithoutPrivilegeOpensWithinTheLockedMemoryThatIsAskedFor) {
+    const pid_t child = fork();
+    if (child == 0) _exit(open_as_plain_user());
+    int status = -1;
+    ASSERT_EQ(waitpid(child, &status, 0), child);
+    ASSERT_TRUE(WIFEXITED(status));
+    EXPECT_EQ(WEXITSTATUS(status), 0);
 }
 
 TEST(RealLink, AStreamSurvivesItBeingDownForHalfThePeerTimeout) {

@@ -26,6 +26,7 @@ inline Config config_for(const Adapter& adapter) {
             .device = adapter.name(),
             .tx_buffers = 256,
             .rx_spare_buffers = 128,
+            .tx_queue_depth = 256,
             .rx_queue_depth = 128};
 }
 
