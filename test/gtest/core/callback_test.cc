@@ -191,7 +191,10 @@ struct Scene {
         const Memory source = rig.memory(a, 200);
         EXPECT_EQ(ac.try_send_from(source.bytes, source.region, &sent), Status::kInProgress);
         EXPECT_EQ(ac->flush(&flushed), Status::kInProgress);
-        ac.fill_window();
+        // An ACK that is still on its way, or a send queue that drains, may make more room.
+        do {
+            rig.run_for(kMillisecond);
+        } while (ac.fill_window() > 0);
         EXPECT_EQ(ac->add_pending(queued), Status::kOk);
     }
 

@@ -16,7 +16,12 @@ struct Transfer {
         : rig{owner},
           source{registered && size > 0 ? rig.memory(a, size) : Memory{rig.buffer(size)}} {
         fill_pattern(source.bytes, size);
-        const Status status = ab->am_large(kTextId, bytes_of(std::to_string(size)), source, &sent);
+        Status status = Status::kNoResource;
+        const auto offer = [&] {
+            status = ab->am_large(kTextId, bytes_of(std::to_string(size)), source, &sent);
+            return status != Status::kNoResource;  // as it may be on a shallow send queue
+        };
+        EXPECT_TRUE(offer() || rig.wait(offer));
         EXPECT_EQ(status, Status::kInProgress);
     }
 
