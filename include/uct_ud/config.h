@@ -60,7 +60,7 @@ struct Config {
     std::uint32_t max_endpoints = 1U << 20U;
     /// Incoming connections whose handshake is unfinished.
     std::uint32_t max_half_open = 1024;
-    /// Large messages announced to us and not yet received.
+    /// Offers that await a decision; queued packets can add rx_spare_buffers more.
     std::uint32_t max_offers = 65536;
 
     /// Verbs: the source GID; -1 picks the most routable.

@@ -100,8 +100,9 @@ constexpr std::array kSettings{
     number<&Config::max_endpoints>("max_endpoints", 1, kMebi, "Endpoints of all kinds."),
     number<&Config::max_half_open>("max_half_open", 1, kMebi,
                                    "Incoming connections whose handshake is unfinished."),
-    number<&Config::max_offers>("max_offers", 1, 16 * kMebi,
-                                "Large messages announced to us and not yet received."),
+    number<&Config::max_offers>(
+        "max_offers", 1, 16 * kMebi,
+        "Offers that await a decision; queued packets can add rx_spare_buffers more."),
     or_auto(number<&Config::gid_index>("gid_index", 0, 255,
                                        "Verbs: the source GID. Auto picks the most routable.")),
     or_auto(number<&Config::pkey>(
