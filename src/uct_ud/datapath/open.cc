@@ -61,8 +61,9 @@ Result<std::vector<DeviceInfo>> list_devices(const Config& config) noexcept try 
     std::vector<DeviceInfo> devices = all_verbs_devices(config);
     const auto udp = list_udp_devices(config);
     if (!udp) return udp.error();
-    devices.insert(devices.end(), udp->begin(), udp->end());
-    std::ranges::stable_partition(devices, &DeviceInfo::usable);
+    // Both lists have their usable devices first.
+    devices.insert(std::ranges::partition_point(devices, &DeviceInfo::usable), udp->begin(),
+                   udp->end());
     return devices;
 } catch (const std::bad_alloc&) {
     return Error{Status::kNoMemory, "out of memory while listing devices"};

@@ -59,9 +59,8 @@ TEST_F(Selection, TheListHasActivePortsThenAddressesThenTheRest) {
     ASSERT_GE(devices.size(), 3U);
     EXPECT_EQ(devices[0].name, name + ":2");
     EXPECT_EQ(devices[1].datapath, DatapathKind::kUdp);
-    const auto down = std::ranges::find(devices, false, &DeviceInfo::usable);
-    ASSERT_NE(down, devices.end());
-    EXPECT_EQ(down->name, name + ":1");
+    EXPECT_EQ(devices.back().name, name + ":1");
+    EXPECT_FALSE(devices.back().usable);
 }
 
 TEST_F(Selection, VerbsCanBeCapturedToo) {

@@ -113,10 +113,15 @@ std::string LocalAddress::obstacle() const {
 }
 
 void sort_by_preference(std::vector<LocalAddress>& addresses) {
-    std::ranges::stable_sort(addresses, {}, [](const LocalAddress& local) {
+    const auto rank = [](const LocalAddress& local) {
         return std::tuple{!local.obstacle().empty(), !local.has_carrier,    local.on_loopback,
                           is_link_local(local.ip),   local.interface_index, !is_ipv4(local.ip)};
-    });
+    };
+    // Stable, so that primary addresses stay first; Clang warns of libstdc++ 12's stable_sort().
+    for (auto next = addresses.begin(); next != addresses.end(); ++next) {
+        const auto place = std::ranges::upper_bound(addresses.begin(), next, rank(*next), {}, rank);
+        std::rotate(place, next, next + 1);
+    }
 }
 
 Result<std::vector<LocalAddress>> list_local_addresses() {
