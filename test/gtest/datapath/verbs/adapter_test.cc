@@ -315,6 +315,7 @@ TEST_F(VerbsOutage, TheBackgroundThreadRepairsWhileTheApplicationIsAway) {
     for (int i = 0; i < 3; ++i) ASSERT_EQ(stream.try_send(), Status::kOk);
     adapter.set_gids({{"::ffff:10.0.0.2"}});
     EXPECT_TRUE(net.wait([&] { return stream.is_delivered(); }));
+    static_cast<void>(a.close());  // its thread reads the cluster's clock
 }
 
 }  // namespace
