@@ -20,8 +20,7 @@ struct Sender {
 
     Skb& post(bool read_late) {
         Skb& skb = pool.take();
-        skb.post = ledger.add_post();
-        skb.marks.read_late = read_late;
+        ledger.add_post(skb, read_late);
         return skb;
     }
     void fill_window(std::int64_t packets) {
@@ -87,7 +86,7 @@ void ack_selective_recovery(benchmark::State& state) {
         now += kMillisecond;
         window.detect_losses(now, sender.rtt);
         while (Skb* lost = window.next_to_post()) {
-            lost->post = sender.ledger.add_post();
+            sender.ledger.add_post(*lost, false);
             window.on_posted(*lost);
             ++packets;
         }

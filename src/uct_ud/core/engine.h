@@ -75,6 +75,8 @@ struct Engine : Iface {
     /// To be served when the device or the user gives something back.
     List<Flow, ServiceTag> held_up;
     List<Flow, SenderTag> senders;  ///< Taking turns at the send queue and the pool.
+    /// Senders that keep their place but let others pass, who may need no buffer or hold fewer.
+    List<Flow, SenderTag> short_of_buffers;
     List<Flow, NoticeTag> notices;  ///< With callbacks for the user.
     List<Flow, ActiveTag> active;   ///< All.
     Recycler<Flow> flows{kCachedObjects};

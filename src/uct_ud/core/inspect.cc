@@ -32,11 +32,11 @@ const char* what_it_waits_for(const Connection& connection) noexcept {
     if (flow == nullptr) return "nothing";
     if (connection.credit == 0) return "the peer to release kept messages or answer offers";
     if (flow->receiver_full) return "this side to release kept messages or answer offers";
-    if (is_linked<SenderTag>(*flow)) return "room in the send queue";
+    if (is_linked<SenderTag>(*flow)) return "room in the send queue, or a send buffer";
     if (!flow->window.all_acked()) return "an acknowledgement from the peer";
     if (!flow->outgoing.empty()) return "the peer to accept or decline a large message";
     if (!flow->incoming.empty() || flow->rx.held() > 0) return "data from the peer";
-    if (!flow->pending.empty()) return "a free send buffer, or progress()";
+    if (!flow->pending.empty()) return "progress()";
     return flow->awaiting_echo.empty() ? "nothing" : "the answer to a check";
 }
 

@@ -33,8 +33,12 @@ bool has_callbacks(const Engine& engine) noexcept {
     return !engine.notices.empty() || engine.operations.has_done();
 }
 
+bool has_senders(const Engine& engine) noexcept {
+    return !engine.senders.empty() || !engine.short_of_buffers.empty();
+}
+
 bool waits_for_resources(const Engine& engine) noexcept {
-    return !engine.held_up.empty() || !engine.senders.empty() || engine.operations.has_draining() ||
+    return !engine.held_up.empty() || has_senders(engine) || engine.operations.has_draining() ||
            !engine.flushes.empty() || engine.routes.has_retired();
 }
 
@@ -132,7 +136,7 @@ unsigned run_callbacks(Engine& engine) noexcept {
     }
     work += serve_awake(engine, now);
     engine.routes.collect();
-    if (!engine.senders.empty()) work += give_turns(engine);
+    if (has_senders(engine)) work += give_turns(engine);
     if (engine.operations.has_draining()) collect_operations(engine);
     if (engine.user_is_here && has_callbacks(engine)) work += run_callbacks(engine);
     if (!engine.flushes.empty()) continue_flushes(engine);

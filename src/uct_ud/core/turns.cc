@@ -63,7 +63,7 @@ Turn take_turn(Flow& flow) noexcept {
         return Turn::kTaken;
     }
     if (!tx.can_take_data(flow.window.size())) {
-        hold_up(flow);  // others may have resends, which need no buffer
+        flow.connection.engine.short_of_buffers.push_back(flow);
         return Turn::kPassed;
     }
     flow.segment_is_next = work != Work::kSegment;
@@ -84,6 +84,7 @@ void request_turn(Flow& flow) noexcept {
 
 unsigned give_turns(Engine& engine) noexcept {
     const BatchScope batch{engine.tx, true};
+    engine.senders.splice(engine.senders.begin(), engine.short_of_buffers);
     unsigned taken = 0;
     while (!engine.senders.empty()) {
         if (taken == kMostTurns) {

@@ -2,6 +2,8 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 
+#include <algorithm>
+
 #include "datapath/checks.h"
 #include "datapath/port.h"
 #include "uct_ud/device.h"
