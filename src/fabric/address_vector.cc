@@ -27,7 +27,7 @@ const char* print_name(fid_av* /*av*/, const void* name, char* text, std::size_t
 
 AddressVector& self(fid_av* av) noexcept { return static_cast<AddressVector&>(*av); }
 
-constexpr fi_ops kObjectOps =
+constexpr fi_ops kVectorFidOps =
     close_only([](fid* handle) { return from_fid<AddressVector>(handle).close(); });
 
 constexpr fi_ops_av kVectorOps{
@@ -54,19 +54,19 @@ void copy_name(const Address& address, void* name, std::size_t* size) noexcept {
 }
 
 AddressVector::AddressVector(fid_domain* domain, void* context) noexcept
-    : fid_av{{FI_CLASS_AV, context, table(kObjectOps)}, table(kVectorOps)}, domain_{domain} {}
+    : fid_av{{FI_CLASS_AV, context, table(kVectorFidOps)}, table(kVectorOps)}, domain_{domain} {}
 
 int AddressVector::open(fid_domain* domain, fi_av_attr* attr, fid_av** result,
-                        void* context) noexcept {
+                        void* context) noexcept try {
     if (attr == nullptr) return -FI_EINVAL;
     if (attr->name != nullptr || attr->rx_ctx_bits != 0 || (attr->flags & ~FI_SYMMETRIC) != 0) {
         return -FI_ENOSYS;
     }
     if (attr->type == FI_AV_UNSPEC) attr->type = FI_AV_TABLE;
-    return guarded([&] {
-        *result = new AddressVector{domain, context};
-        return 0;
-    });
+    *result = new AddressVector{domain, context};
+    return 0;
+} catch (const std::bad_alloc&) {
+    return -FI_ENOMEM;
 }
 
 int AddressVector::close() noexcept {

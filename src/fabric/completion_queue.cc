@@ -45,7 +45,7 @@ const char* describe_error(fid_cq* /*cq*/, int status, const void* data, char* b
 
 CompletionQueue& self(fid_cq* cq) noexcept { return static_cast<CompletionQueue&>(*cq); }
 
-constexpr fi_ops kObjectOps =
+constexpr fi_ops kQueueFidOps =
     close_only([](fid* handle) { return from_fid<CompletionQueue>(handle).close(); });
 
 constexpr fi_ops_cq kQueueOps{
@@ -69,23 +69,23 @@ Failure Failure::of(Status status, const char* text) noexcept {
 }
 
 CompletionQueue::CompletionQueue(fid_domain* domain, const fi_cq_attr& attr, void* context)
-    : fid_cq{{FI_CLASS_CQ, context, table(kObjectOps)}, table(kQueueOps)},
+    : fid_cq{{FI_CLASS_CQ, context, table(kQueueFidOps)}, table(kQueueOps)},
       domain_{domain},
       entry_size_{entry_size(attr.format)},
       can_wait_{attr.wait_obj != FI_WAIT_NONE} {}
 
 int CompletionQueue::open(fid_domain* domain, fi_cq_attr* attr, fid_cq** result,
-                          void* context) noexcept {
+                          void* context) noexcept try {
     if (attr == nullptr) return -FI_EINVAL;
     if (attr->format == FI_CQ_FORMAT_UNSPEC) attr->format = FI_CQ_FORMAT_CONTEXT;
     const bool hidden_wait = attr->wait_obj == FI_WAIT_NONE || attr->wait_obj == FI_WAIT_UNSPEC ||
                              attr->wait_obj == FI_WAIT_YIELD;
     if (!hidden_wait || entry_size(attr->format) == 0) return -FI_ENOSYS;
     if ((attr->flags & ~FI_AFFINITY) != 0) return -FI_EBADFLAGS;
-    return guarded([&] {
-        *result = new CompletionQueue{domain, *attr, context};
-        return 0;
-    });
+    *result = new CompletionQueue{domain, *attr, context};
+    return 0;
+} catch (const std::bad_alloc&) {
+    return -FI_ENOMEM;
 }
 
 int CompletionQueue::close() noexcept {

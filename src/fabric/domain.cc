@@ -10,7 +10,7 @@
 namespace uct_ud::fabric {
 namespace {
 
-constexpr fi_ops kObjectOps =
+constexpr fi_ops kDomainFidOps =
     close_only([](fid* handle) { return from_fid<Domain>(handle).close(); });
 
 constexpr fi_ops_domain kDomainOps{
@@ -33,7 +33,7 @@ constexpr fi_ops_mr kMemoryOps{sizeof(fi_ops_mr), kUnsupported, kUnsupported, kU
 }  // namespace
 
 Domain::Domain(Fabric& fabric, Config config, bool shared, void* context) noexcept
-    : fid_domain{{FI_CLASS_DOMAIN, context, table(kObjectOps)},
+    : fid_domain{{FI_CLASS_DOMAIN, context, table(kDomainFidOps)},
                  table(kDomainOps),
                  table(kMemoryOps)},
       fabric_{fabric},
@@ -42,16 +42,17 @@ Domain::Domain(Fabric& fabric, Config config, bool shared, void* context) noexce
     ++fabric_.children;
 }
 
-int Domain::open(fid_fabric* fabric, fi_info* info, fid_domain** result, void* context) noexcept {
+int Domain::open(fid_fabric* fabric, fi_info* info, fid_domain** result, void* context) noexcept
+    try {
     if (info == nullptr || !can_provide(*info)) return -FI_EINVAL;
-    return guarded([&] {
-        Result<Config> config = make_config(info);
-        if (!config) return refuse(config.error());
-        const bool shared =
-            info->domain_attr == nullptr || info->domain_attr->threading != FI_THREAD_DOMAIN;
-        *result = new Domain{static_cast<Fabric&>(*fabric), std::move(*config), shared, context};
-        return 0;
-    });
+    Result<Config> config = make_config(info);
+    if (!config) return refuse(config.error());
+    const bool shared =
+        info->domain_attr == nullptr || info->domain_attr->threading != FI_THREAD_DOMAIN;
+    *result = new Domain{static_cast<Fabric&>(*fabric), std::move(*config), shared, context};
+    return 0;
+} catch (const std::bad_alloc&) {
+    return -FI_ENOMEM;
 }
 
 int Domain::close() noexcept {

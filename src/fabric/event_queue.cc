@@ -13,14 +13,14 @@ struct EventQueue : fid_eq {
     Fabric* fabric = nullptr;
 };
 
-constexpr fi_ops kObjectOps = close_only([](fid* handle) {
+constexpr fi_ops kEventFidOps = close_only([](fid* handle) {
     const EventQueue& queue = from_fid<EventQueue>(handle);
     --queue.fabric->children;
     delete &queue;
     return 0;
 });
 
-constexpr fi_ops_eq kQueueOps{
+constexpr fi_ops_eq kEventOps{
     .size = sizeof(fi_ops_eq),
     .read = [](auto...) -> ssize_t { return -FI_EAGAIN; },
     .readerr = [](auto...) -> ssize_t { return -FI_EAGAIN; },
@@ -36,20 +36,20 @@ constexpr fi_ops_eq kQueueOps{
 
 }  // namespace
 
-int open_event_queue(fid_fabric* fabric, fi_eq_attr* attr, fid_eq** result,
-                     void* context) noexcept {
+int open_event_queue(fid_fabric* fabric, fi_eq_attr* attr, fid_eq** result, void* context) noexcept
+    try {
     if (attr == nullptr) return -FI_EINVAL;
     const bool hidden_wait = attr->wait_obj == FI_WAIT_NONE || attr->wait_obj == FI_WAIT_UNSPEC;
     if (!hidden_wait || (attr->flags & FI_WRITE) != 0) return -FI_ENOSYS;
-    return guarded([&] {
-        auto* queue = new EventQueue{};
-        queue->fid = {FI_CLASS_EQ, context, table(kObjectOps)};
-        queue->ops = table(kQueueOps);
-        queue->fabric = static_cast<Fabric*>(fabric);
-        ++queue->fabric->children;
-        *result = queue;
-        return 0;
-    });
+    auto* queue = new EventQueue{};
+    queue->fid = {FI_CLASS_EQ, context, table(kEventFidOps)};
+    queue->ops = table(kEventOps);
+    queue->fabric = static_cast<Fabric*>(fabric);
+    ++queue->fabric->children;
+    *result = queue;
+    return 0;
+} catch (const std::bad_alloc&) {
+    return -FI_ENOMEM;
 }
 
 }  // namespace uct_ud::fabric

@@ -7,7 +7,7 @@
 namespace uct_ud::fabric {
 namespace {
 
-constexpr fi_ops kObjectOps = close_only([](fid* handle) {
+constexpr fi_ops kFabricFidOps = close_only([](fid* handle) {
     const Fabric& fabric = from_fid<Fabric>(handle);
     if (fabric.children != 0) return -FI_EBUSY;
     delete &fabric;
@@ -26,14 +26,14 @@ constexpr fi_ops_fabric kFabricOps{
 
 }  // namespace
 
-int Fabric::open(fi_fabric_attr* /*attr*/, fid_fabric** result, void* context) noexcept {
-    return guarded([&] {
-        auto* fabric = new Fabric{};
-        fabric->fid = {FI_CLASS_FABRIC, context, table(kObjectOps)};
-        fabric->ops = table(kFabricOps);
-        *result = fabric;
-        return 0;
-    });
+int Fabric::open(fi_fabric_attr* /*attr*/, fid_fabric** result, void* context) noexcept try {
+    auto* fabric = new Fabric{};
+    fabric->fid = {FI_CLASS_FABRIC, context, table(kFabricFidOps)};
+    fabric->ops = table(kFabricOps);
+    *result = fabric;
+    return 0;
+} catch (const std::bad_alloc&) {
+    return -FI_ENOMEM;
 }
 
 }  // namespace uct_ud::fabric

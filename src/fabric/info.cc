@@ -186,7 +186,7 @@ Error choose_device(Config& config, bool named_by_hints) {
 
 Result<Config> find_config(const fi_info* hints) {
     const Result<Config> own = make_config(nullptr);
-    if (!own) return own;
+    if (!own) return own.error();
     Result<Config> config = make_config(hints);
     if (!config) return config;
     if (const Error error = choose_device(*config, config->device != own->device)) return error;

@@ -19,7 +19,7 @@ constexpr std::uint64_t kPeekFlags = FI_PEEK | FI_CLAIM | FI_DISCARD;
 
 RdmEndpoint& self(fid* handle) noexcept { return from_fid<RdmEndpoint>(handle); }
 
-constexpr fi_ops kObjectOps{
+constexpr fi_ops kEndpointFidOps{
     .size = sizeof(fi_ops),
     .close = [](fid* handle) { return self(handle).close(); },
     .bind = [](fid* handle, auto... args) { return self(handle).bind(args...); },
@@ -62,7 +62,7 @@ bool are_peek_flags_valid(const ReceiveRequest& request) noexcept {
 
 RdmEndpoint::RdmEndpoint(fid_domain* domain, const fi_info& info, Iface::Ptr iface,
                          void* context) noexcept
-    : fid_ep{.fid = {FI_CLASS_EP, context, table(kObjectOps)},
+    : fid_ep{.fid = {FI_CLASS_EP, context, table(kEndpointFidOps)},
              .ops = table(kEndpointOps),
              .cm = table(kNameOps)},
       domain_{domain},
@@ -76,14 +76,15 @@ RdmEndpoint::RdmEndpoint(fid_domain* domain, const fi_info& info, Iface::Ptr ifa
     if (info.rx_attr != nullptr) receiving_.defaults = info.rx_attr->op_flags;
 }
 
-int RdmEndpoint::open(fid_domain* domain, fi_info* info, fid_ep** result, void* context) noexcept {
+int RdmEndpoint::open(fid_domain* domain, fi_info* info, fid_ep** result, void* context) noexcept
+    try {
     if (info == nullptr || !can_provide(*info)) return -FI_EINVAL;
     Result<Iface::Ptr> iface = Iface::open(static_cast<Domain*>(domain)->config());
     if (!iface) return refuse(iface.error());
-    return guarded([&] {
-        *result = new RdmEndpoint{domain, *info, std::move(*iface), context};
-        return 0;
-    });
+    *result = new RdmEndpoint{domain, *info, std::move(*iface), context};
+    return 0;
+} catch (const std::bad_alloc&) {
+    return -FI_ENOMEM;
 }
 
 int RdmEndpoint::close() noexcept {

@@ -19,7 +19,7 @@ using std::uint64_t;
 using Word = std::optional<uint64_t>;
 constexpr Word kNone;
 
-RdmEndpoint& self(fid_ep* ep) noexcept { return static_cast<RdmEndpoint&>(*ep); }
+RdmEndpoint& endpoint_of(fid_ep* ep) noexcept { return static_cast<RdmEndpoint&>(*ep); }
 
 SendRequest make_send(const void* buffer, size_t size, Word tag, Word data) noexcept {
     return {.envelope = {.tag = tag.value_or(0),
@@ -34,15 +34,15 @@ ssize_t inject(fid_ep* ep, const void* buffer, size_t size, fi_addr_t to, Word t
                Word data) noexcept {
     SendRequest request = make_send(buffer, size, tag, data);
     request.flags = FI_INJECT;
-    return self(ep).submit(to, request);
+    return endpoint_of(ep).submit(to, request);
 }
 
 ssize_t send(fid_ep* ep, const void* buffer, size_t size, fi_addr_t to, Word tag, Word data,
              void* context, Word flags = kNone) noexcept {
     SendRequest request = make_send(buffer, size, tag, data);
     request.context = context;
-    request.flags = flags.value_or(self(ep).send_defaults());
-    return self(ep).send(to, request);
+    request.flags = flags.value_or(endpoint_of(ep).send_defaults());
+    return endpoint_of(ep).send(to, request);
 }
 
 ssize_t send_vector(fid_ep* ep, const iovec* pieces, size_t count, fi_addr_t to, Word tag,
@@ -61,8 +61,8 @@ ssize_t receive(fid_ep* ep, void* buffer, size_t size, fi_addr_t from, Word tag,
                            .tag = tag.value_or(0),
                            .ignore = ignore,
                            .context = context,
-                           .flags = flags.value_or(self(ep).receive_defaults())};
-    return self(ep).receive(from, request);
+                           .flags = flags.value_or(endpoint_of(ep).receive_defaults())};
+    return endpoint_of(ep).receive(from, request);
 }
 
 ssize_t receive_vector(fid_ep* ep, const iovec* pieces, size_t count, fi_addr_t from, Word tag,
