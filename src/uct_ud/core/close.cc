@@ -54,7 +54,7 @@ void report(const Connection& connection) noexcept {
 // Whether a callback is still to come, or data still to be acknowledged.
 bool has_outstanding(Flow& flow) noexcept {
     return flow.open_operations > 0 || !flow.pending.empty() || flow.in_pending_turn ||
-           !flow.window.all_acked();
+           !flow.awaiting_cancel.empty() || !flow.window.all_acked();
 }
 
 void stop_receiving(Flow& flow) noexcept {
@@ -137,7 +137,9 @@ Status close(Connection& connection, CloseMode mode, Completion* completion) noe
 }
 
 void continue_close(Flow& flow, Nanos now) noexcept {
-    if (!flow.outgoing.empty()) {
+    if (flow.outgoing.empty()) {
+        flow.close_deadline = kNever;
+    } else {
         if (flow.close_deadline == kNever) {
             flow.close_deadline = now + flow.connection.engine.peer_timeout();
         }

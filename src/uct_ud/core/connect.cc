@@ -98,6 +98,12 @@ void on_established(Flow& flow) noexcept {
     wake_now(flow);
 }
 
+// Data is posted without a look at the route, so no handshake may end before there is one.
+bool lacks_route(Connection& connection) noexcept {
+    return !connection.handshake.established() && connection.host != nullptr &&
+           !connection.engine.routes.resolve(*connection.host);
+}
+
 // The user wants the connection that the peer has asked for already.
 void claim(Connection& connection) noexcept {
     if (is_half_open(connection)) {
@@ -252,6 +258,7 @@ void on_connect_request(Engine& engine, const wire::Control& request) noexcept {
 
 bool on_greeting(Flow& flow, const wire::Control& greeting) noexcept {
     Connection& connection = flow.connection;
+    if (lacks_route(connection)) return false;
     const wire::Hello& hello = greeting.hello;
     const bool had_partner = connection.handshake.has_partner();
     const bool from_peer = hello.sender == connection.peer;
@@ -279,6 +286,7 @@ bool on_greeting(Flow& flow, const wire::Control& greeting) noexcept {
 }
 
 bool on_traffic(Flow& flow) noexcept {
+    if (lacks_route(flow.connection)) return false;
     const auto outcome = flow.connection.handshake.on_traffic();
     if (outcome == Handshake::Outcome::kEstablished) on_established(flow);
     return outcome != Handshake::Outcome::kStranger;

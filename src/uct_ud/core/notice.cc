@@ -17,10 +17,12 @@ bool has_final_callbacks(const Flow& flow) noexcept {
 void run_final_callbacks(Flow& flow) noexcept {
     Connection& connection = flow.connection;
     Engine& engine = connection.engine;
-    engine.operations.finish_all(flow.awaiting_cancel, Status::kOk);
+    while (!flow.awaiting_cancel.empty()) {
+        engine.operations.finish_last(flow, take_front(flow.awaiting_cancel), Status::kOk);
+    }
     if (Operation* operation = std::exchange(flow.close_operation, nullptr)) {
-        engine.operations.finish(*operation,
-                                 connection.lost_data ? status_of(connection.cause) : Status::kOk);
+        engine.operations.finish_last(
+            flow, *operation, connection.lost_data ? status_of(connection.cause) : Status::kOk);
     }
     if (std::exchange(flow.owes_error_handler, false) && engine.on_error.function != nullptr) {
         engine.on_error.function(engine.on_error.arg, connection, error_of(connection));

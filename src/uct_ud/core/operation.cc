@@ -48,6 +48,13 @@ void Operations::finish_all(Fifo<Operation>& operations, Status status) noexcept
     while (!operations.empty()) finish(take_front(operations), status);
 }
 
+void Operations::finish_last(Flow& flow, Operation& operation, Status status) noexcept {
+    operation.flow = &flow;
+    operation.status = status;
+    ++flow.open_operations;
+    done_.push_back(operation);
+}
+
 void Operations::collect() noexcept {
     while (!draining_.empty() && tx_.ledger().has_finished(draining_.front().post)) {
         Operation& operation = take_front(draining_);

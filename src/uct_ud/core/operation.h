@@ -36,6 +36,9 @@ class Operations {
     void discard(Operation& operation) noexcept;
     void finish(Operation& operation, Status status) noexcept;
     void finish_all(Fifo<Operation>& operations, Status status) noexcept;
+    /// For one that was started without its flow, to wait for all others. From now until its
+    /// completion it counts as the flow's.
+    void finish_last(Flow& flow, Operation& operation, Status status) noexcept;
 
     /// Finds those that the device has let go of.
     void collect() noexcept;

@@ -20,6 +20,7 @@ template <class Done>
 void progress_until(Engine& engine, Nanos deadline, Done done) noexcept {
     Nanos nap = 2 * kMicrosecond;
     while (true) {
+        engine.quiet_until = 0;  // as on entering any call: `done` may have collected completions
         const bool busy = progress(engine) > 0 || next_work_time(engine) == 0;
         const Nanos left = deadline - engine.time.read();
         if (done() || left <= 0) return;

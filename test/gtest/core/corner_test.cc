@@ -1,0 +1,75 @@
+// Rare meetings of two events, each first reached by the simulation, the search or a fuzzer.
+#include "support/fixtures.h"
+#include "uct_ud/core/environment.h"
+
+namespace uct_ud::test {
+namespace {
+
+using Corner = WireTest;
+
+TEST_F(Corner, DataWaitsForARouteEvenIfThePeerEndsTheHandshake) {
+    Node& a = add();
+    Node& b = add();
+    a.device().options().route_failures = 3;
+    Endpoint* ours = *a->create_endpoint();
+    Endpoint* theirs = *b->create_endpoint();
+    ASSERT_FALSE(ours->connect(theirs->address()));
+    ASSERT_FALSE(theirs->connect(ours->address()));
+    Stream& ab = stream(a, *ours, b);
+    ab.send(3);
+    EXPECT_TRUE(deliver(ab));
+    EXPECT_EQ(net().violations(), Texts{});
+}
+
+TEST_F(Corner, CloseAfterCancelWaitsForTheCompletionOfTheCancel) {
+    Node& a = add();
+    Stream& ab = establish(a, add());
+    ASSERT_EQ(ab.try_send(), Status::kOk);
+    Done& canceled = done();
+    Done& closed = done();
+    ASSERT_EQ(ab->cancel(&canceled), Status::kInProgress);
+    ASSERT_EQ(ab->close(CloseMode::kGraceful, &closed), Status::kInProgress);
+    EXPECT_EQ(wait(closed), Status::kCanceled);
+    EXPECT_LT(canceled.order, closed.order);
+}
+
+TEST_F(Corner, CloseInTheCompletionOfOneCancelWaitsForTheNext) {
+    Node& a = add();
+    Stream& ab = establish(a, add());
+    ASSERT_EQ(ab->check(&done()), Status::kInProgress);
+    Done& first = done();
+    Done& second = done();
+    first.then = [&] { EXPECT_EQ(ab->close(), Status::kInProgress); };
+    ASSERT_EQ(ab->cancel(&first), Status::kInProgress);
+    ASSERT_EQ(ab->cancel(&second), Status::kInProgress);
+    EXPECT_EQ(wait(second), Status::kOk);
+}
+
+TEST_F(Corner, AClosingEndpointSleepsOnceItsOffersAreGone) {
+    config.peer_timeout = 100ms;
+    config.rx_spare_buffers = 2;
+    Node& a = add();
+    Node& b = add();
+    Stream& ab = establish(a, b);
+    Stream& ba = reverse(ab);
+    b.on_message = [](Message& message) { static_cast<void>(message.keep()); };
+    for (int i = 0; i < 4; ++i) ASSERT_EQ(ab->am_short(kTextId, bytes_of("kept")), Status::kOk);
+    ASSERT_EQ(ab->am_large(kTextId, {}, memory(a, 100), &done()), Status::kInProgress);
+    ASSERT_EQ(ab->close(), Status::kInProgress);
+    run_for(kMillisecond);
+    ba.send(1);  // which withdraws the offer
+    run_for(200 * kMillisecond);
+    EXPECT_GT(idle_time(a.iface()), 0);
+}
+
+TEST_F(Corner, ClosingAnInterfaceSleepsWhileItWaitsForTheDevice) {
+    options.device.read_delay = 3 * kMicrosecond;
+    Node& a = add();
+    establish(a, a);
+    const Nanos start = now();
+    EXPECT_EQ(a.close(), Status::kOk);  // if it spins instead, simulated time stands still
+    EXPECT_LT(now() - start, kMillisecond);
+}
+
+}  // namespace
+}  // namespace uct_ud::test
