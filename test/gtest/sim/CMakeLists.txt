@@ -1,5 +1,6 @@
 add_library(uct_ud_sim STATIC device.cc host.cc network.cc packet.cc)
 target_include_directories(uct_ud_sim PUBLIC ..)
 target_link_libraries(uct_ud_sim PUBLIC uct_ud_internal)
-# Simulations spend most of their time here, so it is optimised in every build type.
-target_compile_options(uct_ud_sim PRIVATE -O2)
+# Simulations spend most of their time here, so it is optimised, and not sanitized, in every
+# build type. The device reads by memcmp and memmove, which the sanitizers check all the same.
+target_compile_options(uct_ud_sim PRIVATE -O2 -fno-sanitize=all)

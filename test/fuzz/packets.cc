@@ -1,0 +1,122 @@
+// Sequences of forged packets into two live interfaces, between calls of their applications.
+// Random bytes would never name a connection, so most forgeries start from a real packet.
+#include "fuzz/input.h"
+#include "model/actor.h"
+
+namespace uct_ud::fuzz {
+namespace {
+
+constexpr std::size_t kMostSteps = 100;
+constexpr std::size_t kMostSeen = 32;
+constexpr Nanos kPeerTimeout = kMillisecond;
+
+void add_to_word(std::vector<std::byte>& bytes, std::size_t offset, Input& input) {
+    if (offset + 4 > bytes.size()) return;
+    const auto step = static_cast<std::uint32_t>(static_cast<std::int8_t>(input.below(256)));
+    const std::uint32_t change = step << std::array{0U, 4U, 16U, 24U}[input.below(4)];
+    wire::store(&bytes[offset], wire::load<std::uint32_t>(&bytes[offset]) + change);
+}
+
+// Keeps the connection that the packet names, and gives it any type and a body to match.
+void retype(sim::Packet& packet, Input& input) {
+    if (packet.bytes.size() < wire::kHeaderSize) return;
+    wire::Control control = packet.control().value_or(wire::Control{.header = packet.header()});
+    control.header.type = static_cast<wire::Type>(1 + input.below(13));
+    if (wire::is_sequenced(control.header.type)) {
+        control.header.handler = static_cast<std::uint8_t>(input.below(3));
+        control.header.stamped = input.below(2) == 1;
+        packet.bytes.resize(wire::kHeaderSize + wire::kTransferSize);
+        wire::write_header(packet.bytes.data(), control.header);
+        wire::write_transfer(&packet.bytes[wire::kHeaderSize], {input.below(4), input.below(700)});
+        return;
+    }
+    control.header.handler = wire::kVersion;
+    control.header.stamped = false;
+    control.hello.reason = static_cast<wire::Reason>(input.below(9));
+    control.report.credit = static_cast<std::uint16_t>(input.below(1100));
+    control.report.flags = static_cast<std::uint8_t>(input.below(8));
+    for (std::size_t bits = input.below(4); bits > 0; --bits) {
+        control.report.set_sacked(static_cast<std::uint32_t>(input.below(bits == 3 ? 1024 : 8)));
+    }
+    packet.set_control(control);
+}
+
+void forge(sim::Packet& packet, Input& input) {
+    std::vector<std::byte>& bytes = packet.bytes;
+    for (std::size_t edits = input.below(4); edits > 0; --edits) {
+        switch (input.below(5)) {
+            case 0:
+                add_to_word(bytes, 8 + 4 * input.below(2), input);  // the PSN or the ACK
+                break;
+            case 1:
+                add_to_word(bytes, 4 * input.below(32), input);
+                break;
+            case 2:
+                retype(packet, input);
+                break;
+            case 3:
+                bytes.resize(input.below(300));
+                break;
+            default: {
+                const std::size_t offset = input.below(128);
+                const auto raw = input.take(input.below(128));
+                bytes.resize(std::max(bytes.size(), offset + raw.size()));
+                std::ranges::copy(raw, bytes.begin() + static_cast<std::ptrdiff_t>(offset));
+            }
+        }
+    }
+}
+
+void run(Input& input) {
+    model::Totals totals;
+    model::World world{1, kPeerTimeout, totals};
+    sim::Network& net = world.net;
+    world.forged = true;
+    world.chooser = [&input](std::size_t count) { return input.below(count); };
+    model::App& a = model::open(world, net.add_closed_host(model::choose_host(world)));
+    model::App& b = model::open(world, net.add_closed_host(small_host()));
+    model::Actor actor{world};
+
+    std::vector<sim::Packet> seen{sim::Packet{}};
+    std::size_t to_drop = 0;
+    net.set_hook([&](const sim::Packet& packet) {
+        if (seen.size() == kMostSeen) seen.erase(seen.begin());
+        seen.push_back(packet);
+        return to_drop > 0 && to_drop-- > 0 ? sim::Fate::kDrop : sim::Fate::kDeliver;
+    });
+    model::connect(b, a);
+
+    for (std::size_t steps = 0; steps < kMostSteps && !input.empty(); ++steps) {
+        const std::size_t choice = input.below(10);
+        model::App& app = choice % 2 == 0 ? a : b;
+        if (choice < 2) {
+            net.run_for(static_cast<Nanos>(input.below(64)) * kMicrosecond);
+        } else if (choice < 4) {
+            if (!app.closing) actor.act(app, nullptr);
+        } else if (choice == 4) {
+            to_drop = input.below(8);
+        } else if (choice == 5) {
+            a.host->set_polling(static_cast<sim::Polling>(input.below(3)));
+        } else {
+            sim::Packet packet = seen[seen.size() - 1 - input.below(seen.size())];
+            if (choice == 9) packet.to = input.below(2);
+            forge(packet, input);
+            net.deliver(std::move(packet));
+        }
+        model::check_world(world);
+    }
+
+    // Whatever was said, the interfaces must be able to end it all and get their memory back.
+    a.host->resume();
+    model::drain(world);
+    model::close_all(world);
+}
+
+}  // namespace
+}  // namespace uct_ud::fuzz
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+    uct_ud::fuzz::Input input{data, size};
+    uct_ud::fuzz::run(input);
+    return 0;
+}

@@ -1,0 +1,8 @@
+add_executable(ud_soak main.cc run.cc)
+target_link_libraries(ud_soak PRIVATE uct_ud_model uct_ud_model_options)
+set_target_properties(ud_soak PROPERTIES UNITY_BUILD ON)
+target_compile_options(ud_soak PRIVATE -O0 -fno-sanitize=all)
+
+uctud_add_test(soak COMMAND ud_soak --seed 1 --runs 5000 LABELS release)
+uctud_add_test(soak_replays COMMAND sh -c "test \"$(\"$0\" --runs 200)\" = \"$(\"$0\" --runs 200)\""
+               $<TARGET_FILE:ud_soak> LABELS release DEPENDS ud_soak)
