@@ -105,6 +105,7 @@ class Run {
     void step(model::Actor& actor) {
         App*& app = apps_[world_.choose(apps_.size())];
         if (app->iface == nullptr) {
+            app->host->resume();
             if (world_.one_in(2)) app = &model::open(world_, *app->host);
             return;
         }
@@ -204,9 +205,7 @@ class Run {
                 world_.add_outage(host, kMillisecond << ++host.device().options().route_failures);
                 return;
             case Fault::kRestart:
-                model::kill(app);
-                host.resume();
-                return;
+                return model::kill(app);
             case Fault::kDeviceDeath:
                 app.device_failed = true;
                 return host.device().fail();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "uct_ud/core/acknowledge.h"
 #include "uct_ud/core/close.h"
 #include "uct_ud/core/control.h"
 #include "uct_ud/core/notice.h"
@@ -95,6 +96,7 @@ void on_established(Flow& flow) noexcept {
     connection.engine.log->write(LogLevel::kDebug, "connected to peer %s",
                                  describe(connection.peer.device).data());
     if (!connection.announced) post_notice(flow);
+    complete_acknowledged(flow);  // a flush may have waited for nothing else
     wake_now(flow);
 }
 
@@ -157,8 +159,12 @@ void on_repeated_handshake(Flow& flow) noexcept {
 Flow* route_request(Engine& engine, const wire::Control& request) noexcept {
     const wire::Hello& hello = request.hello;
     ConnectionTable& table = engine.connections;
-    if (Connection* known =
-            table.by_remote_id.find({hello.sender.incarnation, hello.sender_connection})) {
+    Connection* known =
+        table.by_remote_id.find({hello.sender.incarnation, hello.sender_connection});
+    if (known != nullptr && known->failed() && !known->handshake.established()) {
+        // The peer has not paired with it, and so would ignore its close.
+        table.by_remote_id.erase(*known);
+    } else if (known != nullptr) {
         Flow* flow = activate(*known);
         if (flow != nullptr) on_repeated_handshake(*flow);
         return flow;

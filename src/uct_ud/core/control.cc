@@ -36,13 +36,13 @@ bool send_control(Flow& flow, bool ack_is_due) noexcept {
     if (!flow.wants_repeat && !flow.wants_ack_request && !ack_is_due) return true;
     Connection& connection = flow.connection;
     Engine& engine = connection.engine;
-    if (!engine.tx.can_post_control()) return false;
+    // The route comes first, or a timeout would blame its absence for a full send queue.
+    const bool has_route = engine.routes.resolve(*connection.host);
+    if (has_route && !engine.tx.can_post_control()) return false;
     const wire::Type type = choose_type(flow);
     flow.wants_repeat = flow.wants_ack_request = false;
-    if (flow.destination.route == nullptr) {
-        if (!engine.routes.resolve(*connection.host)) return true;  // as if it were lost
-        flow.destination.route = connection.host->route;
-    }
+    if (!has_route) return true;  // as if it were lost
+    flow.destination.route = connection.host->route;
 
     const Nanos now = type == wire::Type::kAck ? engine.time.last() : engine.time.read();
     const wire::Stamp stamp = control_stamp(now);

@@ -71,5 +71,46 @@ TEST_F(Corner, ClosingAnInterfaceSleepsWhileItWaitsForTheDevice) {
     EXPECT_LT(now() - start, kMillisecond);
 }
 
+TEST_F(Corner, AFlushEndsWhenDataEndsTheHandshake) {
+    Node& a = add();
+    Node& b = add();
+    watch([&](const Packet& packet) {
+        const bool lost = packet.from == a.index()
+                              ? packet.is(Type::kConnectRequest)
+                              : !packet.is(Type::kConnectRequest) && !packet.is_sequenced();
+        return lost ? Fate::kDrop : Fate::kDeliver;
+    });
+    Stream& ab = connect(a, b);
+    Done& flushed = done();
+    ASSERT_EQ(ab->flush(&flushed), Status::kInProgress);
+    connect(b, a).send(1);
+    EXPECT_EQ(wait(flushed, kMillisecond), Status::kOk);
+    watch();
+}
+
+TEST_F(Corner, ARequestGetsPastTheCanceledEndpointThatItOncePairedWith) {
+    Node& a = add();
+    Node& b = add();
+    net().block(b.host(), a.host());
+    Stream& ab = connect(a, b);
+    ab.send(3);
+    run_for(100 * kMicrosecond);
+    ASSERT_EQ(connect(b, a)->cancel(), Status::kOk);
+    net().heal();
+    EXPECT_TRUE(deliver(ab, kSecond));
+}
+
+TEST_F(Corner, AStalledSendQueueIsNotBlamedOnTheRoute) {
+    config.peer_timeout = 10ms;
+    config.tx_queue_depth = 4;
+    Node& a = add();
+    Node& b = add();
+    a.device().options().manual = true;
+    for (int i = 0; i < 4; ++i) connect(a, b);
+    Stream& ac = connect(a, add());
+    run_for(20 * kMillisecond);
+    EXPECT_EQ(ac->status(), Status::kTimedOut);
+}
+
 }  // namespace
 }  // namespace uct_ud::test

@@ -183,7 +183,7 @@ Error VerbsDatapath::open_receive_memory() noexcept {
     receive_memory_ = std::move(*memory);
     const int error = create(receive_mr_, [&] {
         return ibv_reg_mr(port_.pd.get(), receive_memory_.data(), receive_memory_.size(),
-                          IBV_ACCESS_LOCAL_WRITE);
+                          unsigned{IBV_ACCESS_LOCAL_WRITE});
     });
     if (error == 0) return {};
     return pinning_failed(name(), "register receive buffers", error, sizes_.locked_bytes());
