@@ -84,7 +84,7 @@ void fail(Connection& connection, Cause cause, std::uint8_t detail) noexcept {
     if (flow != nullptr) {
         abandon(*flow, status_of(cause));
         flow->owes_close = is_ours_to_announce(cause) && connection.handshake.has_partner();
-        flow->wants_repeat = flow->owes_close;
+        flow->wants_repeat = flow->owes_close && !engine.holds_close_notices;
         flow->liveness.on_progress();
         flow->owes_error_handler =
             connection.announced && !connection.closed() && cause != Cause::kCanceled;
@@ -109,6 +109,7 @@ Status cancel(Connection& connection, Completion* completion) noexcept {
     }
     if (connection.owner == Owner::kLibrary) connection.owner = Owner::kUser;
     stop_delivering(*flow);
+    flow->owes_error_handler = false;
     fail(connection, Cause::kCanceled);
     if (!connection.closed()) send_control(*flow, false);
     return outstanding ? Status::kInProgress : Status::kOk;

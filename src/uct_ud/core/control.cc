@@ -65,6 +65,11 @@ bool send_control(Flow& flow, bool ack_is_due) noexcept {
     if (probe) {
         flow.window.detector().on_probe_sent(stamp, engine.tx.ledger().posted());
         ++engine.counters.probes_sent;
+        // After a very long pause the stamp of a check looks like one that is still to come.
+        for (Operation& check : flow.awaiting_echo) {
+            if (!stamp.before(check.stamp)) break;
+            check.stamp = stamp;
+        }
     }
     engine.counters.acks_sent += type == wire::Type::kAck ? 1 : 0;
     return true;

@@ -16,9 +16,13 @@ void send_reset(Engine& engine, const wire::Control& to, wire::Reason reason) no
 [[nodiscard]] inline bool has_spare_buffer(const Connection& connection) noexcept {
     return connection.engine.spare.available() > connection.kept_buffers;
 }
-[[nodiscard]] inline bool has_spare_offer(const Flow& flow) noexcept {
+/// `ahead` packets come first, and may be offers too. Answers that cannot be sent take memory as
+/// well, but get a limit of their own: sharing one, two peers could hold each other back for ever.
+[[nodiscard]] inline bool has_spare_offer(const Flow& flow, std::size_t ahead = 0) noexcept {
     const Engine& engine = flow.connection.engine;
-    return engine.undecided_offer_count + flow.undecided_offer_count < engine.config.max_offers;
+    const std::size_t limit = engine.config.max_offers;
+    return engine.undecided_offer_count + flow.undecided_offer_count + 2 * ahead < limit &&
+           flow.unsent_answers < std::max<std::size_t>(limit, wire::kMaxSpan);
 }
 
 }  // namespace uct_ud

@@ -79,7 +79,7 @@ struct Engine : Iface {
     List<Flow, SenderTag> short_of_buffers;
     List<Flow, NoticeTag> notices;  ///< With callbacks for the user.
     List<Flow, ActiveTag> active;   ///< All.
-    Recycler<Flow> flows{kCachedObjects};
+    Recycler<Flow> flows{kCachedFlows};
 
     List<Connection, Connection> unstarted_requests;
     List<Connection, Connection> half_open;  ///< Oldest first.
@@ -90,7 +90,7 @@ struct Engine : Iface {
     Recycler<IncomingTransfer> incoming_transfers{kCachedObjects};
     List<IncomingTransfer, IncomingTransfer> orphaned_offers;  ///< Undecided, of ended flows.
     std::size_t undecided_offer_count = 0;
-    std::uint64_t decided_offers = 0;
+    std::uint64_t decided_offers = 0;  ///< Changes with each decision and each answer.
     List<MemoryRegion, MemoryRegion> regions;
     Fifo<Operation> flushes;
 
@@ -117,6 +117,8 @@ struct Engine : Iface {
     std::uint32_t user_batches = 0;
 
     bool closing = false;
+    /// No receive is reposted any more, so their answers could leave none for the ACKs of data.
+    bool holds_close_notices = false;
     bool shutting_down = false;
     Status close_status = Status::kOk;  ///< The first loss of data since closing began.
     Error device_failure;
@@ -137,6 +139,7 @@ struct Engine : Iface {
     TimerWheel timers;
 
   private:
+    static constexpr std::size_t kCachedFlows = 256;
     static constexpr std::size_t kCachedObjects = 1024;
 };
 

@@ -134,6 +134,7 @@ struct Flow : ListLink<ServiceTag>,
     List<IncomingTransfer, IncomingTransfer> undecided_offers;
     std::size_t undecided_offer_count = 0;
     Fifo<IncomingTransfer> to_answer;
+    std::size_t unsent_answers = 0;
     Fifo<IncomingTransfer> incoming;
 
     /// Acknowledged by background progress, and waiting for the user's.

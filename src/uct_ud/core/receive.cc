@@ -164,7 +164,8 @@ bool has_room_for_early(const Flow& flow) noexcept {
 
 void hold_early(Flow& flow, const wire::Header& header, const Received& received) noexcept {
     Engine& engine = flow.connection.engine;
-    if (flow.connection.closed() || !has_room_for_early(flow)) {
+    if (flow.connection.closed() || !has_room_for_early(flow) ||
+        (header.type == wire::Type::kOffer && !has_spare_offer(flow, flow.rx.held() + 1))) {
         ++engine.counters.dropped_no_buffer;
         return;
     }

@@ -19,7 +19,7 @@ bool must_wait_for_others(const Flow& flow) noexcept {
 
 void reopen_quick_path(Flow& flow) noexcept {
     Engine& engine = flow.connection.engine;
-    if (engine.tx.in_batch() || !engine.senders.empty()) return;
+    if (engine.tx.in_batch() || !engine.senders.empty() || engine.armed) return;
     allow_quick_sends(flow);
     engine.tx.allow_quick();
 }

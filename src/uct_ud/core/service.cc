@@ -41,7 +41,10 @@ void note_traffic(Flow& flow, Nanos now) noexcept {
 
 Wait current_wait(const Flow& flow) noexcept {
     const Connection& connection = flow.connection;
-    if (connection.failed()) return flow.owes_close ? Wait::kAnswer : Wait::kNothing;
+    if (connection.failed()) {
+        return flow.owes_close && !connection.engine.holds_close_notices ? Wait::kAnswer
+                                                                         : Wait::kNothing;
+    }
     if (!connection.handshake.established()) {
         return connection.host == nullptr || is_unstarted(connection) ? Wait::kNothing
                                                                       : Wait::kAnswer;

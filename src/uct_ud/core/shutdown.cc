@@ -38,7 +38,12 @@ bool no_flow(Engine& engine, Predicate predicate) noexcept {
 }
 
 void cancel_all(Engine& engine) noexcept {
-    for (Flow& flow : engine.active) fail(flow.connection, Cause::kClosed);
+    engine.holds_close_notices = false;
+    for (Flow& flow : engine.active) {
+        fail(flow.connection, Cause::kClosed);
+        flow.wants_repeat = flow.owes_close;
+        wake_now(flow);
+    }
 }
 
 void linger(Engine& engine) noexcept {
@@ -81,6 +86,7 @@ void run_last_callbacks(Engine& engine) noexcept {
 void begin_shutdown(Engine& engine) noexcept {
     engine.closing = true;
     engine.datapath->stop_receiving();
+    engine.holds_close_notices = engine.connections.size() > engine.device.rx_depth / 4;
     const BatchScope batch{engine.tx, true};
     engine.connections.for_each([](Connection& connection) {
         const bool idle = connection.flow == nullptr;

@@ -47,6 +47,7 @@ Flow* decide(IncomingTransfer& offer) noexcept {
         engine.incoming_transfers.destroy(offer);
     } else {
         --flow->undecided_offer_count;
+        ++flow->unsent_answers;
         wake_now(*flow);
     }
     return flow;
@@ -204,6 +205,8 @@ void decline_offer(IncomingTransfer& offer) noexcept {
 void send_answer(Flow& flow) noexcept {
     Engine& engine = flow.connection.engine;
     IncomingTransfer& offer = take_front(flow.to_answer);
+    --flow.unsent_answers;
+    ++engine.decided_offers;
     enter_window(flow, take_with_transfer(engine, offer.transfer), wire::Type::kAnswer, 0,
                  Urgency::kNone);
     if (offer.rest.empty()) {
@@ -231,7 +234,7 @@ void abandon_incoming(Flow& flow, Status status) noexcept {
     while (!flow.to_answer.empty()) finish(engine, take_front(flow.to_answer), status);
     while (!flow.undecided_offers.empty())
         orphan(engine, take_front(flow.undecided_offers), status);
-    flow.undecided_offer_count = 0;
+    flow.undecided_offer_count = flow.unsent_answers = 0;
 }
 
 }  // namespace uct_ud

@@ -1,5 +1,6 @@
 #include "uct_ud/core/turns.h"
 
+#include "uct_ud/core/notice.h"
 #include "uct_ud/core/send.h"
 #include "uct_ud/core/transfer.h"
 
@@ -50,7 +51,10 @@ enum class Turn : std::uint8_t { kTaken, kPassed, kNothingLeft };
 Turn take_turn(Flow& flow) noexcept {
     Transmitter& tx = flow.connection.engine.tx;
     const Work work = next_work(flow);
-    if (work == Work::kNone) return Turn::kPassed;
+    if (work == Work::kNone) {
+        if (!flow.pending.empty() && !flow.connection.engine.user_is_here) post_notice(flow);
+        return Turn::kPassed;
+    }
     if (!tx.can_post_data()) return Turn::kNothingLeft;
     if (work == Work::kWindow) {
         Skb& skb = *flow.window.next_to_post();

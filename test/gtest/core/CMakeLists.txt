@@ -7,7 +7,7 @@ target_precompile_headers(behaviour_suite REUSE_FROM gtest_runner)
 
 uctud_add_gtest(core_test
     SOURCES bad_packet_test.cc failure_test.cc handshake_test.cc overload_test.cc ownership_test.cc
-            congestion_test.cc corner_test.cc recovery_test.cc simulator_test.cc
+            congestion_test.cc extremes_test.cc corner_test.cc recovery_test.cc simulator_test.cc
     LIBRARIES behaviour_suite uct_ud_sim_traffic
     ARGS --gtest_filter=-*/udp:*/verbs)
 uctud_add_test(core_test_udp COMMAND core_test --gtest_filter=*/udp)

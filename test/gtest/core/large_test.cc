@@ -203,10 +203,9 @@ TEST_P(Large, OffersBeyondAPeersShareOfTheLimitWaitTheirTurn) {
     wait_for_offer(*this, b, 1);
     run_for(5 * kMillisecond);
     EXPECT_LT(b.offers.size(), 4U) << "one peer has left no room for others";
-    for (std::size_t i = 0; i < 5; ++i) {
-        transfers[i].accept(wait_for_offer(*this, b, i), 20'000);
-        transfers[i].expect_intact();
-    }
+    // Segments queue behind the offers that are held back, so all are decided first.
+    for (std::size_t i = 0; i < 5; ++i) transfers[i].accept(wait_for_offer(*this, b, i), 20'000);
+    for (Transfer& transfer : transfers) transfer.expect_intact();
 }
 
 TEST_P(Large, OneWithoutAnOfferHandlerFailsBothEndpoints) {

@@ -148,11 +148,6 @@ Error choose_pkey(Port& port, std::uint32_t wanted) noexcept {
 
 }  // namespace
 
-bool is_ipv4(const Gid& gid) noexcept {
-    constexpr std::array<std::uint8_t, 12> kPrefix{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
-    return std::equal(kPrefix.begin(), kPrefix.end(), gid.begin());
-}
-
 std::array<char, 46> gid_text(const Gid& gid) noexcept {
     std::array<char, 46> text{};
     inet_ntop(AF_INET6, gid.data(), text.data(), text.size());

@@ -7,13 +7,13 @@
 
 #include "uct_ud/config.h"
 #include "uct_ud/datapath/device_address.h"
+#include "uct_ud/datapath/ip_address.h"
 #include "uct_ud/datapath/verbs/handles.h"
 
 namespace uct_ud::verbs {
 
 using Gid = std::array<std::uint8_t, 16>;
 
-[[nodiscard]] bool is_ipv4(const Gid& gid) noexcept;
 [[nodiscard]] std::array<char, 46> gid_text(const Gid& gid) noexcept;
 
 /// Where the port's tables hold our GID and P_Key. Entries move, so the values identify them.
