@@ -15,7 +15,7 @@ namespace {
 using Wait = Liveness::Wait;
 
 constexpr Nanos kLongestIdleFlow = 100 * kMillisecond;
-constexpr std::uint32_t kRetriesInRequestSlot = 3;
+constexpr std::uint32_t kRetriesInRequestSlot = 4;
 constexpr std::size_t kSlotsPerSweep = 64;
 
 // How long the connection may be idle before its peer is checked, or kNever.

@@ -35,6 +35,13 @@ Liveness::Verdict Liveness::update(Wait wait, Nanos now, Nanos patience,
         retries_ = futile_answers_ = 0;
     }
 
+    // The peer is there and the data will be resent, so only many such answers are a reason to
+    // wait.
+    if (std::exchange(answered_, false)) {
+        interval_ = std::min(interval_, patience << std::min(futile_answers_ / 4, 20U));
+        ask_at_ = now + interval_;
+    }
+
     Verdict verdict = Verdict::kFine;
     if (now - silent_since_ >= peer_timeout) {
         verdict = Verdict::kSilent;
@@ -43,7 +50,8 @@ Liveness::Verdict Liveness::update(Wait wait, Nanos now, Nanos patience,
     } else if (now >= ask_at_) {
         const Nanos longest =
             std::min(std::max(kLongestInterval, patience), peer_timeout / kFewestAsks);
-        interval_ = std::min(2 * interval_, longest);
+        // Doubling would make the mean wait unbounded where half of the round trips fail.
+        interval_ = std::min(interval_ + interval_ / 2, longest);
         ask_at_ = now + interval_;
         ++retries_;
         verdict = Verdict::kAskAgain;

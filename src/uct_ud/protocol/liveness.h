@@ -26,7 +26,10 @@ class Liveness {
     /// What we waited for has happened, at least in part.
     void on_progress() noexcept { progressed_ = true; }
     /// An answer showed that data is missing, though the peer has room for it.
-    void on_futile_answer() noexcept { ++futile_answers_; }
+    void on_futile_answer() noexcept {
+        ++futile_answers_;
+        answered_ = true;
+    }
 
     /// `patience` is the time until the first kAskAgain of a new wait.
     [[nodiscard]] Verdict update(Wait wait, Nanos now, Nanos patience, Nanos peer_timeout) noexcept;
@@ -38,6 +41,7 @@ class Liveness {
   private:
     bool heard_ = false;
     bool progressed_ = false;
+    bool answered_ = false;
     Wait wait_ = Wait::kNothing;
     std::uint32_t retries_ = 0;
     std::uint32_t futile_answers_ = 0;
