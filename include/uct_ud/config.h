@@ -55,7 +55,7 @@ struct Config {
     std::uint32_t tx_queue_depth = 512;
     std::uint32_t rx_queue_depth = 1024;
     /// Packets in flight to one peer, up to 1024.
-    std::uint32_t max_window = 512;
+    std::uint32_t max_window = 1024;
     /// Endpoints of all kinds, up to 2^20.
     std::uint32_t max_endpoints = 1U << 20U;
     /// Incoming connections whose handshake is unfinished.

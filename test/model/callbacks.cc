@@ -121,6 +121,7 @@ void on_error(void* arg, Endpoint& endpoint, const Error& error) {
     const InCallback scope{app};
     Side& side = side_of(app, endpoint);
     note(app, "#{} fails: {}", side.number, error.message());
+    expect(!side.canceled, side, "its error handler ran after cancel()");
     expect(!std::exchange(side.told_of_error, true), side, "its error handler ran twice");
     expect(is_error(error.status()) && error.status() != Status::kCanceled && !app.closing, side,
            "its error handler ran wrongly", error.status());

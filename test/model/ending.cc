@@ -23,7 +23,7 @@ bool is_running(const App& app) { return app.iface != nullptr && !app.closing; }
 const char* what_is_unfinished(Side& side) {
     if (awaits_callback(side)) return "an operation or a request never ends";
     if (side.endpoint != nullptr && current_error(side) != Status::kOk) {
-        const bool told = side.told_of_error || side.error == Status::kCanceled;
+        const bool told = side.told_of_error || side.canceled;
         if (!told) return "its error handler never runs";
     } else if (side.endpoint != nullptr && side.has_address && !side.endpoint->connected()) {
         return "its handshake never ends";

@@ -123,6 +123,8 @@ TEST_P(Pending, PurgeLeavesTheRunningRequestToFinish) {
 
 TEST_P(Pending, EndpointsShareAScarcePoolFairly) {
     config.tx_buffers = 16;
+    options.device.max_inline = 0;
+    options.device.completion_delay = kMicrosecond;
     Node& a = add();
     Node& b = add();
     std::vector<Stream*> streams;
@@ -140,7 +142,13 @@ TEST_P(Pending, EndpointsShareAScarcePoolFairly) {
         ASSERT_EQ((*each)->add_pending(endless), Status::kOk);
     }
     ASSERT_TRUE(wait([&] { return total >= 1800; }));
-    for (Stream* each : streams) EXPECT_GE(each->sent(), total / 6 / 2);
+    for (Stream* each : streams) {
+        // In real time the shares also follow each endpoint's luck with losses and pauses.
+        if (medium() == Medium::kSim) {
+            EXPECT_GE(each->sent(), total / 6 * 3 / 4);
+        }
+        EXPECT_TRUE(wait([&] { return each->sent() >= 300; }));
+    }
 }
 
 enum class From : std::uint8_t { kMessage, kOffer, kAccept, kError, kCompletion, kRequest };

@@ -389,6 +389,8 @@ TEST_P(Sleeping, TheBackgroundThreadAcknowledgesAndLeavesCallbacksToProgress) {
 
 TEST_P(Sleeping, AnIdleInterfaceStaysAsleep) {
     Node& a = add();
+    if (!a->capabilities().ordered_completions)
+        GTEST_SKIP() << "EFA may have no events, and is polled";
     a.pause();
     pollfd event{.fd = *a->event_fd(), .events = POLLIN};
     EXPECT_EQ(*a->event_fd(), event.fd);
