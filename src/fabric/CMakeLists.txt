@@ -4,6 +4,14 @@ if(NOT UCTUD_LIBFABRIC_HEADERS OR NOT UCTUD_LIBFABRIC)
     message(STATUS "libfabric's headers were not found: the provider will not be built")
     return()
 endif()
+file(STRINGS ${UCTUD_LIBFABRIC_HEADERS}/rdma/fabric.h version_lines
+     REGEX "^#define[ \t]+FI_M(AJ|IN)OR_VERSION")
+string(REGEX MATCHALL "[0-9]+" libfabric_version "${version_lines}")
+list(JOIN libfabric_version . libfabric_version)
+if(libfabric_version VERSION_LESS 1.17)
+    message(STATUS "libfabric ${libfabric_version} is older than 1.17: the provider will not be built")
+    return()
+endif()
 find_package(Boost 1.74 REQUIRED)
 
 # libfabric loads only files whose name ends in fi.so, so this has no version.

@@ -76,6 +76,10 @@ struct Reporter {
     void succeed(const fi_cq_tagged_entry& entry) const noexcept {
         if (queue != nullptr) queue->succeed(entry);
     }
+    /// Whether an error entry would have a context. Open MPI crashes on one that has none.
+    [[nodiscard]] bool can_name(const void* context) const noexcept {
+        return context != nullptr || endpoint_context != nullptr;
+    }
     void fail(fi_cq_tagged_entry entry, const Failure& failure) const noexcept {
         if (entry.op_context == nullptr) entry.op_context = endpoint_context;
         if (queue != nullptr) queue->fail(entry, failure);

@@ -49,12 +49,13 @@ void Connection::install_handlers(Iface& iface) noexcept {
     iface.set_error_handler(on_error, nullptr);
 }
 
-Connection::Connection(Endpoint& endpoint, PeerRef peer, Matcher& matcher,
-                       const Reporter& sends) noexcept
+Connection::Connection(Endpoint& endpoint, PeerRef peer, Matcher& matcher, const Reporter& sends,
+                       bool& wants_retry) noexcept
     : endpoint_{endpoint},
       peer_{std::move(peer)},
       matcher_{matcher},
       sends_{sends},
+      wants_retry_{wants_retry},
       sender_{endpoint, sends} {
     endpoint_.adopt();
     endpoint_.set_user_data(this);
@@ -104,7 +105,19 @@ void Connection::limit_unexpected() noexcept {
 void Connection::abort(Status reason) noexcept {
     abort_reason_ = reason;
     callback = [](Completion& self) { static_cast<Connection&>(self).end_aborted(); };
-    if (endpoint_.cancel(this) != Status::kInProgress) end_aborted();
+    const Status status = endpoint_.cancel(this);
+    abort_stalled_ = is_error(status);
+    if (status == Status::kOk) {
+        end_aborted();
+    } else if (abort_stalled_) {
+        // Completions that refer to us are still to come. This stops the traffic without memory.
+        static_cast<void>(endpoint_.cancel());
+        wants_retry_ = true;
+    }
+}
+
+void Connection::retry_abort() noexcept {
+    if (abort_stalled_) abort(abort_reason_);
 }
 
 void Connection::end_aborted() noexcept {
@@ -121,9 +134,9 @@ void Connection::end(const Error& error) noexcept {
     const Failure failure = Failure::of(error.status(), error.message());
     const bool lost_packets = endpoint_.stats().unacknowledged != 0;
     static_cast<void>(endpoint_.purge_pending());
+    sender_.fail(failure);
     static_cast<void>(endpoint_.close(CloseMode::kCancel));
 
-    sender_.fail(failure);
     matcher_.abandon(assembly_, failure);
     --peer_->connections;
     if (peer_->sender == &sender_) {
@@ -135,10 +148,15 @@ void Connection::end(const Error& error) noexcept {
         });
     }
     if (peer_->gone()) matcher_.fail_receives_from(*peer_);
-    // An entry that belongs to no operation is a last resort, because Open MPI crashes on it.
-    if (lost_packets && sender_.may_lose_silently() && !peer_->failed_a_receive) {
+    if (!sender_.lost_silently(lost_packets) || peer_->failed_a_receive) return;
+    if (sends_.can_name(nullptr)) {
         sends_.fail({.flags = FI_SEND}, failure);
+        return;
     }
+    peer_->unreported_loss = error.status();
+    log(LogLevel::kWarning,
+        Error{error.status(), "completed sends may not have arrived: %s", error.message()}
+            .message());
 }
 
 }  // namespace uct_ud::fabric

@@ -15,11 +15,16 @@ class Connection : public boost::intrusive::list_base_hook<
     /// Routes the messages and errors of `iface` to its connections.
     static void install_handlers(Iface& iface) noexcept;
 
-    Connection(Endpoint& endpoint, PeerRef peer, Matcher& matcher, const Reporter& sends) noexcept;
+    /// Sets `wants_retry` when it needs a call of retry_abort().
+    Connection(Endpoint& endpoint, PeerRef peer, Matcher& matcher, const Reporter& sends,
+               bool& wants_retry) noexcept;
     /// Called directly only once the interface is closed.
     ~Connection();
     Connection(const Connection&) = delete;
     Connection& operator=(const Connection&) = delete;
+
+    /// Goes on with an abort that ran out of memory, if there is one. May free this connection.
+    void retry_abort() noexcept;
 
   private:
     // These return false for what no provider would send, and may throw std::bad_alloc.
@@ -40,9 +45,11 @@ class Connection : public boost::intrusive::list_base_hook<
     PeerRef peer_;
     Matcher& matcher_;
     const Reporter& sends_;
+    bool& wants_retry_;
     Sender sender_;
     Matcher::Assembly assembly_;
     Status abort_reason_ = Status::kOk;
+    bool abort_stalled_ = false;
 };
 
 }  // namespace uct_ud::fabric

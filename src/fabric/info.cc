@@ -166,9 +166,37 @@ void follow(fi_info& info, const fi_info& hints) {
     }
 }
 
+/// Only opening tells a machine without RDMA, which gets UDP, from one with a faulty port.
+Error choose_datapath_by_opening(Config& config) {
+    Config trial = config;
+    trial.background_progress = false;
+    trial.pcap.clear();
+    const Result<Iface::Ptr> iface = Iface::open(trial);
+    if (!iface) return iface.error();
+    config.datapath = (*iface)->capabilities().datapath;
+    return {};
+}
+
+/// Opens nothing, as the name may include a UDP port that an endpoint of this process holds.
+Error choose_datapath_by_name(Config& config) {
+    const auto devices = list_devices(config);
+    if (!devices) return devices.error();
+    const auto stem = [](std::string_view name) { return name.substr(0, name.find(':')); };
+    const bool is_rdma = std::ranges::any_of(*devices, [&](const DeviceInfo& device) {
+        return device.datapath == DatapathKind::kVerbs && stem(device.name) == stem(config.device);
+    });
+    config.datapath = is_rdma ? DatapathKind::kVerbs : DatapathKind::kUdp;
+    return {};
+}
+
 /// Names the device in `config`. Only one is ever offered: given several, Open MPI deals its
 /// ranks out among them, whether or not they can reach each other.
 Error choose_device(Config& config, bool named_by_hints) {
+    if (config.datapath == DatapathKind::kAuto) {
+        const Error error = config.device.empty() ? choose_datapath_by_opening(config)
+                                                  : choose_datapath_by_name(config);
+        if (error) return error;
+    }
     // UCTUD_DEVICE may take forms that the list does not have; opening the endpoint checks it.
     if (!config.device.empty() && !named_by_hints) return {};
     const auto devices = list_devices(config);

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "fabric/sender.h"
+
 namespace uct_ud::fabric {
 namespace {
 
@@ -35,6 +37,11 @@ void place(std::span<std::byte> target, std::size_t offset,
     std::copy_n(bytes.begin(), std::min(bytes.size(), target.size() - offset), &target[offset]);
 }
 
+/// For an answer to an offer that no data will follow, so that no receive fails if it is lost.
+void before_last_answer(const Peer& peer) noexcept {
+    if (peer.sender != nullptr) peer.sender->watch_early_sends();
+}
+
 }  // namespace
 
 Matcher::~Matcher() {
@@ -57,11 +64,12 @@ void Matcher::post(const ReceiveRequest& request, Peer* source) {
     }
 }
 
-void Matcher::peek(const ReceiveRequest& request, const Peer* source) noexcept {
+bool Matcher::peek(const ReceiveRequest& request, const Peer* source) noexcept {
     Unexpected* message = find_unexpected(request, source);
     if (message == nullptr) {
+        if (source != nullptr && source->gone()) return false;
         reporter_.fail(entry_for(request), {.error = FI_ENOMSG, .text = "no message"});
-        return;
+        return true;
     }
     if ((request.flags & FI_COMPLETION) != 0) {
         reporter_.succeed(entry_for(request, message->envelope));
@@ -73,6 +81,7 @@ void Matcher::peek(const ReceiveRequest& request, const Peer* source) noexcept {
         message->claim = request.context;
         claimed_.splice(claimed_.end(), list, list.iterator_to(*message));
     }
+    return true;
 }
 
 bool Matcher::take_claimed(const ReceiveRequest& request) {
@@ -214,6 +223,7 @@ void Matcher::discard(List<Unexpected>& list, Unexpected& message) noexcept {
     list.erase(list.iterator_to(message));
     const std::unique_ptr<Unexpected> owner{&message};
     if (message.offer != nullptr) {
+        before_last_answer(*message.source);
         message.offer->decline();
         return;
     }
@@ -229,6 +239,7 @@ void Matcher::accept(Offer& offer, Receive& receive) noexcept {
         auto& done = static_cast<Receive&>(self);
         done.matcher->finish(done, done.status);
     };
+    if (receive.request.buffer.empty() || offer.size() == 0) before_last_answer(*receive.source);
     const Status status = offer.accept(receive.request.buffer, receive);
     if (status != Status::kInProgress) finish(receive, status);
 }

@@ -50,7 +50,8 @@ class Matcher {
     // A null `source` is any. What is not noexcept may throw std::bad_alloc, and then does nothing.
 
     void post(const ReceiveRequest& request, Peer* source);
-    void peek(const ReceiveRequest& request, const Peer* source) noexcept;
+    /// False, with nothing reported, if there is no such message and `source` is gone.
+    [[nodiscard]] bool peek(const ReceiveRequest& request, const Peer* source) noexcept;
     /// False if no message was claimed under this context.
     [[nodiscard]] bool take_claimed(const ReceiveRequest& request);
     void cancel(void* context) noexcept;

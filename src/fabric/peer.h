@@ -34,6 +34,9 @@ struct Peer
     std::string failure_text;
     /// A receive has failed because of this peer since it last connected.
     bool failed_a_receive = false;
+    /// Why sends were lost that no error entry could report. It fails the next send, even if the
+    /// peer has connected again.
+    Status unreported_loss = Status::kOk;
 };
 
 using PeerRef = boost::intrusive_ptr<Peer>;

@@ -98,11 +98,24 @@ void Sender::ask_to_hold_back(bool hold_back) noexcept {
 void Sender::fail(const Failure& failure) noexcept {
     for (auto* sends : {&unconfirmed_, &backlog_}) {
         sends->clear_and_dispose([&](Send* send) {
-            reporter_.fail(send->request.entry(), failure);
-            reported_failure_ = true;
+            report(*send, failure);
             delete send;
         });
     }
+}
+
+void Sender::watch_early_sends() noexcept {
+    if (!completed_early_) return;
+    auto* watch = new (std::nothrow) Watch;
+    if (watch == nullptr) return;
+    watch->sender = this;
+    watch->callback = [](Completion& self) {
+        const std::unique_ptr<Watch> done{&static_cast<Watch&>(self)};
+        if (done->status != Status::kOk) done->sender->lost_sends_ = true;
+    };
+    const Status status = endpoint_.flush(watch);
+    if (status == Status::kOk || status == Status::kInProgress) completed_early_ = false;
+    if (status != Status::kInProgress) delete watch;
 }
 
 bool Sender::has_work() const noexcept {
@@ -128,6 +141,7 @@ Status Sender::on_turn(PendingRequest& self, Status turn) noexcept {
 }
 
 Status Sender::send_notice(Notice notice) noexcept {
+    watch_early_sends();
     return endpoint_.am_short(kNoticeHandler, std::as_bytes(std::span{&notice, 1}));
 }
 
@@ -225,10 +239,20 @@ void Sender::finish(Send& send, Status status) noexcept {
         if ((send.request.flags & FI_COMPLETION) != 0) reporter_.succeed(send.request.entry());
     } else if (reporter_.queue != nullptr) {
         const Error error = endpoint_.error();
-        reporter_.fail(send.request.entry(),
-                       Failure::of(status, error ? error.message() : to_string(status)));
-        reported_failure_ = true;
+        report(send, Failure::of(status, error ? error.message() : to_string(status)));
     }
+}
+
+void Sender::report(const Send& send, const Failure& failure) noexcept {
+    const SendRequest& request = send.request;
+    // If nobody waits for it, the end of the connection can report it instead.
+    if ((request.flags & FI_COMPLETION) == 0 && !reporter_.can_name(request.context) &&
+        endpoint_.status() != Status::kOk) {
+        lost_sends_ = true;
+        return;
+    }
+    reporter_.fail(request.entry(), failure);
+    reported_failure_ = true;
 }
 
 }  // namespace uct_ud::fabric

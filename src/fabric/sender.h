@@ -43,9 +43,12 @@ class Sender : private PendingRequest {
 
     /// Ends every waiting send.
     void fail(const Failure& failure) noexcept;
-    /// Some sends completed before they were acknowledged, and none has reported an error.
-    [[nodiscard]] bool may_lose_silently() const noexcept {
-        return completed_early_ && !reported_failure_;
+    /// Call before the endpoint sends a packet that is no part of a send, so that the loss of that
+    /// packet is not taken for the loss of the sends before it.
+    void watch_early_sends() noexcept;
+    /// After fail(): sends were lost, and none has reported an error.
+    [[nodiscard]] bool lost_silently(bool lost_packets) const noexcept {
+        return (lost_sends_ || (completed_early_ && lost_packets)) && !reported_failure_;
     }
 
   private:
@@ -55,6 +58,10 @@ class Sender : private PendingRequest {
         bool started = false;
         std::size_t sent = 0;
         std::vector<std::byte> copy;  ///< The payload, under FI_INJECT.
+    };
+
+    struct Watch : Completion {
+        Sender* sender = nullptr;
     };
 
     [[nodiscard]] bool has_work() const noexcept;
@@ -72,6 +79,7 @@ class Sender : private PendingRequest {
     Status hand_over(Send& send) noexcept;
     static void on_completion(Completion& self) noexcept;
     void finish(Send& send, Status status) noexcept;
+    void report(const Send& send, const Failure& failure) noexcept;
 
     Endpoint& endpoint_;
     const Reporter& reporter_;
@@ -84,7 +92,8 @@ class Sender : private PendingRequest {
     bool held_back_ = false;  ///< At the peer's request.
     bool peer_should_hold_back_ = false;
     bool peer_told_to_hold_back_ = false;
-    bool completed_early_ = false;
+    bool completed_early_ = false;  ///< Before its acknowledgement, and since the last Watch.
+    bool lost_sends_ = false;
     bool reported_failure_ = false;
 };
 

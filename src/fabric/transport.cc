@@ -1,5 +1,7 @@
 #include "fabric/transport.h"
 
+#include <utility>
+
 #include "fabric/object.h"
 #include "fabric/provider.h"
 
@@ -36,13 +38,15 @@ int Transport::send(fi_addr_t destination, const SendRequest& request) {
     Peer* peer = peer_at(destination);
     if (peer == nullptr) return -FI_EINVAL;
     if (peer->sender == nullptr) connect(*peer);
-    if (peer->sender != nullptr) {
+    const Status loss = std::exchange(peer->unreported_loss, Status::kOk);
+    if (peer->sender != nullptr && loss == Status::kOk) {
         const int outcome = peer->sender->send(request);
         if (outcome == -FI_EAGAIN) progress();
         return outcome;
     }
-    if ((request.flags & FI_COMPLETION) == 0) return -to_errno(peer->failure);
-    sends_.fail(request.entry(), Failure::of(peer->failure, peer->failure_text.c_str()));
+    const Status failure = loss != Status::kOk ? loss : peer->failure;
+    if ((request.flags & FI_COMPLETION) == 0) return -to_errno(failure);
+    sends_.fail(request.entry(), Failure::of(failure, peer->failure_text.c_str()));
     return 0;
 }
 
@@ -55,13 +59,13 @@ int Transport::receive(fi_addr_t source, const ReceiveRequest& request) {
         peer = peer_at(source);
         if (peer == nullptr) return -FI_EINVAL;
     }
-    if ((request.flags & FI_PEEK) != 0) {
-        progress();
-        matcher_.peek(request, peer);
-        return 0;
-    }
     // Without a connection we would never learn that the peer has died.
     if (peer != nullptr && peer->sender == nullptr) connect(*peer);
+    if ((request.flags & FI_PEEK) != 0) {
+        progress();
+        // Not as an error entry, which a program that probes in a loop may take for a miss.
+        return matcher_.peek(request, peer) ? 0 : -to_errno(peer->failure);
+    }
     matcher_.post(request, peer);
     return 0;
 }
@@ -69,6 +73,7 @@ int Transport::receive(fi_addr_t source, const ReceiveRequest& request) {
 void Transport::forget(fi_addr_t index) noexcept {
     if (index >= peer_by_index_.size() || !peer_by_index_[index]) return;
     peer_by_index_[index]->failure = Status::kOk;
+    peer_by_index_[index]->unreported_loss = Status::kOk;
     peer_by_index_[index].reset();
 }
 
@@ -104,12 +109,17 @@ void Transport::add_connection(Endpoint& endpoint) {
     // connect() may have returned it before its accept handler ran.
     if (endpoint.user_data() != nullptr) return;
     try {
-        connections_.push_back(
-            *new Connection{endpoint, peer_named(endpoint.peer_address()), matcher_, sends_});
+        connections_.push_back(*new Connection{endpoint, peer_named(endpoint.peer_address()),
+                                               matcher_, sends_, wants_retry_});
     } catch (const std::bad_alloc&) {
         static_cast<void>(endpoint.close(CloseMode::kCancel));
         throw;
     }
+}
+
+void Transport::retry_aborts() noexcept {
+    wants_retry_ = false;
+    for (auto next = connections_.begin(); next != connections_.end();) (next++)->retry_abort();
 }
 
 }  // namespace uct_ud::fabric

@@ -9,8 +9,8 @@
 
 namespace uct_ud::fabric {
 
-/// Connects to a peer at the first send to it, or the first receive that names it. Everything but
-/// construction and destruction needs the domain's lock.
+/// Connects to a peer at the first send to it, or the first receive or peek that names it.
+/// Everything but construction and destruction needs the domain's lock.
 class Transport {
   public:
     Transport(Iface::Ptr iface, void* endpoint_context) noexcept;
@@ -27,7 +27,10 @@ class Transport {
     void enable(const AddressVector& addresses) noexcept { addresses_ = &addresses; }
     [[nodiscard]] bool enabled() const noexcept { return addresses_ != nullptr; }
     /// Returns whether anything happened.
-    bool progress() noexcept { return enabled() && iface_->progress() != 0; }
+    bool progress() noexcept {
+        if (wants_retry_) retry_aborts();
+        return enabled() && iface_->progress() != 0;
+    }
 
     /// These two return 0 or a negative FI_E* number, and may throw std::bad_alloc.
     int send(fi_addr_t destination, const SendRequest& request);
@@ -43,11 +46,13 @@ class Transport {
     /// Leaves `peer` with a sender or a failure.
     void connect(Peer& peer);
     void add_connection(Endpoint& endpoint);
+    void retry_aborts() noexcept;
 
     Iface::Ptr iface_;
     Reporter sends_;
     Reporter receives_;
     const AddressVector* addresses_ = nullptr;
+    bool wants_retry_ = false;
     PeerSet peers_;
     std::vector<PeerRef> peer_by_index_;
     Matcher matcher_{receives_};

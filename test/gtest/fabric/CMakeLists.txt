@@ -1,5 +1,5 @@
 if(NOT TARGET uctud-fi)
-    uctud_add_test(fabric_test COMMAND sh -c "echo libfabric was not found && exit 77")
+    uctud_add_test(fabric_test COMMAND sh -c "echo no suitable libfabric was found && exit 77")
     return()
 endif()
 
@@ -25,10 +25,17 @@ uctud_add_gtest(fabric_unload_test SOURCES unload_test.cc
                 LIBRARIES ${UCTUD_LIBFABRIC} ${CMAKE_DL_LIBS}
                 DEPENDS uctud-fi ENVIRONMENT ${plain_crashes})
 
-set(transfers --gtest_filter=Messages.*:Completions.*:LeavingPeer.*)
+set(transfers --gtest_filter=Messages.*:Completions.*:LeavingPeer.*:Discovery.*Rdma*:Discovery.Names*)
 uctud_add_test(fabric_test_on_shmverbs COMMAND fabric_test ${transfers} LABELS release
     DEPENDS uctud-fi shmverbs
     ENVIRONMENT LD_PRELOAD=$<TARGET_FILE:shmverbs> TEST_VERBS_DEVICE=shm0 SHMVERBS_ABORT=1)
+
+set(old_headers ${CMAKE_CURRENT_BINARY_DIR}/old_headers)
+file(WRITE ${old_headers}/rdma/fabric.h "#define FI_MAJOR_VERSION 1\n#define FI_MINOR_VERSION 16\n")
+# A script cannot define targets, so this passes only if the provider is left out.
+uctud_add_test(fabric_is_skipped_on_old_libfabric LABELS release
+    COMMAND ${CMAKE_COMMAND} -DUCTUD_LIBFABRIC_HEADERS=${old_headers} -DUCTUD_LIBFABRIC=fabric
+            -P ${PROJECT_SOURCE_DIR}/src/fabric/CMakeLists.txt)
 
 set(check_mpi ${PROJECT_SOURCE_DIR}/scripts/check-mpi --libraries ${libraries})
 uctud_add_test(mpi_on_lossy_udp COMMAND ${check_mpi} udp LABELS release DEPENDS uctud-fi SERIAL)

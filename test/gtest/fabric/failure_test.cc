@@ -23,6 +23,28 @@ class DeadPeer : public Impatient {
     fi_addr_t to_a = b.insert(a);
     Network both{&a, &b};
     Network alone{&a};
+
+    /// Polls `node` until it has given `peer` up, in a way that leaves no operation to fail.
+    static void await_death(Node& node, fi_addr_t peer) {
+        Network{&node}.run_until([&] {
+            Bytes probe;
+            node.receive(probe, 99, peer);
+            check(fi_cancel(&node.ep->fid, &probe));
+            node.poll();
+            const auto event = std::ranges::find(node.events, &probe, &Event::op_context);
+            const int error = event->err;
+            node.events.erase(event);
+            return error != FI_ECANCELED;
+        });
+    }
+
+    /// Leaves `a` with sends that completed early, and have since been acknowledged.
+    void settle() {
+        both.exchange(a, b);
+        Bytes bytes;
+        a.send(to_b, bytes, 7, FI_TRANSMIT_COMPLETE);
+        ASSERT_EQ(both.next(a).err, 0);
+    }
 };
 
 TEST_F(DeadPeer, FailsEveryOperationThatNeedsItAndNoOther) {
@@ -80,6 +102,76 @@ TEST_F(DeadPeer, ThatLosesAnInjectGivesAnErrorWithTheEndpointsContext) {
     const Event event = alone.next(a);
     EXPECT_EQ(event.err, FI_ETIMEDOUT);
     EXPECT_EQ(event.op_context, &a);
+}
+
+TEST_F(DeadPeer, ThatLosesAnInjectFailsTheNextSendIfTheEndpointHasNoContext) {
+    for (const bool returns : {false, true}) {
+        Node bare{
+            {.bind_flags = FI_TRANSMIT | FI_RECV | FI_SELECTIVE_COMPLETION, .has_context = false}};
+        const fi_addr_t peer = bare.insert(b);
+        const Network net{&bare, &b};
+        net.exchange(bare, b);
+        check(fi_tinject(bare.ep, nullptr, 0, peer, 1));
+        // Like an inject, this has no context to report, but it is still under way.
+        const fi_msg_tagged unnamed{.addr = peer, .tag = 1};
+        check(fi_tsendmsg(bare.ep, &unnamed, FI_DELIVERY_COMPLETE));
+        await_death(bare, peer);
+        EXPECT_TRUE(bare.events.empty());
+        if (returns) {
+            Bytes bytes;
+            fi_addr_t back = b.insert(bare);
+            await_death(b, back);
+            check(fi_av_remove(b.av, &back, 1, 0));
+            b.send(b.insert(bare), bytes, 2);
+            net.await_unexpected(bare, 2);
+        }
+        EXPECT_EQ(fi_tinject(bare.ep, nullptr, 0, peer, 1), -FI_ETIMEDOUT);
+        EXPECT_EQ(fi_tinject(bare.ep, nullptr, 0, peer, 1), returns ? 0 : -FI_ETIMEDOUT);
+    }
+}
+
+TEST_F(DeadPeer, ThatMissesOnlyANoticeCausesNoError) {
+    settle();
+    Bytes bytes;
+    b.send(to_a, bytes, 1, FI_DELIVERY_COMPLETE);
+    await_death(a, to_b);
+    EXPECT_TRUE(a.events.empty());
+}
+
+TEST_F(DeadPeer, ThatMissesOnlyADiscardCausesNoError) {
+    settle();
+    Bytes offered = pattern(kLarge);
+    b.send(to_a, offered, 1);
+    both.await_unexpected(a, 1);
+    check(a.receive_with(FI_PEEK | FI_DISCARD, 1, &offered));
+    EXPECT_EQ(alone.next(a).err, 0);
+    await_death(a, to_b);
+    EXPECT_TRUE(a.events.empty());
+}
+
+TEST_F(DeadPeer, ThatMissesAnInjectBeforeANoticeCausesAnError) {
+    settle();
+    Bytes bytes;
+    b.send(to_a, bytes, 1, FI_DELIVERY_COMPLETE);
+    check(fi_tinject(a.ep, nullptr, 0, to_b, 1));
+    EXPECT_EQ(alone.next(a).op_context, &a);
+}
+
+TEST_F(DeadPeer, FailsAPeekThatNamesItAndFindsNothing) {
+    Bytes bytes;
+    b.send(to_a, bytes, 2);
+    both.await_unexpected(a, 2);
+    const Node stranger;
+    for (const fi_addr_t peer : {to_b, a.insert(stranger)}) {
+        ssize_t result = 0;
+        alone.run_until([&] {
+            result = a.receive_with(FI_PEEK, 1, &bytes, nullptr, peer);
+            return result != 0 || alone.next(a).err != FI_ENOMSG;
+        });
+        EXPECT_EQ(result, -FI_ETIMEDOUT);
+    }
+    check(a.receive_with(FI_PEEK, 2, &bytes, nullptr, to_b));
+    EXPECT_EQ(alone.next(a).err, 0);
 }
 
 TEST_F(DeadPeer, FailsWhatItLeftHalfSent) {

@@ -1,5 +1,7 @@
 // Running out of memory.
+#include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <new>
 
 #include "node.h"
@@ -8,14 +10,18 @@ namespace {
 
 /// Allocations of at least this size fail on this thread.
 thread_local std::size_t failing_size = SIZE_MAX;
+/// So do all that would not throw, which are the library's rather than the provider's.
+thread_local bool failing_nothrow = false;
+
+void* allocate(std::size_t size) { return size >= failing_size ? nullptr : std::malloc(size); }
 
 }  // namespace
 
 void* operator new(std::size_t size, const std::nothrow_t& /*tag*/) noexcept {
-    return size >= failing_size ? nullptr : std::malloc(size);
+    return failing_nothrow ? nullptr : allocate(size);
 }
 void* operator new(std::size_t size) {
-    if (void* memory = operator new(size, std::nothrow)) return memory;
+    if (void* memory = allocate(size)) return memory;
     throw std::bad_alloc{};
 }
 void* operator new[](std::size_t size, const std::nothrow_t& tag) noexcept {
@@ -23,7 +29,10 @@ void* operator new[](std::size_t size, const std::nothrow_t& tag) noexcept {
 }
 void* operator new[](std::size_t size) { return operator new(size); }
 void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, std::size_t /*size*/) noexcept { std::free(memory); }
+void operator delete(void* memory, std::size_t size) noexcept {
+    if (memory != nullptr) explicit_bzero(memory, size);  // So that a use after free shows.
+    std::free(memory);
+}
 void operator delete[](void* memory) noexcept { std::free(memory); }
 void operator delete[](void* memory, std::size_t /*size*/) noexcept { std::free(memory); }
 
@@ -67,6 +76,25 @@ TEST_F(NoMemory, ForAnUnexpectedMessageFailsBothSides) {
     });
     EXPECT_EQ(net.next(b).err, FI_ENOMEM);
     EXPECT_EQ(net.next(a).err, FI_ECONNRESET);
+}
+
+TEST_F(NoMemory, EvenToCancelAConnectionStillFailsEachOfItsSends) {
+    constexpr std::size_t kOffers = 8;
+    net.exchange(a, b);
+    Bytes offered = pattern(kLarge), unexpected = pattern(kMedium);
+    for (std::size_t i = 0; i < kOffers; ++i) a.send(to_b, offered, 1);
+    net.exchange(a, b);
+    b.send(to_a, unexpected, 1, FI_DELIVERY_COMPLETE);
+    Network{&b}.run_until([&] {
+        failing_nothrow = true;
+        without_memory([&] { return fi_cq_read(a.cq, nullptr, 0); }, kMedium);
+        failing_nothrow = false;
+        return !b.events.empty();
+    });
+    net.run_until([&] { return a.events.size() >= kOffers; });
+    EXPECT_EQ(std::ranges::count(a.events, &offered, &Event::op_context), kOffers);
+    EXPECT_EQ(std::ranges::count(a.events, 0, &Event::err), 0);
+    net.run_until([&] { return fi_inject(a.ep, nullptr, 0, to_b) == -FI_ENOMEM; });
 }
 
 TEST_F(NoMemory, ForACompletionOverrunsTheQueueAfterWhatItHolds) {

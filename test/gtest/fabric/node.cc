@@ -77,7 +77,7 @@ Node::Node(const Options& options) {
     check(fi_domain(fabric, info.get(), &domain, nullptr));
     check(fi_av_open(domain, &av_attr, &av, nullptr));
     check(fi_cq_open(domain, &cq_attr, &cq, nullptr));
-    check(fi_endpoint(domain, info.get(), &ep, this));
+    check(fi_endpoint(domain, info.get(), &ep, options.has_context ? this : nullptr));
     if (!options.enable) return;
     check(fi_ep_bind(ep, &av->fid, 0));
     check(fi_ep_bind(ep, &cq->fid, options.bind_flags));

@@ -64,6 +64,7 @@ struct Node {
         fi_wait_obj wait = FI_WAIT_NONE;
         /// If not, the endpoint is left unbound.
         bool enable = true;
+        bool has_context = true;
     };
 
     Node() : Node{Options{}} {}
@@ -92,7 +93,7 @@ struct Node {
     fid_domain* domain = nullptr;
     fid_av* av = nullptr;
     fid_cq* cq = nullptr;
-    fid_ep* ep = nullptr;  ///< Its context is this node.
+    fid_ep* ep = nullptr;  ///< Its context, if any, is this node.
     std::deque<Event> events;
 };
 

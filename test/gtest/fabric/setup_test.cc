@@ -89,6 +89,25 @@ TEST(Discovery, PicksADeviceOrTakesTheOneInTheHints) {
     EXPECT_STREQ(named->domain_attr->name, "127.0.0.1");
 }
 
+TEST(Discovery, NamesTheDatapathThatADeviceImplies) {
+    const std::string expected = std::getenv("UCTUD_DATAPATH");
+    const Setting datapath{"UCTUD_DATAPATH", nullptr};
+    const Info info = get_info(make_hints());
+    ASSERT_TRUE(info);
+    EXPECT_EQ(info->fabric_attr->name, expected);
+}
+
+TEST(Discovery, DoesNotFallBackToUdpFromAMisconfiguredRdmaPort) {
+    if (std::getenv("TEST_VERBS_DEVICE") == nullptr) GTEST_SKIP() << "needs TEST_VERBS_DEVICE";
+    const Setting datapath{"UCTUD_DATAPATH", nullptr};
+    const Setting device{"UCTUD_DEVICE", nullptr};
+    const Info info = get_info(make_hints());
+    ASSERT_TRUE(info);
+    EXPECT_STREQ(info->fabric_attr->name, "verbs");
+    const Setting gid{"UCTUD_GID_INDEX", "255"};
+    EXPECT_FALSE(get_info(make_hints()));
+}
+
 TEST(Discovery, ABadSettingFailsEachStepThatReadsIt) {
     const Node node;
     fid_domain* domain = nullptr;
