@@ -85,13 +85,16 @@ void deliver_bundle(Flow& flow, Packet& packet) noexcept {
     const std::byte* const end = bytes.data() + bytes.size();
     Delivery delivery{{}, connection, packet};
     const auto& handlers = connection.engine.on_message;
-    for (const std::byte* at = bytes.data() + wire::kHeaderSize; at != end && flow.delivering;) {
+    const std::byte* at = bytes.data() + wire::kHeaderSize;
+    while (at != end && flow.delivering) {
         const wire::Record record = wire::read_record(at);
         at += wire::record_size(record.data.size());
         if (at == end && !packet.acknowledged) flow.rx.advance();
         delivery.point_at(record.data);
         handlers[record.handler].function(handlers[record.handler].arg, delivery);
     }
+    // A handler has closed. If the packet had come early, no resend will prompt the refusal.
+    if (at != end && !packet.acknowledged && !connection.failed()) refuse_messages(flow);
 }
 
 void deliver_offer(Flow& flow, std::uint8_t id, Packet& packet) noexcept {

@@ -112,5 +112,24 @@ TEST_F(Corner, AStalledSendQueueIsNotBlamedOnTheRoute) {
     EXPECT_EQ(ac->status(), Status::kTimedOut);
 }
 
+TEST_F(Corner, ACloseInTheMiddleOfAnEarlyBundleEnds) {
+    Node& a = add();
+    Stream& loop = establish(a, a);  // so that sender and receiver both close
+    watch(Fate::kDrop, a, Type::kMessage);
+    ASSERT_EQ(loop->am_short(kTextId, bytes_of("late")), Status::kOk);
+    {
+        const Batch batch{a.iface()};
+        ASSERT_EQ(loop->am_short(kTextId, bytes_of("close")), Status::kOk);
+        ASSERT_EQ(loop->am_short(kTextId, bytes_of("unseen")), Status::kOk);
+    }
+    Done& closed = done();
+    a.on_message = [&](Message& message) {
+        if (text_of(message.data()) != "close") return;
+        EXPECT_EQ(loop->close(CloseMode::kGraceful, &closed), Status::kInProgress);
+    };
+    EXPECT_EQ(wait(closed, 100 * kMillisecond), Status::kClosedByPeer);
+    EXPECT_EQ(a.texts, (Texts{"late", "close"}));
+}
+
 }  // namespace
 }  // namespace uct_ud::test
