@@ -139,7 +139,10 @@ TEST_P(Pending, EndpointsShareAScarcePoolFairly) {
             ++total;
             return Status::kInProgress;
         });
-        ASSERT_EQ((*each)->add_pending(endless), Status::kOk);
+        // The device may give buffers back at any moment.
+        Status queued = Status::kBusy;
+        while ((queued = (*each)->add_pending(endless)) == Status::kBusy) each->fill_window(500);
+        ASSERT_EQ(queued, Status::kOk);
     }
     ASSERT_TRUE(wait([&] { return total >= 1800; }));
     for (Stream* each : streams) {
@@ -227,7 +230,7 @@ struct Scene {
     Stream& ac = rig.establish(a, c);
     Done& sent = rig.done();
     Done& flushed = rig.done();
-    Request& queued = rig.request(ac);
+    Request& queued = rig.request([] { return Status::kNoResource; });  // even if room comes
 };
 
 /// In a new scene for each kind of callback: runs `action` in it, then `check` outside.
