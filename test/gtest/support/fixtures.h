@@ -20,10 +20,12 @@ class DatapathTest : public testing::TestWithParam<Medium>, public Rig {
     void SetUp() override;
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is the name of a type
 #define UCTUD_ON_EVERY_DATAPATH(Suite)                                                             \
     using Suite = DatapathTest;                                                                    \
     INSTANTIATE_TEST_SUITE_P(, Suite, testing::Values(Medium::kSim, Medium::kUdp, Medium::kVerbs), \
                              testing::PrintToStringParamName())
+// NOLINTEND(bugprone-macro-parentheses)
 
 /// Runs on the simulated network, and sees and steers its packets.
 class WireTest : public testing::Test, public Rig {
