@@ -14,8 +14,12 @@ REPEATED_REQUEST = "if (flow != nullptr) on_repeated_handshake(*flow);"
 CROSSED_REQUEST = "if (flow != nullptr) pair(*flow, hello.sender_connection, hello.first_psn);"
 
 FAULTS = [
-    Fault("free-on-ack", "memory/send_ledger.h",
-          "if (holds(skb)) {", "if (false) {", founding=True),
+    Fault("free-on-ack", "protocol/tx_window.h", "if (ledger_.release(skb) &&",
+          "skb.marks.read_late = false; if (ledger_.release(skb) &&", founding=True),
+    Fault("control-packet-freed-at-its-post", "core/transmitter.cc",
+          "if (waiting_[i].control) ledger_",
+          "if (waiting_[i].control) waiting_[i].skb->marks.read_late = false, ledger_",
+          founding=True),
     Fault("crossed-request-is-an-ack", "core/connect.cc", CROSSED_REQUEST,
           CROSSED_REQUEST + " if (flow != nullptr) static_cast<void>(on_traffic(*flow));",
           founding=True),

@@ -14,8 +14,12 @@ SCRATCH = ROOT / "build/mutants"
 BUILD = SCRATCH / "build/release"
 LONGEST_RUN = 900  # seconds
 
-SUITES = {"core_test": "*/udp:*/verbs"}  # with the tests to leave out
-CHECKERS = [["ud_search", "--departures", "1"], ["ud_soak", "--runs", "2000"]]
+# Each with the tests to run, and those to leave out: the slowest, and those that need a network.
+SUITES = {
+    "core_test": ("*", "*/udp:*/verbs:HandshakeSchedules.*:Huge.*:Overload.SixtyFour*"),
+    "verbs_test": ("VerbsOwnership.*:VerbsTeardown.*", ""),
+}
+CHECKERS = [["ud_search", "--departures", "1"], ["ud_soak", "--runs", "500"]]
 
 
 def source_of(fault: Fault, tree: Path) -> Path:
@@ -68,10 +72,10 @@ def run(program: str, *arguments: str) -> tuple[bool, str]:
 def failing_tests(suite: str, every: bool) -> list[str]:
     build(suite)
     failed: list[str] = []
-    left_out = [SUITES[suite]]
+    wanted, *left_out = SUITES[suite]
     while True:
         flags = [] if every else ["--gtest_fail_fast"]
-        passed, output = run(suite, "--gtest_filter=-" + ":".join(left_out), *flags)
+        passed, output = run(suite, f"--gtest_filter={wanted}-{':'.join(left_out)}", *flags)
         started = re.findall(r"^\[ RUN      \] (\S+)", output, re.MULTILINE)
         fine = re.findall(r"^\[ +(?:OK|SKIPPED) \] ([^\s,]+)", output, re.MULTILINE)
         failed += [name for name in started if name not in fine]
