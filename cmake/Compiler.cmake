@@ -22,3 +22,8 @@ if(UCTUD_SANITIZE)
                         -fno-omit-frame-pointer)
     add_link_options(-fsanitize=${UCTUD_SANITIZE})
 endif()
+
+# Compiles the sources of each target as one unit: most of the time goes on their common headers.
+function(uctud_build_as_one)
+    set_target_properties(${ARGN} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+endfunction()

@@ -9,7 +9,7 @@ set(text messages.cc options.cc report.cc)
 set_source_files_properties(${text} PROPERTIES COMPILE_OPTIONS -O0 SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_library(ud_perf_objects OBJECT ${measured} ${other} ${text})
-set_target_properties(ud_perf_objects PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+uctud_build_as_one(ud_perf_objects)
 target_include_directories(ud_perf_objects PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(ud_perf_objects PRIVATE UD_PERF_VERSION="${PROJECT_VERSION}")
 target_compile_options(ud_perf_objects PRIVATE -fno-plt)

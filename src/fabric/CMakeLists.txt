@@ -20,7 +20,8 @@ add_library(uctud-fi MODULE
     matcher.cc provider.cc rdm_endpoint.cc sender.cc transfer_calls.cc transport.cc)
 set_target_properties(uctud-fi PROPERTIES
     CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON INSTALL_RPATH "$ORIGIN/.."
-    LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+    LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+uctud_build_as_one(uctud-fi)
 target_include_directories(uctud-fi PRIVATE ..)
 target_include_directories(uctud-fi SYSTEM PRIVATE ${UCTUD_LIBFABRIC_HEADERS})
 target_compile_definitions(uctud-fi PRIVATE UCTUD_FABRIC_MAJOR=${PROJECT_VERSION_MAJOR}

@@ -1,6 +1,7 @@
 find_package(GTest REQUIRED)
 
-# Compiling the tests takes far longer than running them, hence -O0 and one precompiled header.
+# Compiling the tests takes far longer than running them, hence -O0, one precompiled header, and
+# one unit for each program.
 add_library(gtest_runner OBJECT main.cc)
 target_include_directories(gtest_runner PUBLIC .)
 target_link_libraries(gtest_runner PUBLIC GTest::gtest)
@@ -16,6 +17,7 @@ function(uctud_add_gtest name)
                           "SOURCES;LIBRARIES;ARGS;LABELS;DEPENDS;ENVIRONMENT")
     add_executable(${name} ${arg_SOURCES})
     target_link_libraries(${name} PRIVATE gtest_runner ${arg_LIBRARIES})
+    uctud_build_as_one(${name})
     if(NOT arg_OPTIMIZED)
         target_compile_options(${name} PRIVATE -O0)
         target_precompile_headers(${name} REUSE_FROM gtest_runner)

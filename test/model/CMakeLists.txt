@@ -5,7 +5,7 @@ add_library(uct_ud_model STATIC EXCLUDE_FROM_ALL actor.cc callbacks.cc calls.cc 
             sends.cc verdict.cc)
 target_include_directories(uct_ud_model PUBLIC ..)
 target_link_libraries(uct_ud_model PUBLIC uct_ud_sim fmt::fmt)
-set_target_properties(uct_ud_model PROPERTIES UNITY_BUILD ON)
+uctud_build_as_one(uct_ud_model)
 # Sanitizing the model would double the cost of a run and of its build, and check nothing that we
 # ship. Its memory still comes from the sanitizer's allocator.
 target_compile_options(uct_ud_model PRIVATE -O1 -fno-sanitize=all)

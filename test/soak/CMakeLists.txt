@@ -1,6 +1,6 @@
 add_executable(ud_soak main.cc run.cc)
 target_link_libraries(ud_soak PRIVATE uct_ud_model uct_ud_model_options)
-set_target_properties(ud_soak PROPERTIES UNITY_BUILD ON)
+uctud_build_as_one(ud_soak)
 target_compile_options(ud_soak PRIVATE -O0 -fno-sanitize=all)
 
 uctud_add_test(soak COMMAND ud_soak --seed 1 --runs 5000 LABELS release)

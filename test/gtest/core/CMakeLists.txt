@@ -2,6 +2,7 @@
 add_library(behaviour_suite OBJECT batch_test.cc callback_test.cc closing_test.cc
             connection_test.cc large_test.cc message_test.cc)
 target_link_libraries(behaviour_suite PUBLIC uct_ud_rig)
+uctud_build_as_one(behaviour_suite)
 target_compile_options(behaviour_suite PRIVATE -O0)
 target_precompile_headers(behaviour_suite REUSE_FROM gtest_runner)
 

@@ -3,13 +3,14 @@ find_package(Threads REQUIRED)
 set(sources adapter config cq device domain lock notifier profile qp receive report routing send
     shared_file unsupported wire)
 list(TRANSFORM sources REPLACE ".+" "src/\\0.cc")
+# Its definitions disagree with the declarations that the others include.
+set_source_files_properties(src/unsupported.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # For tests: linked in, with the build's sanitizers, and steered through fake_verbs/control.h.
 add_library(fake_verbs OBJECT EXCLUDE_FROM_ALL ${sources})
 target_compile_definitions(fake_verbs PRIVATE SHMVERBS_PLAIN_LOCKS)
 target_compile_options(fake_verbs PRIVATE -O0 $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
-target_precompile_headers(fake_verbs PRIVATE <algorithm> <atomic> <deque> <functional> <memory>
-                          <mutex> <optional> <span> <string> <thread> <unordered_map> <vector>)
+uctud_build_as_one(fake_verbs)
 target_include_directories(fake_verbs INTERFACE ..)
 target_link_libraries(fake_verbs PUBLIC Threads::Threads)
 
@@ -22,8 +23,7 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
     list(APPEND flags -mprfchw)
 endif()
 target_compile_options(shmverbs PRIVATE ${flags})
-target_precompile_headers(shmverbs PRIVATE <algorithm> <atomic> <deque> <functional> <memory>
-                          <mutex> <optional> <span> <string> <thread> <unordered_map> <vector>)
+uctud_build_as_one(shmverbs)
 target_link_options(shmverbs PRIVATE ${flags} -static-libstdc++ -static-libgcc
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/src/exports.map,-z,defs)
 target_link_libraries(shmverbs PRIVATE Threads::Threads)

@@ -6,8 +6,8 @@
 
 #include <cstdlib>
 
+#include "bare_node.h"
 #include "fake_fixture.h"
-#include "node.h"
 #include "support/rig.h"
 
 namespace uct_ud::verbs_test {
@@ -30,8 +30,8 @@ class RealDevice : public testing::Test {
         return texts;
     }
 
-    Node a{config_of("TEST_VERBS_DEVICE")};
-    Node b{config_of("TEST_VERBS_PEER_DEVICE")};
+    BareNode a{config_of("TEST_VERBS_DEVICE")};
+    BareNode b{config_of("TEST_VERBS_PEER_DEVICE")};
     Destination to_b = a.to(b);
 };
 

@@ -21,7 +21,7 @@ Error open_error(const Config& config) {
 }
 
 /// What the address handle of a packet from `from` to `to` was made of.
-ibv_ah_attr path_taken(Adapter& adapter, Node& from, Node& to) {
+ibv_ah_attr path_taken(Adapter& adapter, BareNode& from, BareNode& to) {
     ibv_ah_attr path{};
     adapter.on_send([&](const Datagram& datagram) {
         path = datagram.path;
@@ -48,13 +48,13 @@ TEST_F(VerbsPortChoice, TheFirstActivePortIsTakenAndListedFirst) {
     rig.add({.ports = 2, .mtu = 2048, .max_sge = 4, .max_wr = 500});
     rig.add({.link = Link::kEfa});
     EXPECT_EQ(
-        Node {
+        BareNode {
             {
             }
         } -> info()
             .device,
         "fake3:2");
-    EXPECT_EQ(Node{{.device = "fake4:1"}}.address().link, LinkKind::kEfa);
+    EXPECT_EQ(BareNode{{.device = "fake4:1"}}.address().link, LinkKind::kEfa);
 
     const std::vector<DeviceInfo> infos = list_verbs_devices({});
     Texts lines;
@@ -91,7 +91,7 @@ TEST_F(VerbsPortChoice, ADeviceThatWillNotOpenIsSkippedButNotTakenForAbsent) {
     rig.add();
     fail_calls("ibv_open_device", EACCES, 1);
     EXPECT_EQ(
-        Node {
+        BareNode {
             {
             }
         } -> info()
@@ -103,7 +103,7 @@ TEST_F(VerbsPortChoice, AFullMemberOfAPartitionIsPreferred) {
     Config config = config_for(rig.add({.pkeys = {0, 0x8000, 0x7fff, 0x0005, 0x8006, 0x8005}}));
     for (const auto& [wanted, chosen] : {std::pair{0U, 0x8006}, {5U, 0x8005}, {0xffffU, 0x7fff}}) {
         config.pkey = wanted;
-        EXPECT_EQ(Node{config}.address().pkey, chosen);
+        EXPECT_EQ(BareNode{config}.address().pkey, chosen);
     }
     config.pkey = 7;
     EXPECT_EQ(open_error(config).status(), Status::kInvalidArgument);
@@ -120,7 +120,7 @@ TEST_F(VerbsGidChoice, TheMostRoutableEntryWinsWhereverItIs) {
             table.insert(table.end(), {best_first[i], {}});
         table.push_back({"::ffff:169.254.0.1", 1});
         const Config config = config_for(rig.add({.link = Link::kRoce, .gids = table}));
-        const Node node{config};
+        const BareNode node{config};
         EXPECT_EQ(node->info().gid_index, static_cast<int>(table.size()) - 3);
         EXPECT_EQ(node.address().link, best < 3 ? LinkKind::kRoceV2 : LinkKind::kRoceV1);
         const DeviceInfo listed = list_verbs_devices(config).back();
@@ -133,7 +133,7 @@ TEST_F(VerbsGidChoice, TheMostRoutableEntryWinsWhereverItIs) {
 TEST_F(VerbsGidChoice, AnEntryThatYieldsNoAddressHandleIsPassedOver) {
     const Config config = config_for(rig.add({.link = Link::kRoce}));
     fail_calls("ibv_create_ah", ENODEV, 1);
-    EXPECT_EQ(Node { config } -> info().gid_index, 1);
+    EXPECT_EQ(BareNode { config } -> info().gid_index, 1);
     fail_calls("ibv_create_ah", ENODEV);
     EXPECT_EQ(open_error(config).status(), Status::kDeviceError);
     EXPECT_TRUE(says(open_error(config).message(), "an IP address"));
@@ -142,7 +142,7 @@ TEST_F(VerbsGidChoice, AnEntryThatYieldsNoAddressHandleIsPassedOver) {
 TEST_F(VerbsGidChoice, AnOverrideIsObeyedOrRefused) {
     Config config = config_for(rig.add({.link = Link::kRoce}));
     config.gid_index = 0;
-    EXPECT_EQ(Node{config}.address().link, LinkKind::kRoceV1);
+    EXPECT_EQ(BareNode{config}.address().link, LinkKind::kRoceV1);
     for (const int absent : {9, 200}) {
         config.gid_index = absent;
         EXPECT_EQ(open_error(config).status(), Status::kInvalidArgument);
@@ -160,7 +160,8 @@ TEST_F(VerbsLimits, TheInlineLimitIsFoundByTrying) {
         EXPECT_EQ(pair.b.receive(), Texts{std::string(found, 'x')});
     }
     EXPECT_EQ(
-        Node { config_for(rig.add({.ignores_inline_request = true})) } -> info().max_inline, 0U);
+        BareNode { config_for(rig.add({.ignores_inline_request = true})) } -> info().max_inline,
+        0U);
 }
 
 TEST_F(VerbsLimits, QueuesAndPiecesShrinkToFit) {
@@ -208,7 +209,7 @@ TEST_F(VerbsLimits, TooLittleLockedMemoryNamesTheLimitAndTheNeed) {
 }
 
 TEST_F(VerbsLimits, OnlyMappedMemoryCanBeRegistered) {
-    const Node node{config_for(rig.add())};
+    const BareNode node{config_for(rig.add())};
     node->deregister_memory(must(node->register_memory({})));
     void* page = mmap(nullptr, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     const std::span bytes{static_cast<const std::byte*>(page), 4096};
@@ -220,10 +221,10 @@ TEST_F(VerbsLimits, OnlyMappedMemoryCanBeRegistered) {
 TEST_F(VerbsRoutes, InfiniBandUsesARoutingHeaderOnlyWhereItMust) {
     Adapter& adapter = rig.add();
     Adapter& strict_adapter = rig.add({.needs_grh = true});
-    Node node{config_for(adapter)};
-    Node strict{config_for(strict_adapter)};
-    Node neighbour{config_for(rig.add({.lid = 77}))};
-    Node far{config_for(rig.add({.gids = {{"fec0::1"}}}))};
+    BareNode node{config_for(adapter)};
+    BareNode strict{config_for(strict_adapter)};
+    BareNode neighbour{config_for(rig.add({.lid = 77}))};
+    BareNode far{config_for(rig.add({.gids = {{"fec0::1"}}}))};
     const ibv_ah_attr local = path_taken(adapter, node, neighbour);
     EXPECT_EQ(local.is_global, 0);
     EXPECT_EQ(local.dlid, 77);
@@ -248,7 +249,7 @@ TEST_F(VerbsRoutes, HopelessPeersAreRefusedWithoutAskingTheDevice) {
     using Change = void (*)(DeviceAddress&);
     const auto expect_refused = [&](const Profile& profile, const char* words, Change change) {
         rig.on_call(nullptr);
-        const Node node{config_for(rig.add(profile))};
+        const BareNode node{config_for(rig.add(profile))};
         fail_calls("ibv_create_ah", EIO);
         DeviceAddress peer = node.address();
         change(peer);

@@ -1,8 +1,8 @@
 // Two datapaths on two fake adapters of one kind.
 #pragma once
 
+#include "bare_node.h"
 #include "fake_fixture.h"
-#include "node.h"
 
 namespace uct_ud::verbs_test {
 
@@ -30,8 +30,8 @@ struct Pair {
 
     Adapter& a_adapter;
     Adapter& b_adapter;
-    Node a;
-    Node b;
+    BareNode a;
+    BareNode b;
     Destination to_b = a.to(b);
     Destination to_a = b.to(a);
 };

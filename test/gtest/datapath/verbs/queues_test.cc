@@ -13,7 +13,7 @@ using VerbsSend = FakeFixture;
 using VerbsReceive = FakeFixture;
 using VerbsSleep = FakeFixture;
 
-bool wakes(const Node& node, int timeout_ms) {
+bool wakes(const BareNode& node, int timeout_ms) {
     std::vector<pollfd> fds;
     for (const int fd : node->event_fds()) fds.push_back({.fd = fd, .events = POLLIN});
     return poll(fds.data(), fds.size(), timeout_ms) > 0;
@@ -200,10 +200,10 @@ TEST_F(VerbsReceive, DatagramsStartCacheLinesInDifferentSets) {
 }
 
 TEST_F(VerbsReceive, AnMtuCapDoesNotShrinkTheBuffers) {
-    Node large{config_for(rig.add())};
+    BareNode large{config_for(rig.add())};
     Config config = config_for(rig.add());
     config.mtu = 256;
-    Node capped{config};
+    BareNode capped{config};
     EXPECT_EQ(capped.address().mtu, 256);
     large.send(large.to(capped), std::string(4096, 'x'));
     EXPECT_EQ(capped.receive(), Texts{std::string(4096, 'x')});
@@ -229,7 +229,7 @@ TEST_F(VerbsReceive, RetainedPacketsStayInPlaceAndCostNoDepth) {
             pair.a.finished();
         }
         for (std::size_t i = 0; i < kept.size(); ++i) {
-            EXPECT_EQ(Node::text_of(kept[i]), std::to_string(i));
+            EXPECT_EQ(BareNode::text_of(kept[i]), std::to_string(i));
             pair.b->release(kept[i].data);
         }
     }
@@ -297,7 +297,7 @@ TEST_F(VerbsSleep, ADeviceEventWakesUntilItIsHandled) {
 }
 
 TEST_F(VerbsSleep, WithoutCompletionEventsSleepIsShort) {
-    const auto expect_short_sleep = [](const Node& node) {
+    const auto expect_short_sleep = [](const BareNode& node) {
         const Nanos sleep = node->arm(true);
         EXPECT_GT(sleep, 0);
         EXPECT_LE(sleep, kMillisecond);
@@ -308,9 +308,9 @@ TEST_F(VerbsSleep, WithoutCompletionEventsSleepIsShort) {
     no_interrupts.expect_traffic_both_ways();
 
     fail_calls("ibv_create_comp_channel", ENOSYS);
-    expect_short_sleep(Node{config_for(rig.add())});
+    expect_short_sleep(BareNode{config_for(rig.add())});
     fail_calls("ibv_req_notify_cq", EOPNOTSUPP);
-    expect_short_sleep(Node{config_for(rig.add())});
+    expect_short_sleep(BareNode{config_for(rig.add())});
 }
 
 }  // namespace

@@ -145,7 +145,7 @@ TEST_F(VerbsRecovery, TheCurrentBatchOutlivesAReset) {
     ASSERT_FALSE(pair.b->maintain());
     for (const std::string& text : numbers(200)) pair.a.send(pair.to_b, text);
     pair.b_adapter.inject(pair.b.address().port, {});  // settles the arrivals
-    EXPECT_EQ(Node::text_of(batch.packets[0]), "being read");
+    EXPECT_EQ(BareNode::text_of(batch.packets[0]), "being read");
     EXPECT_EQ(pair.b.receive(), numbers(127));
 }
 
@@ -155,7 +155,7 @@ TEST_F(VerbsRecovery, APacketTooLongForAnyBufferIsCountedAndSurvived) {
     pair.b_adapter.inject(pair.b.address().port, std::vector<std::byte>(5000));
     const ReceivedBatch batch = pair.b->poll();
     ASSERT_EQ(batch.count, 1U);
-    EXPECT_EQ(Node::text_of(batch.packets[0]), "before");
+    EXPECT_EQ(BareNode::text_of(batch.packets[0]), "before");
     EXPECT_FALSE(pair.b->maintain());
     EXPECT_EQ(pair.b->error_count(), 1U);
     pair.expect_traffic_both_ways();
@@ -278,7 +278,7 @@ TEST_F(VerbsRecovery, RandomFaultsNeverFinishAPostEarlyOrLeaveOneUnfinished) {
 }
 
 TEST_F(VerbsRecovery, AForkedChildLeavesTheParentsObjectsAlone) {
-    std::optional<Node> node{config_for(rig.add())};
+    std::optional<BareNode> node{config_for(rig.add())};
     const int objects = rig.objects().total();
     const pid_t child = fork();
     if (child == 0) {
@@ -304,7 +304,7 @@ TEST_F(VerbsAddressChange, APortFlapIsOnlyLoss) {
 
 TEST_F(VerbsAddressChange, AChangeToAnotherEntryDisturbsNothing) {
     Adapter& adapter = rig.add({.link = Link::kRoce, .gids = {{}, {"::ffff:10.0.0.1"}}});
-    Node node{config_for(adapter)};
+    BareNode node{config_for(adapter)};
     node.send(node.to(node), "waiting");
     adapter.set_gids({{"::ffff:10.0.0.1"}, {"::ffff:10.0.0.1"}, {"::ffff:10.9.9.9"}});
     EXPECT_FALSE(node->maintain());

@@ -18,13 +18,13 @@ T must(Result<T> result) {
     return std::move(*result);
 }
 
-class Node {
+class BareNode {
   public:
-    explicit Node(const Config& config)
+    explicit BareNode(const Config& config)
         : path_{must(open_verbs_datapath(config, log_))},
           key_{must(path_->register_memory(std::as_bytes(std::span{memory_})))->key} {
         const auto append = [](void* self, LogLevel, const char* text) {
-            static_cast<Node*>(self)->logged += std::string{text} + '\n';
+            static_cast<BareNode*>(self)->logged += std::string{text} + '\n';
         };
         log_.set_handler(LogLevel::kDebug, append, this);
     }
@@ -32,7 +32,7 @@ class Node {
     Datapath* operator->() const { return path_.get(); }
     [[nodiscard]] const DeviceAddress& address() const { return path_->info().address; }
 
-    Destination to(const Node& peer) {
+    Destination to(const BareNode& peer) {
         return {must(path_->create_route(peer.address())), peer.address().port,
                 peer.address().qkey};
     }
