@@ -203,13 +203,13 @@ struct Scene {
         EXPECT_EQ(ac.try_send_from(source.bytes, source.region, &sent), Status::kInProgress);
         EXPECT_EQ(ac->flush(&flushed), Status::kInProgress);
         // An ACK that is still on its way, or a send queue that drains, may make more room.
-        do {
-            rig.run_for(kMillisecond);
-        } while (ac.fill_window() > 0);
-        EXPECT_EQ(ac->add_pending(queued), Status::kOk);
+        Status added = Status::kBusy;
+        while ((added = ac->add_pending(queued)) == Status::kBusy) ac.fill_window();
+        EXPECT_EQ(added, Status::kOk);
     }
 
     void expect_work_ends_with(Status status) {
+        may_send = true;
         EXPECT_EQ(rig.wait(sent), status);
         EXPECT_EQ(rig.wait(flushed), status);
         EXPECT_TRUE(rig.wait([this] { return queued.ended; }));
@@ -230,7 +230,9 @@ struct Scene {
     Stream& ac = rig.establish(a, c);
     Done& sent = rig.done();
     Done& flushed = rig.done();
-    Request& queued = rig.request([] { return Status::kNoResource; });  // even if room comes
+    bool may_send = false;  // keeps the request queued even if room comes
+    Request& queued =
+        rig.request([this] { return may_send ? ac.try_send() : Status::kNoResource; });
 };
 
 /// In a new scene for each kind of callback: runs `action` in it, then `check` outside.
