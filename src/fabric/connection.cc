@@ -7,18 +7,26 @@
 namespace uct_ud::fabric {
 namespace {
 
-Connection& connection_of(const Endpoint& endpoint) noexcept {
-    return *static_cast<Connection*>(endpoint.user_data());
+// Null if there was no memory for a Connection, nor to close the endpoint. In one of its callbacks
+// closing needs none, so that is made up for here.
+Connection* connection_of(Endpoint& endpoint) noexcept {
+    auto* connection = static_cast<Connection*>(endpoint.user_data());
+    if (connection == nullptr) static_cast<void>(endpoint.close(CloseMode::kCancel));
+    return connection;
 }
 
 }  // namespace
 
 template <class Handle>
 bool Connection::receive(const Message& message, Handle handle) noexcept {
-    Connection& self = connection_of(message.endpoint());
-    const int outcome = guarded([&] { return handle(self) ? 0 : -FI_EIO; });
+    Connection* self = connection_of(message.endpoint());
+    if (self == nullptr) {
+        log(LogLevel::kError, "out of memory: dropped a peer's message and its connection");
+        return false;
+    }
+    const int outcome = guarded([&] { return handle(*self) ? 0 : -FI_EIO; });
     if (outcome == 0) return true;
-    self.abort(outcome == -FI_ENOMEM ? Status::kNoMemory : Status::kProtocolError);
+    self->abort(outcome == -FI_ENOMEM ? Status::kNoMemory : Status::kProtocolError);
     return false;
 }
 
@@ -40,7 +48,7 @@ void Connection::install_handlers(Iface& iface) noexcept {
         }
     };
     const auto on_error = [](void*, Endpoint& endpoint, const Error& error) {
-        connection_of(endpoint).end(error);
+        if (Connection* self = connection_of(endpoint)) self->end(error);
     };
     iface.set_handler(kStartHandler, on_start, nullptr);
     iface.set_handler(kMoreHandler, on_more, nullptr);

@@ -12,8 +12,14 @@ namespace {
 thread_local std::size_t failing_size = SIZE_MAX;
 /// So do all that would not throw, which are the library's rather than the provider's.
 thread_local bool failing_nothrow = false;
+/// And all after this many more.
+thread_local std::size_t allocations_left = SIZE_MAX;
 
-void* allocate(std::size_t size) { return size >= failing_size ? nullptr : std::malloc(size); }
+void* allocate(std::size_t size) {
+    if (size >= failing_size || allocations_left == 0) return nullptr;
+    --allocations_left;
+    return std::malloc(size);
+}
 
 }  // namespace
 
@@ -107,6 +113,30 @@ TEST_F(NoMemory, ForACompletionOverrunsTheQueueAfterWhatItHolds) {
     ASSERT_GT(a.events.size(), 1U);
     EXPECT_EQ(a.events.front().err, FI_ENOMSG);
     EXPECT_EQ(a.events.back().err, FI_EOVERRUN);
+}
+
+// Among so many connects the library puts off making the state that closing an endpoint needs.
+TEST(NoMemoryInAConnectionStorm, LeavesNoEndpointThatCrashesWhenItFails) {
+    constexpr std::size_t kDeadPeers = 150;
+    const Setting timeout{"UCTUD_PEER_TIMEOUT", "50ms"};
+    Node a;
+    std::vector<fi_addr_t> peers;
+    while (peers.size() < kDeadPeers) peers.push_back(a.insert(Node{}));
+
+    Bytes buffer(1);
+    std::size_t refusals = 0;
+    for (const fi_addr_t peer : peers) {
+        for (std::size_t allowed = 0;; ++allowed, ++refusals) {
+            allocations_left = allowed;
+            const ssize_t result = a.receive_with(0, 1, &a, &buffer, peer);
+            allocations_left = SIZE_MAX;
+            if (result == 0) break;
+            ASSERT_EQ(result, -FI_ENOMEM);
+        }
+    }
+    EXPECT_GE(refusals, kDeadPeers);
+    Network{&a}.run_until([&] { return a.events.size() == kDeadPeers; });
+    EXPECT_EQ(std::ranges::count(a.events, 0, &Event::err), 0);
 }
 
 }  // namespace
