@@ -3,7 +3,7 @@
 #include <limits>
 
 #include "model/inner.h"
-#include "uct_ud/core/environment.h"
+#include "uct_ud/api/stepping.h"
 
 namespace uct_ud::model {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "uct_ud/core/environment.h"
+#include "uct_ud/api/stepping.h"
 
 namespace uct_ud::search {
 namespace {

@@ -1,4 +1,5 @@
 #include "uct_ud/api/access.h"
+#include "uct_ud/api/stepping.h"
 #include "uct_ud/core/connect.h"
 #include "uct_ud/core/flush.h"
 #include "uct_ud/core/receive.h"

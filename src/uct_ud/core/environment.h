@@ -24,11 +24,4 @@ struct Environment {
 
 Result<Iface::Ptr> open_iface(const Config& config, Environment environment) noexcept;
 
-/// How long progress() will have nothing to do unless the datapath has news or the user calls:
-/// 0 if there is work now, kNever if no timer runs. May be too short, never too long.
-[[nodiscard]] Nanos idle_time(Iface& iface) noexcept;
-
-/// What the background thread does in one step: progress() without user callbacks.
-unsigned progress_without_callbacks(Iface& iface) noexcept;
-
 }  // namespace uct_ud

@@ -1,6 +1,6 @@
 // Rare meetings of two events, each first reached by the simulation, the search or a fuzzer.
 #include "support/fixtures.h"
-#include "uct_ud/core/environment.h"
+#include "uct_ud/api/stepping.h"
 
 namespace uct_ud::test {
 namespace {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "sim/network.h"
+#include "uct_ud/api/stepping.h"
 #include "uct_ud/core/environment.h"
 
 namespace uct_ud::sim {

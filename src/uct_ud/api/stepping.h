@@ -1,0 +1,16 @@
+// What a simulation needs, beyond the public calls, to drive an interface in virtual time.
+#pragma once
+
+#include "common/clock.h"
+#include "uct_ud/iface.h"
+
+namespace uct_ud {
+
+/// How long progress() will have nothing to do unless the datapath has news or the user calls:
+/// 0 if there is work now, kNever if no timer runs. May be too short, never too long.
+[[nodiscard]] Nanos idle_time(Iface& iface) noexcept;
+
+/// What the background thread does in one step: progress() without user callbacks.
+unsigned progress_without_callbacks(Iface& iface) noexcept;
+
+}  // namespace uct_ud
