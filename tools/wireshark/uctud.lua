@@ -33,6 +33,7 @@ local f = {
     stamp = ProtoField.uint32("uctud.stamp", "Stamp (32 ns)"),
     data = ProtoField.bytes("uctud.data", "Data"),
     record_size = ProtoField.uint32("uctud.record.size", "Size"),
+    repeats = ProtoField.uint16("uctud.record.repeats", "Repeats"),
     transfer = ProtoField.uint64("uctud.transfer.id", "Transfer"),
     transfer_size = ProtoField.uint64("uctud.transfer.size", "Transfer size"),
     declined = ProtoField.bool("uctud.transfer.declined", "Declined"),
@@ -101,13 +102,15 @@ local function decode_bundle(tree, tvb)
     repeat
         if at + RECORD_HEADER_SIZE > tvb:len() then return nil end
         local size = tvb(at, 4):le_uint()
-        local padded = RECORD_HEADER_SIZE + size + (-size) % 8
-        if at + padded > tvb:len() then return nil end
-        count = count + 1
-        local record = tree:add(tvb(at, padded), "Message " .. count)
-        add_layout(record, tvb, at, {{f.record_size, 0, 4}, {f.handler, 4, 1}})
-        decode_data(record, tvb, at + RECORD_HEADER_SIZE, size)
-        at = at + padded
+        local repeats, stride = tvb(at + 6, 2):le_uint(), size + (-size) % 8
+        local length = RECORD_HEADER_SIZE + (1 + repeats) * stride
+        if at + length > tvb:len() or (size == 0 and repeats > 0) then return nil end
+        local record = tree:add(tvb(at, length), "Record")
+        add_layout(record, tvb, at, {{f.record_size, 0, 4}, {f.handler, 4, 1}, {f.repeats, 6, 2}})
+        for i = 0, repeats do
+            decode_data(record, tvb, at + RECORD_HEADER_SIZE + i * stride, size)
+        end
+        count, at = count + 1 + repeats, at + length
     until at == tvb:len()
     return " messages=" .. count
 end

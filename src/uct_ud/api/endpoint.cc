@@ -22,7 +22,7 @@ const Connection& connection_of(const Endpoint* endpoint) noexcept {
 // size within the limit.
 [[gnu::always_inline]] inline bool try_short(Flow& flow, Transmitter& tx, HandlerId id,
                                              Bytes data) noexcept {
-    if (flow.quick_sends == 0 || !tx.is_quick()) return append_to_bundle(flow.bundle, id, data);
+    if (flow.quick_sends == 0 || !tx.is_quick()) return false;
     if (!flow.times_sends && !flow.awake) [[unlikely]]
         return false;
     send_quickly(flow, tx, tx.take_quick(), id, data.size(), data);
@@ -33,7 +33,7 @@ bool try_any_short(Connection& connection, HandlerId id, Bytes data) noexcept {
     Flow* flow = connection.flow;
     if (flow == nullptr || data.size() > connection.max_payload) return false;
     if (!flow->times_sends) wake(*flow);
-    return try_short(*flow, connection.engine.tx, id, data);
+    return try_short(*flow, connection.engine.tx, id, data) || flow->bundle.append(id, data);
 }
 
 [[gnu::noinline]] Status any_short(Connection& connection, HandlerId id, Bytes data) noexcept {
@@ -45,14 +45,36 @@ bool try_any_short(Connection& connection, HandlerId id, Bytes data) noexcept {
     });
 }
 
+// Apart from am_short(), so that adding to a bundle need not save the registers that this uses.
+[[gnu::noinline]] Status tiny_short(Connection& connection, HandlerId id, Bytes data,
+                                    Flow& flow) noexcept {
+    if (!is_tiny(data) || flow.quick_sends == 0) __builtin_unreachable();
+    return try_short(flow, connection.engine.tx, id, data) ? Status::kOk
+                                                           : any_short(connection, id, data);
+}
+
+[[gnu::noinline]] Status any_packed(Connection& connection, HandlerId id,
+                                    Endpoint::PackCallback pack, void* arg) noexcept {
+    return with_access(connection.engine, [&] { return send_packed(connection, id, pack, arg); });
+}
+
+[[gnu::noinline]] Status any_zero_copy(Connection& connection, HandlerId id, Bytes header,
+                                       std::span<const RegisteredBytes> payload,
+                                       Completion* completion) noexcept {
+    return with_access(connection.engine,
+                       [&] { return send_zero_copy(connection, id, header, payload, completion); });
+}
+
 }  // namespace
 
 Status Endpoint::am_short(HandlerId id, Bytes data) noexcept {
     Connection& connection = connection_of(this);
     // With no call to memcpy in the way, this keeps everything in registers.
-    if (is_tiny(data) && *connection.engine.entry == Entry::kDirect && connection.flow != nullptr &&
-        try_short(*connection.flow, connection.engine.tx, id, data)) [[likely]] {
-        return Status::kOk;
+    if (is_tiny(data) && *connection.engine.entry == Entry::kDirect && connection.flow != nullptr)
+        [[likely]] {
+        Flow& flow = *connection.flow;
+        if (flow.quick_sends > 0) return tiny_short(connection, id, data, flow);
+        if (flow.bundle.repeat(id, data)) return Status::kOk;
     }
     return any_short(connection, id, data);
 }
@@ -62,23 +84,24 @@ Status Endpoint::am_short_iov(HandlerId id, std::span<const Bytes> pieces) noexc
     return with_access(connection.engine, [&] { return send_short(connection, id, pieces); });
 }
 
-Status Endpoint::am_bcopy(HandlerId id, PackCallback pack, void* arg) noexcept {
+[[gnu::flatten]] Status Endpoint::am_bcopy(HandlerId id, PackCallback pack, void* arg) noexcept {
     Connection& connection = connection_of(this);
-    if (*connection.engine.entry == Entry::kDirect && can_send_quickly(connection)) {
-        return send_packed(connection, id, pack, arg);
+    if (*connection.engine.entry == Entry::kDirect && pack != nullptr &&
+        can_send_quickly(connection)) [[likely]] {
+        return send_packed_quickly(connection, id, pack, arg);
     }
-    return with_access(connection.engine, [&] { return send_packed(connection, id, pack, arg); });
+    return any_packed(connection, id, pack, arg);
 }
 
-Status Endpoint::am_zcopy(HandlerId id, Bytes header, std::span<const RegisteredBytes> payload,
-                          Completion* completion) noexcept {
+[[gnu::flatten]] Status Endpoint::am_zcopy(HandlerId id, Bytes header,
+                                           std::span<const RegisteredBytes> payload,
+                                           Completion* completion) noexcept {
     Connection& connection = connection_of(this);
     if (*connection.engine.entry == Entry::kDirect && payload.size() == 1 &&
         try_zero_copy(connection, id, header, payload[0], completion)) {
         return Status::kInProgress;
     }
-    return with_access(connection.engine,
-                       [&] { return send_zero_copy(connection, id, header, payload, completion); });
+    return any_zero_copy(connection, id, header, payload, completion);
 }
 
 Status Endpoint::am_large(HandlerId id, Bytes header, RegisteredBytes payload,

@@ -91,7 +91,7 @@ void detect_losses(Flow& flow, Nanos now) noexcept {
     if (flow.connection.credit > 0) flow.congestion.on_lost(lost);  // else the peer dropped them
 }
 
-void complete_acknowledged(Flow& flow) noexcept {
+[[gnu::flatten]] void complete_acknowledged(Flow& flow) noexcept {
     if (!flow.connection.handshake.established()) return;
     Fifo<Operation>& waiting = flow.awaiting_ack;
     while (!waiting.empty() && !flow.window.acked().before(waiting.front().psn)) {

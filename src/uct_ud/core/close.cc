@@ -30,7 +30,7 @@ void abandon(Flow& flow, Status status) noexcept {
     if (!flow.window.all_acked()) connection.lost_data = true;
     flow.quick_sends = 0;
     flow.quick_receives = flow.receiver_full = flow.wants_ack_request = false;
-    flow.bundle.room = 0;
+    flow.bundle.seal();
     unlink<SenderTag>(flow);
     flow.window.abandon();
     discard_early_packets(flow);
@@ -61,7 +61,7 @@ void stop_receiving(Flow& flow) noexcept {
     Engine& engine = flow.connection.engine;
     flow.quick_sends = 0;
     flow.receiver_full = flow.owes_error_handler = false;
-    flow.bundle.room = 0;
+    flow.bundle.seal();
     stop_delivering(flow);
     const bool peer_is_sending = flow.rx.held() > 0 || !flow.incoming.empty();
     discard_early_packets(flow);

@@ -5,11 +5,8 @@
 namespace uct_ud {
 
 Operation* Operations::start(Flow* flow, Completion* completion, bool counts_for_flush) noexcept {
-    Operation* operation = memory_.create();
+    Operation* operation = memory_.create(flow, completion, counts_for_flush);
     if (operation == nullptr) return nullptr;
-    operation->flow = flow;
-    operation->completion = completion;
-    operation->counts_for_flush = counts_for_flush;
     if (flow != nullptr) {
         ++flow->open_operations;
         flow->open_sends += counts_for_flush ? 1 : 0;
@@ -63,7 +60,7 @@ void Operations::collect() noexcept {
     }
 }
 
-unsigned Operations::dispatch() noexcept {
+[[gnu::flatten]] unsigned Operations::dispatch() noexcept {
     // Only those that are done now, so that callbacks cannot keep one progress call going.
     Fifo<Operation> batch;
     batch.swap(done_);

@@ -12,10 +12,13 @@ namespace uct_ud {
 struct Flow;
 
 struct Operation : QueueLink {
-    Flow* flow = nullptr;  ///< Null for a flush of the interface.
-    Completion* completion = nullptr;
+    Operation(Flow* its_flow, Completion* its_completion, bool for_flush) noexcept
+        : flow{its_flow}, completion{its_completion}, counts_for_flush{for_flush} {}
+
+    Flow* flow;  ///< Null for a flush of the interface.
+    Completion* completion;
     Status status = Status::kOk;
-    bool counts_for_flush = false;
+    bool counts_for_flush;
     Psn psn;                     ///< It waits for all packets before this one,
     std::uint64_t transfer = 0;  ///< for all transfers before this one,
     wire::Stamp stamp;           ///< for an echo of at least this,

@@ -145,6 +145,13 @@ unsigned run_callbacks(Engine& engine) noexcept {
     return work;
 }
 
+// Completions that nothing waits for can stay in their queue until the next ACK.
+[[gnu::noinline]] bool is_busy(const Engine& engine) noexcept {
+    return has_work_now(engine) || has_callbacks(engine) ||
+           (engine.tx.ledger().expects_completion() &&
+            (waits_for_resources(engine) || engine.tx.ledger().has_parked()));
+}
+
 // Everything that a progress call does besides polling.
 [[gnu::noinline]] unsigned look_around(Engine& engine, Nanos now) noexcept {
     const auto next_timer = [&engine] {
@@ -155,11 +162,7 @@ unsigned run_callbacks(Engine& engine) noexcept {
     if (now >= next_timer() || has_work_now(engine) || has_callbacks(engine)) {
         work += service(engine, now);
     }
-    // Completions that nothing waits for can stay in their queue until the next ACK.
-    const bool busy = has_work_now(engine) || has_callbacks(engine) ||
-                      (engine.tx.ledger().expects_completion() &&
-                       (waits_for_resources(engine) || engine.tx.ledger().has_parked()));
-    engine.quiet_until = busy ? 0 : next_timer();
+    engine.quiet_until = is_busy(engine) ? 0 : next_timer();
     return work;
 }
 
@@ -172,12 +175,8 @@ unsigned after_poll(Engine& engine, Nanos now) noexcept {
     return now < engine.quiet_until ? 0 : look_around(engine, now);
 }
 
-[[gnu::noinline]] unsigned on_packets(Engine& engine, const ReceivedBatch batch) noexcept {
-    const Nanos before_poll = engine.time.last();
-    {
-        const BatchScope replies{engine.tx, batch.count > 1};
-        receive(engine, batch);
-    }
+[[gnu::always_inline]] inline unsigned after_packets(Engine& engine, const ReceivedBatch batch,
+                                                     Nanos before_poll) noexcept {
     engine.tx.flush();
     if (batch.drained) engine.drained_at = before_poll;
     engine.pacer.on_packets(batch.count, sends_of(engine));
@@ -195,6 +194,23 @@ unsigned after_poll(Engine& engine, Nanos now) noexcept {
     return batch.count + after_poll(engine, now);
 }
 
+[[gnu::noinline]] unsigned on_packets(Engine& engine, const ReceivedBatch batch) noexcept {
+    const Nanos before_poll = engine.time.last();
+    {
+        const BatchScope replies{engine.tx, batch.count > 1};
+        receive(engine, batch);
+    }
+    return after_packets(engine, batch, before_poll);
+}
+
+// The same for a poll of one packet. Every instruction here adds to latency.
+[[gnu::noinline, gnu::flatten]] unsigned on_lone_packet(Engine& engine,
+                                                        const Received& packet) noexcept {
+    const Nanos before_poll = engine.time.last();
+    receive_one(engine, packet);
+    return after_packets(engine, {&packet, 1}, before_poll);
+}
+
 [[gnu::always_inline]] inline unsigned step(Engine& engine) noexcept {
     engine.tx.flush();
     if (engine.pacer.is_resting() && engine.user_is_here) [[unlikely]] {
@@ -204,9 +220,12 @@ unsigned after_poll(Engine& engine, Nanos now) noexcept {
         }
     }
     const ReceivedBatch batch = engine.datapath->poll();
-    if (batch.count > 0) return on_packets(engine, batch);
+    if (batch.count > 0) {
+        const bool lone = batch.count == 1 && batch.drained == 1;
+        return lone ? on_lone_packet(engine, *batch.packets) : on_packets(engine, batch);
+    }
     engine.pacer.on_empty_poll();
-    if (engine.quiet_until != 0 && engine.time.may_skip_reading()) return 0;
+    if (engine.time.may_skip_reading() && (engine.quiet_until != 0 || !is_busy(engine))) return 0;
 
     // A thread can be descheduled between a poll and a reading, so only the earlier one is safe.
     const Nanos before_poll = engine.time.last();

@@ -88,10 +88,16 @@ void deliver_bundle(Flow& flow, Packet& packet) noexcept {
     const std::byte* at = bytes.data() + wire::kHeaderSize;
     while (at != end && flow.delivering) {
         const wire::Record record = wire::read_record(at);
-        at += wire::record_size(record.data.size());
-        if (at == end && !packet.acknowledged) flow.rx.advance();
-        delivery.point_at(record.data);
-        handlers[record.handler].function(handlers[record.handler].arg, delivery);
+        const std::byte* const record_end = at + record.length();
+        const std::size_t stride = wire::padded(record.size);
+        const auto& handler = handlers[record.handler];
+        at += wire::kRecordHeaderSize;
+        do {
+            delivery.point_at({at, record.size});
+            at += stride;
+            if (at == end && !packet.acknowledged) flow.rx.advance();
+            handler.function(handler.arg, delivery);
+        } while (at != record_end && flow.delivering);
     }
     // A handler has closed. If the packet had come early, no resend will prompt the refusal.
     if (at != end && !packet.acknowledged && !connection.failed()) refuse_messages(flow);
@@ -273,7 +279,7 @@ void receive_sequenced(Engine& engine, const wire::Header& header,
 }
 
 // If the packet's ack is impossible, it is not received after all.
-[[gnu::noinline]] bool take_ack(Flow& flow, const std::byte* packet) noexcept {
+[[gnu::noinline]] bool take_any_ack(Flow& flow, const std::byte* packet) noexcept {
     const Psn ack = wire::read_ack(packet);
     if (!flow.window.is_possible(ack)) {
         flow.rx.expect(wire::read_psn(packet));
@@ -284,8 +290,10 @@ void receive_sequenced(Engine& engine, const wire::Header& header,
 }
 
 // The common case: plain messages of one active endpoint, in order. Returns the first other packet.
-[[gnu::noinline]] const Received* receive_quickly(Engine& engine, const Received* const first,
-                                                  const Received* const end) noexcept {
+template <bool kAlone>
+[[gnu::always_inline]] inline const Received* receive_quickly(Engine& engine,
+                                                              const Received* const first,
+                                                              const Received* const end) noexcept {
     if (first->length < wire::kHeaderSize) [[unlikely]]
         return first;
     Connection* connection = engine.connections.find(wire::read_header(first->data).connection);
@@ -305,23 +313,34 @@ void receive_sequenced(Engine& engine, const wire::Header& header,
         if (!flow.quick_receives || wire::read_psn(data) != flow.rx.expected()) [[unlikely]]
             break;
         flow.rx.advance();
-        if (wire::read_ack(data) != flow.window.acked() && !take_ack(flow, data)) break;
+        if (const Psn ack = wire::read_ack(data); ack != flow.window.acked()) {
+            if (!(kAlone && try_ack_of_only_packet(flow, ack)) && !take_any_ack(flow, data)) break;
+        }
         packet.received = next;
         delivery.point_at({data + wire::kHeaderSize, packet.received->length - wire::kHeaderSize});
         const auto& handler = handlers[wire::load<HandlerId>(data + wire::kHandlerOffset)];
         handler.function(handler.arg, delivery);
-    } while (++next != end &&
-             packet.descriptor == nullptr);  // a keep may have taken the last spare
+        ++next;
+    } while (!kAlone && next != end && packet.descriptor == nullptr);  // a keep takes a spare
     finish_with(engine, packet);
     if (!flow.times_receives) wake(flow);
     return next;
+}
+
+[[gnu::noinline]] const Received* receive_run(Engine& engine, const Received* first,
+                                              const Received* end) noexcept {
+    return receive_quickly<false>(engine, first, end);
 }
 
 // The id of the message that a missing handler was called for.
 std::uint8_t handler_id_of(const Delivery& delivery) noexcept {
     const wire::Header header = wire::read_header(delivery.packet.bytes().data());
     if (header.type != wire::Type::kBundle) return header.handler;
-    return wire::read_record(delivery.data().data() - wire::kRecordHeaderSize).handler;
+    for (const std::byte* at = delivery.packet.bytes().data() + wire::kHeaderSize;;) {
+        const wire::Record record = wire::read_record(at);
+        at += record.length();
+        if (delivery.data().data() <= at) return record.handler;
+    }
 }
 
 }  // namespace
@@ -333,7 +352,7 @@ void receive(Engine& engine, const ReceivedBatch& batch) noexcept {
     if (engine.user_is_here) [[likely]] {
         const Received* const end = batch.packets + batch.count;
         for (const Received* next = batch.packets; next != end;) {
-            const Received* const stop = receive_quickly(engine, next, end);
+            const Received* const stop = receive_run(engine, next, end);
             if (stop == next)
                 receive_any(engine, *next++, clock_read);
             else
@@ -342,6 +361,13 @@ void receive(Engine& engine, const ReceivedBatch& batch) noexcept {
     } else {
         for (const Received& received : packets) receive_any(engine, received, clock_read);
     }
+}
+
+void receive_one(Engine& engine, const Received& packet) noexcept {
+    ++engine.counters.packets_received;
+    if (engine.user_is_here && receive_quickly<true>(engine, &packet, nullptr) != &packet) return;
+    bool clock_read = false;
+    receive_any(engine, packet, clock_read);
 }
 
 void deliver_inbox(Flow& flow) noexcept {
@@ -373,7 +399,7 @@ KeptMessage keep(Message& message) noexcept {
     return {descriptor.packet.subspan(offset, message.data().size()), &descriptor};
 }
 
-void release(Engine& engine, RxDescriptor& descriptor) noexcept {
+[[gnu::noinline]] void release(Engine& engine, RxDescriptor& descriptor) noexcept {
     if (--descriptor.references > 0) return;
     if (Connection* connection = engine.connections.find(descriptor.charged_to)) {
         --connection->kept_buffers;

@@ -7,6 +7,8 @@ namespace uct_ud {
 
 /// Handles each packet of a poll. Runs handlers if Engine::user_is_here.
 void receive(Engine& engine, const ReceivedBatch& batch) noexcept;
+/// The same for a batch of one.
+void receive_one(Engine& engine, const Received& packet) noexcept;
 /// Runs the handlers for what background progress has received.
 void deliver_inbox(Flow& flow) noexcept;
 /// No handler runs for this flow again, not even for the rest of a bundle.

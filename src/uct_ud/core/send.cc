@@ -7,7 +7,7 @@ namespace {
 
 // A large message keeps the window full, so others may wait in it and go first.
 constexpr std::uint32_t kRoomBesideTransfers = 8;
-constexpr std::uint32_t kLongestUnsignaledZeroCopy = 7;
+constexpr std::uint32_t kLongestUnsignaledZeroCopy = 15;
 
 // Fair shares: whoever waits for the device or the pool is not overtaken by other endpoints.
 bool must_wait_for_others(const Flow& flow) noexcept {
@@ -29,16 +29,17 @@ void send_message(Flow& flow, Skb& skb, HandlerId id, std::size_t size) noexcept
     Transmitter& tx = flow.connection.engine.tx;
     std::byte* body = skb.data() + wire::kHeaderSize;
     wire::Type type = wire::Type::kMessage;
-    if (tx.in_batch() && 4 * wire::record_size(size) <= flow.connection.max_payload) {
-        if (append_to_bundle(flow.bundle, id, {body, size})) {
+    const wire::Record record{id, size};
+    if (tx.in_batch() && 4 * record.length() <= flow.connection.max_payload) {
+        if (flow.bundle.append(id, {body, size})) {
             tx.ledger().release(skb);
             return;
         }
         std::byte* data = body + wire::kRecordHeaderSize;
         std::memmove(data, body, size);
-        std::memset(data + size, 0, wire::record_size(size) - wire::kRecordHeaderSize - size);
-        wire::write_record_fields(body, id, size);
-        size = wire::record_size(size);
+        std::memset(data + size, 0, wire::padded(size) - size);
+        wire::store(body, record.header());
+        size = record.length();
         type = wire::Type::kBundle;
     }
     skb.own.length = static_cast<std::uint32_t>(wire::kHeaderSize + size);
@@ -46,16 +47,20 @@ void send_message(Flow& flow, Skb& skb, HandlerId id, std::size_t size) noexcept
     reopen_quick_path(flow);
 }
 
-// The window and the pool have been checked, so the callback must not change them.
-std::size_t run_pack(Engine& engine, Endpoint::PackCallback pack, void* arg,
-                     std::span<std::byte> buffer) noexcept {
-    const bool direct = *engine.entry == Entry::kDirect;
-    if (direct) *engine.entry = Entry::kPacking;
+// The window and the pool have been checked, so the callback must not change them. If it claims
+// more than it was given, `skb` goes back.
+std::optional<std::size_t> run_pack(Connection& connection, Skb& skb, Endpoint::PackCallback pack,
+                                    void* arg) noexcept {
+    Engine& engine = connection.engine;
+    if (*engine.entry == Entry::kDirect) *engine.entry = Entry::kPacking;
     engine.packing = true;
-    const std::size_t size = pack(arg, buffer);
+    const std::size_t size = pack(arg, {skb.data() + wire::kHeaderSize, connection.max_payload});
     engine.packing = false;
-    if (direct) *engine.entry = Entry::kDirect;
-    return size;
+    if (*engine.entry == Entry::kPacking) *engine.entry = Entry::kDirect;
+    if (size <= connection.max_payload) [[likely]]
+        return size;
+    engine.tx.ledger().release(skb);
+    return {};
 }
 
 void attach(Engine& engine, Skb& skb, Operation& operation,
@@ -122,24 +127,22 @@ Status send_short(Connection& connection, HandlerId id, std::span<const Bytes> p
 Status send_packed(Connection& connection, HandlerId id, Endpoint::PackCallback pack,
                    void* arg) noexcept {
     if (pack == nullptr) return Status::kInvalidArgument;
-    Engine& engine = connection.engine;
-    const bool quick = can_send_quickly(connection);
-    if (!quick) {
-        if (const Status status = admit_send(connection, 0); status != Status::kOk) return status;
-    }
-    Skb& skb = quick ? engine.tx.take_quick() : engine.tx.take();
-    const std::size_t size =
-        run_pack(engine, pack, arg, {skb.data() + wire::kHeaderSize, connection.max_payload});
-    if (size > connection.max_payload) {
-        engine.tx.ledger().release(skb);
-        return Status::kTooLarge;
-    }
-    if (quick) {
-        if (!connection.flow->times_sends) wake(*connection.flow);
-        send_quickly(*connection.flow, engine.tx, skb, id, size);
-    } else {
-        send_message(*connection.flow, skb, id, size);
-    }
+    if (can_send_quickly(connection)) return send_packed_quickly(connection, id, pack, arg);
+    if (const Status status = admit_send(connection, 0); status != Status::kOk) return status;
+    Skb& skb = connection.engine.tx.take();
+    const auto size = run_pack(connection, skb, pack, arg);
+    if (!size) return Status::kTooLarge;
+    send_message(*connection.flow, skb, id, *size);
+    return Status::kOk;
+}
+
+Status send_packed_quickly(Connection& connection, HandlerId id, Endpoint::PackCallback pack,
+                           void* arg) noexcept {
+    Skb& skb = connection.engine.tx.take_quick();
+    const auto size = run_pack(connection, skb, pack, arg);
+    if (!size) return Status::kTooLarge;
+    if (!connection.flow->times_sends) wake(*connection.flow);
+    send_quickly(*connection.flow, connection.engine.tx, skb, id, *size);
     return Status::kOk;
 }
 
@@ -210,7 +213,7 @@ Status add_pending(Connection& connection, PendingRequest& request) noexcept {
     Flow& flow = *connection.flow;
     flow.pending.push_back(request);
     flow.quick_sends = 0;
-    flow.bundle.room = 0;
+    flow.bundle.seal();
     wake(flow);
     return Status::kOk;
 }

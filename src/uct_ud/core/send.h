@@ -1,25 +1,12 @@
 // Accepting messages from the user.
 #pragma once
 
-#include <cstring>
-
+#include "common/copy.h"
 #include "uct_ud/core/window.h"
 
 namespace uct_ud {
 
 using Bytes = std::span<const std::byte>;
-
-/// Two moves copy it, and it fits any MTU.
-[[nodiscard]] inline bool is_tiny(Bytes data) noexcept { return data.size() - 8 <= 8; }
-inline void copy_bytes(std::byte* to, Bytes from) noexcept {
-    const std::size_t size = from.size();
-    if (is_tiny(from)) {
-        std::memcpy(to, from.data(), 8);
-        std::memcpy(to + size - 8, from.data() + size - 8, 8);
-    } else if (size > 0) {
-        std::memcpy(to, from.data(), size);
-    }
-}
 
 inline void attach_piece(Skb& skb, Bytes bytes, std::uint32_t key) noexcept {
     skb.user_pieces[skb.marks.user_piece_count++] = {reinterpret_cast<std::uintptr_t>(bytes.data()),
@@ -53,18 +40,6 @@ inline void attach_piece(Skb& skb, Bytes bytes, std::uint32_t key) noexcept {
     tx.post_quick(skb, length, flow.destination);
 }
 
-/// Adds a message to the flow's open bundle, if it fits. Requires a size within max_payload.
-[[nodiscard]] inline bool append_to_bundle(OpenBundle& bundle, HandlerId id, Bytes data) noexcept {
-    const std::size_t size = wire::record_size(data.size());
-    if (size > bundle.room) return false;
-    Piece& packet = bundle.skb->own;
-    std::byte* at = packet.data() + packet.length;
-    bundle.room -= size;
-    packet.length += static_cast<std::uint32_t>(size);
-    copy_bytes(wire::write_record_header(at, id, data.size()), data);
-    return true;
-}
-
 /// kOk, or why nothing can ever be sent.
 [[nodiscard]] Status check_usable(const Connection& connection) noexcept;
 /// Whether a send would be accepted, leaving aside those who wait for their turn.
@@ -76,6 +51,9 @@ inline void attach_piece(Skb& skb, Bytes bytes, std::uint32_t key) noexcept {
 Status send_short(Connection& connection, HandlerId id, std::span<const Bytes> pieces) noexcept;
 Status send_packed(Connection& connection, HandlerId id, Endpoint::PackCallback pack,
                    void* arg) noexcept;
+/// The same, if can_send_quickly() and there is a callback.
+Status send_packed_quickly(Connection& connection, HandlerId id, Endpoint::PackCallback pack,
+                           void* arg) noexcept;
 Status send_zero_copy(Connection& connection, HandlerId id, Bytes header,
                       std::span<const RegisteredBytes> payload, Completion* completion) noexcept;
 /// The common case of that, in a stream. Returns false, having done nothing, for any other.

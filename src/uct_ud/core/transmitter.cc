@@ -105,7 +105,7 @@ void Transmitter::post_control(const wire::Control& control, const Destination& 
 
 void Transmitter::finish_packet(Waiting& waiting, Post& post) noexcept {
     Skb& skb = *waiting.skb;
-    if (waiting.bundle != nullptr) waiting.bundle->room = 0;
+    if (waiting.bundle != nullptr) waiting.bundle->seal();
     std::uint32_t length = skb.own.length;
     if (skb.marks.user_piece_count > 0) {
         waiting.pieces[0] = skb.own;
@@ -122,7 +122,7 @@ void Transmitter::finish_packet(Waiting& waiting, Post& post) noexcept {
     }
 }
 
-void Transmitter::post_waiting() noexcept {
+[[gnu::noinline]] void Transmitter::post_waiting() noexcept {
     const std::uint32_t count = std::exchange(waiting_count_, 0);
     bool clock_read = false;
     for (std::uint32_t i = 0; i < count; ++i) {

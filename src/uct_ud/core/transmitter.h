@@ -3,16 +3,11 @@
 
 #include <array>
 
+#include "uct_ud/core/bundle.h"
 #include "uct_ud/core/stopwatch.h"
 #include "uct_ud/memory/send_ledger.h"
 
 namespace uct_ud {
-
-/// The unused end of a bundle that waits in a batch.
-struct OpenBundle {
-    Skb* skb = nullptr;
-    std::size_t room = 0;  ///< 0 once it is sealed.
-};
 
 class Transmitter {
   public:
@@ -47,8 +42,7 @@ class Transmitter {
         ledger_.add_post(skb, true);
         if (signal) ledger_.mark_signaled();
         const std::array pieces{skb.own, skb.user_pieces[0]};
-        const Post post{pieces.data(), 2, signal ? Post::kSignaled : 0, destination};
-        datapath_->post({&post, 1});
+        datapath_->post_pair(pieces, signal ? Post::kSignaled : 0, destination);
     }
 
     // Data leaves some buffers and some of the queue to control packets. When one of these three
@@ -64,7 +58,7 @@ class Transmitter {
     }
     /// Writes the stamp of a stamped packet. Requires that the device does not hold it.
     void post(Skb& skb, const Destination& destination, bool signal) noexcept;
-    /// The same for a bundle that may grow while `bundle` has room.
+    /// The same for a bundle that may grow until `bundle` is sealed.
     void post_bundle(Skb& skb, const Destination& destination, bool signal,
                      OpenBundle& bundle) noexcept;
     void post_control(const wire::Control& control, const Destination& destination,

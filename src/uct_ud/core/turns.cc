@@ -38,7 +38,7 @@ void run_pending(Flow& flow) noexcept {
         flow.quick_sends = 0;
     }
     // Others must not join a bundle ahead of those that still wait.
-    if (!flow.pending.empty()) flow.bundle.room = 0;
+    if (!flow.pending.empty()) flow.bundle.seal();
     // It had room, so it waits for something that we cannot see.
     if (status == Status::kNoResource && flow.window.next() == before) {
         flow.pending_retry_at = flow.connection.engine.time.last() + kPendingRetry;

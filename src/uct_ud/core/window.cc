@@ -39,7 +39,7 @@ void transmit(Flow& flow, Skb& skb, bool stamped, bool signal, bool open_bundle)
     // The route may have been made for another endpoint, and then nothing has told this one.
     flow.destination.route = connection.host->route;
     if (open_bundle) {
-        flow.bundle = {&skb, connection.max_payload + wire::kHeaderSize - skb.own.length};
+        flow.bundle.open(skb, connection.max_payload);
         engine.tx.post_bundle(skb, flow.destination, signal, flow.bundle);
     } else {
         engine.tx.post(skb, flow.destination, signal);
@@ -50,7 +50,7 @@ void transmit(Flow& flow, Skb& skb, bool stamped, bool signal, bool open_bundle)
 
 void enter_window(Flow& flow, Skb& skb, wire::Type type, HandlerId id, Urgency urgency) noexcept {
     flow.quick_sends = 0;
-    flow.bundle.room = 0;
+    flow.bundle.seal();
     wire::write_header(skb.data(), {.type = type, .handler = id});
     if (!posts_at_once(flow)) {
         flow.window.push_unsent(skb);

@@ -8,7 +8,11 @@ constexpr std::uint64_t kConnectionIdMask = (std::uint64_t{1} << kConnectionIdBi
 bool is_valid_bundle(std::span<const std::byte> body) noexcept {
     if (body.empty() || body.size() % 8 != 0) return false;
     std::size_t offset = 0;
-    while (offset < body.size()) offset += record_size(load<std::uint32_t>(&body[offset]));
+    while (offset < body.size()) {
+        const Record record = read_record(&body[offset]);
+        if (record.size == 0 && record.repeats > 0) return false;
+        offset += record.length();
+    }
     return offset == body.size();
 }
 

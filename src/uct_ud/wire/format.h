@@ -128,28 +128,27 @@ inline void write_plain_header(std::byte* at, std::uint64_t word, std::uint8_t h
             .ack = read_ack(at)};
 }
 
-/// A record of a bundle: size u32, handler u32, the bytes, padding to a multiple of 8.
+/// A record of a bundle holds messages of one size for one handler: size u32, handler u8, a zero,
+/// repeats u16, then 1 + repeats messages, each padded to a multiple of 8. Empty ones do not
+/// repeat.
 inline constexpr std::size_t kRecordHeaderSize = 8;
+[[nodiscard]] constexpr std::size_t padded(std::size_t size) noexcept {
+    return (size + 7) & ~std::size_t{7};
+}
 struct Record {
     std::uint8_t handler = 0;
-    std::span<const std::byte> data;
+    std::size_t size = 0;
+    std::size_t repeats = 0;
+
+    [[nodiscard]] constexpr std::uint64_t header() const noexcept {
+        return size | std::uint64_t{handler} << 32U | repeats << 48U;
+    }
+    [[nodiscard]] constexpr std::size_t length() const noexcept {
+        return kRecordHeaderSize + (1 + repeats) * padded(size);
+    }
 };
-[[nodiscard]] constexpr std::size_t record_size(std::size_t data_size) noexcept {
-    return kRecordHeaderSize + ((data_size + 7) & ~std::size_t{7});
-}
-inline void write_record_fields(std::byte* at, std::uint8_t handler, std::size_t size) noexcept {
-    store(at, size | std::uint64_t{handler} << 32U);
-}
-/// Returns where the bytes go. The padding is zeroed.
-inline std::byte* write_record_header(std::byte* at, std::uint8_t handler,
-                                      std::size_t size) noexcept {
-    store(at + record_size(size) - 8, std::uint64_t{0});
-    write_record_fields(at, handler, size);
-    return at + kRecordHeaderSize;
-}
-/// Requires a bundle that is_valid_body() has passed.
 [[nodiscard]] inline Record read_record(const std::byte* at) noexcept {
-    return {load<std::uint8_t>(at + 4), {at + kRecordHeaderSize, load<std::uint32_t>(at)}};
+    return {load<std::uint8_t>(at + 4), load<std::uint32_t>(at), load<std::uint16_t>(at + 6)};
 }
 
 /// The body of an answer, and of an offer before the user's header: transfer u64, size u64.

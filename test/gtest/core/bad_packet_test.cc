@@ -83,12 +83,17 @@ TEST_F(BadPackets, UnknownTypesAreMalformed) {
 TEST_F(BadPackets, BodiesOfTheWrongShapeAreMalformed) {
     Packet overlong_record = sequenced(Type::kBundle, 16);
     wire::store(&overlong_record.bytes[wire::kHeaderSize], std::uint32_t{0xffff'fff8});
+    Packet too_many_repeats = sequenced(Type::kBundle, 24);
+    wire::store(&too_many_repeats.bytes[wire::kHeaderSize], wire::Record{kTextId, 8, 2}.header());
+    Packet repeats_nothing = sequenced(Type::kBundle, 8);
+    wire::store(&repeats_nothing.bytes[wire::kHeaderSize], wire::Record{kTextId, 0, 1}.header());
     Packet oversized_offer = sequenced(Type::kOffer, wire::kTransferSize);
     wire::write_transfer(&oversized_offer.bytes[wire::kHeaderSize], {1, wire::kMaxLargeSize + 1});
     for (const Packet& packet :
-         {overlong_record, oversized_offer, sequenced(Type::kBundle, 0),
-          sequenced(Type::kBundle, 12), sequenced(Type::kOffer, 15), sequenced(Type::kAnswer, 17),
-          sequenced(Type::kSegment, 0), sequenced(Type::kBundle, 12, 1)}) {
+         {overlong_record, too_many_repeats, repeats_nothing, oversized_offer,
+          sequenced(Type::kBundle, 0), sequenced(Type::kBundle, 12), sequenced(Type::kOffer, 15),
+          sequenced(Type::kAnswer, 17), sequenced(Type::kSegment, 0),
+          sequenced(Type::kBundle, 12, 1)}) {
         expect_counted(packet, &IfaceStats::dropped_malformed);
     }
     expect_no_harm();

@@ -59,6 +59,43 @@ TEST_P(Batches, EveryKindOfSendKeepsItsPlace) {
     EXPECT_TRUE(b.texts == expected);
 }
 
+TEST_P(Batches, RunsOfOneSizeArriveAsTheyWereSent) {
+    Node& a = add();
+    Node& b = add();
+    Stream& ab = establish(a, b);
+    Texts expected;
+    sim::Random random{1};
+    const Batch batch{a.iface()};
+    for (int run = 0; run < 200; ++run) {
+        const std::size_t size = random.below(20U);
+        for (std::size_t left = 1 + random.below(run % 10 == 0 ? 600U : 4U); left > 0; --left) {
+            expected.emplace_back(size, static_cast<char>(expected.size()));
+            const auto bytes = std::as_bytes(std::span{expected.back()});
+            if (ab->am_short(kTextId, bytes) != Status::kOk) {
+                ASSERT_TRUE(wait([&] { return ab->am_short(kTextId, bytes) == Status::kOk; }));
+            }
+        }
+    }
+    ASSERT_TRUE(wait([&] { return b.texts.size() == expected.size(); }));
+    EXPECT_TRUE(b.texts == expected);
+}
+
+TEST_P(Batches, AMissingHandlerIsNamedFromTheMiddleOfADatagram) {
+    Node& a = add();
+    Node& b = add();
+    Stream& ab = establish(a, b);
+    {
+        const Batch batch{a.iface()};
+        for (const HandlerId id : {kTextId, kTextId, HandlerId{77}, HandlerId{77}, kTextId}) {
+            ASSERT_EQ(ab->am_short(id, std::as_bytes(std::span{"seven.."})), Status::kOk);
+        }
+    }
+    EXPECT_EQ(flush(ab.endpoint()), Status::kNoHandler);
+    ASSERT_EQ(wait_for_failure(b), Status::kNoHandler);
+    EXPECT_NE(b.failures.front().message.find("id 77,"), std::string::npos);
+    EXPECT_EQ(b.texts.size(), 2U);
+}
+
 TEST_P(Batches, InterleavedEndpointsEachGetTheirOwn) {
     Node& a = add();
     Stream& ab = establish(a, add());

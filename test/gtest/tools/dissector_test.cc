@@ -18,10 +18,11 @@ std::string sequenced(Type type, const std::string& body, bool stamped = false) 
     return packet + body;
 }
 
-std::string record(std::uint8_t handler, const std::string& data) {
-    std::string bytes(wire::record_size(data.size()), '\0');
-    std::memcpy(wire::write_record_header(bytes_of(bytes), handler, data.size()), data.data(),
-                data.size());
+std::string record(std::uint8_t handler, std::string data, std::size_t repeats = 0) {
+    std::string bytes(wire::kRecordHeaderSize, '\0');
+    wire::store(bytes_of(bytes), wire::Record{handler, data.size(), repeats}.header());
+    data.resize(wire::padded(data.size()));
+    for (std::size_t i = 0; i <= repeats; ++i) bytes += data;
     return bytes;
 }
 
@@ -83,20 +84,21 @@ class Dissector : public testing::Test {
 
 TEST_F(Dissector, ReadsEverySequencedType) {
     capture({sequenced(Type::kMessage, "hi"), sequenced(Type::kMessage, "", true),
-             sequenced(Type::kBundle, record(1, "abc") + record(2, "") + record(3, "12345678")),
+             sequenced(Type::kBundle, record(1, "abc", 1) + record(2, "") + record(3, "12345678")),
              sequenced(Type::kOffer, transfer(9, 1ULL << 33U) + "h"),
              sequenced(Type::kAnswer, transfer(9, 50)),
              sequenced(Type::kAnswer, transfer(9, wire::Transfer::kDeclined)),
              sequenced(Type::kSegment, "xyz")});
     const std::string to = "|0x0000abcdef012345|";
-    EXPECT_EQ(decode({"_ws.col.Info", "uctud.connection", "uctud.handler", "uctud.data"}),
-              (Strings{"MESSAGE psn=100 ack=200 len=2" + to + "7|6869",
-                       "MESSAGE psn=100 stamped len=0" + to + "7|",
-                       "BUNDLE psn=100 ack=200 messages=3" + to + "1,2,3|616263,3132333435363738",
-                       "OFFER psn=100 ack=200 transfer=9 size=8589934592" + to + "7|68",
-                       "ANSWER psn=100 ack=200 transfer=9 size=50" + to + "|",
-                       "ANSWER psn=100 ack=200 transfer=9 declined" + to + "|",
-                       "SEGMENT psn=100 ack=200 len=3" + to + "|78797a"}));
+    EXPECT_EQ(
+        decode({"_ws.col.Info", "uctud.connection", "uctud.handler", "uctud.data"}),
+        (Strings{"MESSAGE psn=100 ack=200 len=2" + to + "7|6869",
+                 "MESSAGE psn=100 stamped len=0" + to + "7|",
+                 "BUNDLE psn=100 ack=200 messages=4" + to + "1,2,3|616263,616263,3132333435363738",
+                 "OFFER psn=100 ack=200 transfer=9 size=8589934592" + to + "7|68",
+                 "ANSWER psn=100 ack=200 transfer=9 size=50" + to + "|",
+                 "ANSWER psn=100 ack=200 transfer=9 declined" + to + "|",
+                 "SEGMENT psn=100 ack=200 len=3" + to + "|78797a"}));
 }
 
 TEST_F(Dissector, ReadsEveryControlType) {

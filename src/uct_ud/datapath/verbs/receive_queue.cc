@@ -8,17 +8,8 @@
 namespace uct_ud::verbs {
 namespace {
 
-const std::byte* datagram_in(std::uint64_t buffer) noexcept {
-    return reinterpret_cast<const std::byte*>(buffer +
-                                              kGrhSize);  // NOLINT(performance-no-int-to-ptr)
-}
-
 std::uint64_t buffer_of(const std::byte* datagram) noexcept {
     return reinterpret_cast<std::uintptr_t>(datagram) - kGrhSize;
-}
-
-bool holds_datagram(const ibv_wc& completion) noexcept {
-    return completion.status == IBV_WC_SUCCESS && completion.byte_len >= kGrhSize;
 }
 
 }  // namespace
@@ -140,13 +131,7 @@ ReceivedBatch ReceiveQueue::lend(int count) noexcept {
     Link* link = &chain_[used_];
 #pragma GCC unroll 4
     for (; completion != end; ++completion, ++packet, ++link) {
-        if (!holds_datagram(*completion)) [[unlikely]] {
-            return lend_around_failures(count);
-        }
-        const Buffer buffer = completion->wr_id;
-        packet->data = datagram_in(buffer);
-        packet->length = completion->byte_len - kGrhSize;
-        link->point_at(buffer);
+        if (!lend_one(*completion, *packet, *link)) return lend_around_failures(count);
     }
     used_ += static_cast<std::uint32_t>(count);
     return {batch_.data(), static_cast<std::uint32_t>(count), count < poll_batch_};

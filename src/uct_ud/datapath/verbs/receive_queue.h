@@ -65,7 +65,25 @@ class ReceiveQueue {
     ReceivedBatch poll_device() noexcept {
         const int count = ibv_poll_cq(cq_, poll_batch_, completions_.data());
         if (count == 0) return {};
-        return lend(count);
+        if (count != 1 || !lend_one(completions_[0], batch_[0], chain_[used_])) return lend(count);
+        batch_start_ = used_++;
+        return {batch_.data(), 1, poll_batch_ > 1};
+    }
+    static bool holds_datagram(const ibv_wc& completion) noexcept {
+        return completion.status == IBV_WC_SUCCESS && completion.byte_len >= kGrhSize;
+    }
+    static const std::byte* datagram_in(Buffer buffer) noexcept {
+        return reinterpret_cast<const std::byte*>(buffer + kGrhSize);
+    }
+    static bool lend_one(const ibv_wc& completion, Received& packet, Link& link) noexcept {
+        if (!holds_datagram(completion)) [[unlikely]] {
+            return false;
+        }
+        const Buffer buffer = completion.wr_id;
+        packet.data = datagram_in(buffer);
+        packet.length = completion.byte_len - kGrhSize;
+        link.point_at(buffer);
+        return true;
     }
     [[gnu::noinline]] ReceivedBatch poll_with_upkeep() noexcept;
     [[gnu::noinline]] ReceivedBatch lend(int count) noexcept;

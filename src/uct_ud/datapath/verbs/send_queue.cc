@@ -23,8 +23,7 @@ void SendQueue::open(const Setup& setup) {
     own_port_ = setup.own_port;
     length_limit_ = mtu_ = setup.mtu;
     ordered_ = setup.ordered;
-    single_.opcode = IBV_WR_SEND;
-    single_.num_sge = 1;
+    singles_ = {{{.num_sge = 1, .opcode = IBV_WR_SEND}, {.num_sge = 2, .opcode = IBV_WR_SEND}}};
     for (std::size_t i = 0; i < chain_.size(); ++i) {
         chain_[i].opcode = IBV_WR_SEND;
         if (i > 0) chain_[i - 1].next = &chain_[i];
@@ -58,9 +57,9 @@ void SendQueue::post(std::span<const Post> posts) noexcept {
     for (const Post& post : posts.subspan(taken)) post_carefully(post);
 }
 
-void SendQueue::post_one_carefully(const Piece& piece, std::uint32_t flags,
-                                   const Destination& to) noexcept {
-    post_carefully({&piece, 1, flags, to});
+void SendQueue::post_one_carefully(const Piece* pieces, std::uint32_t flags, const Destination& to,
+                                   std::uint32_t count) noexcept {
+    post_carefully({pieces, count, flags, to});
 }
 
 void SendQueue::post_carefully(const Post& post) noexcept {
@@ -77,10 +76,9 @@ void SendQueue::post_carefully(const Post& post) noexcept {
     if (ibv_post_send(qp_, &request, &refused_) != 0) on_refusal(request);
 }
 
-void SendQueue::on_refusal(const ibv_send_wr& request) noexcept {
-    const std::uint32_t flags = request.send_flags;
-    single_.wr_id = 0;  // it covers nothing
-    if (take_refused() != nullptr) lose_last(flags);
+void SendQueue::on_refusal(ibv_send_wr& request) noexcept {
+    request.wr_id = 0;  // it covers nothing
+    if (take_refused() != nullptr) lose_last(request.send_flags);
 }
 
 const ibv_send_wr* SendQueue::take_refused() noexcept {
@@ -104,7 +102,9 @@ void SendQueue::lose_last(std::uint32_t flags) noexcept {
 void SendQueue::signal_tail() noexcept {
     // Whoever paused the queue also sees to it that it drains.
     if (!ordered_ || length_limit_ == 0) return;
-    if ((single_.send_flags & Post::kSignaled) != 0) covered_ = std::max(covered_, single_.wr_id);
+    for (const ibv_send_wr& last : singles_) {
+        if ((last.send_flags & Post::kSignaled) != 0) covered_ = std::max(covered_, last.wr_id);
+    }
     const std::uint64_t safe = std::max(covered_, finished_);
     std::uint64_t last_in_device = posted_;
     while (last_in_device > safe && done_slot(last_in_device) == last_in_device) --last_in_device;

@@ -42,14 +42,19 @@ class SendQueue {
     /// May throw std::bad_alloc.
     void open(const Setup& setup);
 
-    void post_one(const Piece& piece, std::uint32_t flags, const Destination& to) noexcept {
-        if (piece.length > length_limit_ || handle_of(to) == nullptr) [[unlikely]] {
-            post_one_carefully(piece, flags, to);
+    template <std::size_t kCount>
+    void post_one(std::span<const Piece, kCount> pieces, std::uint32_t flags,
+                  const Destination& to) noexcept {
+        std::uint64_t length = 0;
+        for (const Piece& piece : pieces) length += piece.length;
+        if (length > length_limit_ || handle_of(to) == nullptr) [[unlikely]] {
+            post_one_carefully(pieces.data(), flags, to, kCount);
             return;
         }
-        fill(single_, &piece, flags, to, ++posted_);
-        if (ibv_post_send(qp_, &single_, &refused_) != 0) [[unlikely]] {
-            on_refusal(single_);
+        ibv_send_wr& request = singles_[kCount - 1];
+        fill(request, pieces.data(), flags, to, ++posted_);
+        if (ibv_post_send(qp_, &request, &refused_) != 0) [[unlikely]] {
+            on_refusal(request);
         }
     }
     void post(std::span<const Post> posts) noexcept;
@@ -87,10 +92,11 @@ class SendQueue {
         request.wr.ud = {handle_of(to), to.port, to.qkey};
     }
 
-    [[gnu::cold, gnu::noinline]] void post_one_carefully(const Piece& piece, std::uint32_t flags,
-                                                         const Destination& to) noexcept;
+    [[gnu::cold, gnu::noinline]] void post_one_carefully(const Piece* pieces, std::uint32_t flags,
+                                                         const Destination& to,
+                                                         std::uint32_t count) noexcept;
     [[gnu::cold]] void post_carefully(const Post& post) noexcept;
-    [[gnu::cold, gnu::noinline]] void on_refusal(const ibv_send_wr& request) noexcept;
+    [[gnu::cold, gnu::noinline]] void on_refusal(ibv_send_wr& request) noexcept;
     [[nodiscard]] const ibv_send_wr* take_refused() noexcept;
     void give_up() noexcept;
     void lose_last(std::uint32_t flags) noexcept;
@@ -101,7 +107,8 @@ class SendQueue {
         return done_[number & (done_.size() - 1)];
     }
 
-    ibv_send_wr single_{};  ///< Also the record of the last post_one().
+    /// For one piece and for two. Also the record of the last post_one() of each.
+    std::array<ibv_send_wr, 2> singles_{};
     ibv_qp* qp_ = nullptr;
     std::uint64_t posted_ = 0;
     std::uint32_t length_limit_ = 0;  ///< 0 while paused, which spares the fast path a test.

@@ -61,7 +61,11 @@ class VerbsDatapath final : public Datapath {
 
     void post_one(const Piece& piece, std::uint32_t flags,
                   const Destination& destination) noexcept override {
-        sends_.post_one(piece, flags, destination);
+        sends_.post_one(std::span<const Piece, 1>{&piece, 1}, flags, destination);
+    }
+    void post_pair(std::span<const Piece, 2> pieces, std::uint32_t flags,
+                   const Destination& destination) noexcept override {
+        sends_.post_one(pieces, flags, destination);
     }
     void post(std::span<const Post> posts) noexcept override { sends_.post(posts); }
     std::uint32_t reap() noexcept override {
