@@ -49,7 +49,7 @@ struct Config {
 
     /// Send buffers of one MTU each, shared by all endpoints.
     std::uint32_t tx_buffers = 2048;
-    /// Buffers of one MTU each for messages that are kept, or that arrived early.
+    /// Receive buffers for messages that are kept, or that arrived early.
     std::uint32_t rx_spare_buffers = 2048;
     /// Queue lengths, lowered to what the device allows.
     std::uint32_t tx_queue_depth = 512;
@@ -83,7 +83,7 @@ struct Config {
     /// Sets one field from text, such as set("peer_timeout", "2s"). Letter case and spaces are
     /// forgiven. On an error nothing changes.
     UCTUD_EXPORT Error set(std::string_view name, std::string_view value) noexcept;
-    /// Applies the UCTUD_* variables. Nothing else in the library reads the environment.
+    /// Applies the UCTUD_* variables. They have no effect unless this is called.
     UCTUD_EXPORT Error read_environment() noexcept;
     /// Checks ranges. Iface::open() does so too.
     UCTUD_EXPORT Error validate() const noexcept;

@@ -17,6 +17,9 @@ using HandlerId = std::uint8_t;
 /// Holds the bytes of a kept message.
 class Descriptor {
   public:
+    Descriptor(const Descriptor&) = delete;
+    Descriptor& operator=(const Descriptor&) = delete;
+
     /// Call once for each Message::keep(). Iface::close() releases what is left.
     UCTUD_EXPORT void release() noexcept;
 
@@ -33,6 +36,9 @@ struct KeptMessage {
 /// Valid until the handler returns.
 class Message {
   public:
+    Message(const Message&) = delete;
+    Message& operator=(const Message&) = delete;
+
     /// Aligned to 8 bytes.
     [[nodiscard]] std::span<const std::byte> data() const noexcept { return {data_, size_}; }
     /// The endpoint that it came on; replies go here.
@@ -41,16 +47,13 @@ class Message {
     /// Config::rx_spare_buffers is held back until some are released.
     [[nodiscard]] UCTUD_EXPORT KeptMessage keep() noexcept;
 
-  protected:
+  private:
+    friend struct Delivery;
+
     Message(const std::byte* data, std::size_t size, Endpoint& endpoint) noexcept
         : data_{data}, size_{size}, endpoint_{&endpoint} {}
     ~Message() = default;
-    void point_at(std::span<const std::byte> data) noexcept {
-        data_ = data.data();
-        size_ = data.size();
-    }
 
-  private:
     const std::byte* data_;
     std::size_t size_;
     Endpoint* endpoint_;
@@ -60,6 +63,9 @@ class Message {
 /// its endpoint is gone, until accept(), decline() or Iface::close().
 class Offer {
   public:
+    Offer(const Offer&) = delete;
+    Offer& operator=(const Offer&) = delete;
+
     [[nodiscard]] UCTUD_EXPORT std::size_t size() const noexcept;
     /// Receives the first min(size(), buffer.size()) bytes into `buffer`, which need not be
     /// registered. Returns kInProgress, or the error of the endpoint.

@@ -68,7 +68,7 @@ UCTUD_EXPORT void uctud_config_destroy(uctud_config* config);
 /* Such as ("peer_timeout", "2s"). On an error nothing changes. */
 UCTUD_EXPORT uctud_status uctud_config_set(uctud_config* config, const char* name,
                                            const char* value, uctud_error* error);
-/* Applies the UCTUD_* variables. Nothing else in the library reads the environment. */
+/* Applies the UCTUD_* variables. They have no effect unless this is called. */
 UCTUD_EXPORT uctud_status uctud_config_read_environment(uctud_config* config, uctud_error* error);
 UCTUD_EXPORT uctud_status uctud_config_validate(const uctud_config* config, uctud_error* error);
 

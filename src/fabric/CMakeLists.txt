@@ -16,7 +16,8 @@ find_package(Boost 1.74 REQUIRED)
 
 # libfabric loads only files whose name ends in fi.so, so this has no version.
 add_library(uctud-fi MODULE
-    address_vector.cc completion_queue.cc connection.cc domain.cc event_queue.cc fabric.cc info.cc
+    address_vector.cc completion_queue.cc config.cc connection.cc domain.cc event_queue.cc
+    fabric.cc info.cc
     matcher.cc provider.cc rdm_endpoint.cc sender.cc transfer_calls.cc transport.cc)
 set_target_properties(uctud-fi PROPERTIES
     CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON INSTALL_RPATH "$ORIGIN/.."

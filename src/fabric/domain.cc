@@ -2,6 +2,7 @@
 
 #include "fabric/address_vector.h"
 #include "fabric/completion_queue.h"
+#include "fabric/config.h"
 #include "fabric/info.h"
 #include "fabric/object.h"
 #include "fabric/provider.h"

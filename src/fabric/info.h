@@ -3,8 +3,6 @@
 
 #include <rdma/fabric.h>
 
-#include "uct_ud/config.h"
-
 namespace uct_ud::fabric {
 
 int get_info(std::uint32_t version, const char* node, const char* service, std::uint64_t flags,
@@ -12,9 +10,5 @@ int get_info(std::uint32_t version, const char* node, const char* service, std::
 
 /// Whether the provider implements all that `wanted` asks for. Logs the first thing it lacks.
 [[nodiscard]] bool can_provide(const fi_info& wanted) noexcept;
-
-/// The provider's defaults, then the UCTUD_* variables, then the names in `info`, if any: the
-/// fabric's is the datapath and the domain's is the device. May throw std::bad_alloc.
-Result<Config> make_config(const fi_info* info);
 
 }  // namespace uct_ud::fabric

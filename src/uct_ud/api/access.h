@@ -3,6 +3,7 @@
 
 #include "uct_ud/core/progress.h"
 #include "uct_ud/core/shutdown.h"
+#include "uct_ud/core/sleep.h"
 
 namespace uct_ud {
 

@@ -1,8 +1,7 @@
 #include "uct_ud/api/access.h"
-#include "uct_ud/api/stepping.h"
 #include "uct_ud/core/connect.h"
+#include "uct_ud/core/delivery.h"
 #include "uct_ud/core/flush.h"
-#include "uct_ud/core/receive.h"
 
 namespace uct_ud {
 namespace {
@@ -186,20 +185,6 @@ IfaceStats Iface::stats() const noexcept {
     stats.rx_spare_buffers_in_use = engine.spare.capacity() - engine.spare.available();
     stats.endpoint_bytes = engine.connections.heap_bytes() + engine.flows.heap_bytes();
     return stats;
-}
-
-Nanos idle_time(Iface& iface) noexcept {
-    Engine& engine = engine_of(&iface);
-    const Access access{engine};
-    const Nanos due = next_work_time(engine);
-    return due == kNever ? kNever : std::max<Nanos>(due - engine.time.read(), 0);
-}
-
-unsigned progress_without_callbacks(Iface& iface) noexcept {
-    Engine& engine = engine_of(&iface);
-    const Access access{engine};
-    const bool allowed = access && !engine.in_callbacks && !engine.shutting_down;
-    return allowed ? progress_in_background(engine) : 0;
 }
 
 }  // namespace uct_ud

@@ -1,5 +1,5 @@
 #include "uct_ud/api/access.h"
-#include "uct_ud/core/receive.h"
+#include "uct_ud/core/delivery.h"
 #include "uct_ud/core/transfer.h"
 
 namespace uct_ud {

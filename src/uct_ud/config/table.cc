@@ -90,7 +90,7 @@ constexpr std::array kSettings{
                                 "Send buffers of one MTU each, shared by all endpoints."),
     number<&Config::rx_spare_buffers>(
         "rx_spare_buffers", 2, kMebi,
-        "Buffers of one MTU each for messages that are kept, or that arrived early."),
+        "Receive buffers for messages that are kept, or that arrived early."),
     number<&Config::tx_queue_depth>("tx_queue_depth", 4, 65536,
                                     "Length of the send queue, lowered to what the device allows."),
     number<&Config::rx_queue_depth>(

@@ -4,6 +4,7 @@
 
 #include "uct_ud/core/close.h"
 #include "uct_ud/core/window.h"
+#include "uct_ud/protocol/stamp.h"
 
 namespace uct_ud {
 namespace {

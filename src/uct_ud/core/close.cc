@@ -3,9 +3,9 @@
 #include "uct_ud/core/acknowledge.h"
 #include "uct_ud/core/connect.h"
 #include "uct_ud/core/control.h"
+#include "uct_ud/core/delivery.h"
 #include "uct_ud/core/failure.h"
 #include "uct_ud/core/notice.h"
-#include "uct_ud/core/receive.h"
 #include "uct_ud/core/transfer.h"
 
 namespace uct_ud {

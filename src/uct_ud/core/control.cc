@@ -1,6 +1,7 @@
 #include "uct_ud/core/control.h"
 
 #include "uct_ud/core/failure.h"
+#include "uct_ud/protocol/stamp.h"
 
 namespace uct_ud {
 namespace {

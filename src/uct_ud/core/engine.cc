@@ -7,7 +7,7 @@
 #include <algorithm>
 
 #include "uct_ud/core/connect.h"
-#include "uct_ud/core/receive.h"
+#include "uct_ud/core/delivery.h"
 
 namespace uct_ud {
 namespace {

@@ -3,6 +3,7 @@
 #include "uct_ud/core/acknowledge.h"
 #include "uct_ud/core/control.h"
 #include "uct_ud/core/send.h"
+#include "uct_ud/protocol/stamp.h"
 
 namespace uct_ud {
 namespace {

@@ -1,7 +1,7 @@
 #include "uct_ud/core/notice.h"
 
+#include "uct_ud/core/delivery.h"
 #include "uct_ud/core/failure.h"
-#include "uct_ud/core/receive.h"
 
 namespace uct_ud {
 namespace {

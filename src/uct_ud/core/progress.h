@@ -1,4 +1,4 @@
-// The progress loop, and sleeping between its calls.
+// The progress loop.
 #pragma once
 
 #include "uct_ud/core/engine.h"
@@ -12,9 +12,5 @@ unsigned progress_in_background(Engine& engine) noexcept;
 
 /// When progress() next has work if the device has no news; 0 if it has some now.
 [[nodiscard]] Nanos next_work_time(const Engine& engine) noexcept;
-
-Status arm(Engine& engine) noexcept;
-/// After a call that may have made work for a thread which sleeps on the armed descriptor.
-void wake_sleeper(Engine& engine, bool did_work) noexcept;
 
 }  // namespace uct_ud

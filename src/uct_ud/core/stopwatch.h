@@ -2,7 +2,6 @@
 #pragma once
 
 #include "common/clock.h"
-#include "uct_ud/wire/format.h"
 
 namespace uct_ud {
 
@@ -25,6 +24,8 @@ class Stopwatch {
         return last_;
     }
     [[nodiscard]] bool may_skip_reading() noexcept { return skips_left_-- > 0; }
+    /// The next poll may be a long time away.
+    void stop_skipping() noexcept { skips_left_ = 0; }
 
     void sleep(Nanos duration) noexcept { clock_.sleep(duration); }
 
@@ -40,13 +41,5 @@ class Stopwatch {
     std::uint64_t spins_ = 0;
     int skips_left_ = 0;
 };
-
-/// Data packets have even stamps and control packets odd ones, so an echo says which it answers.
-[[nodiscard]] constexpr wire::Stamp data_stamp(Nanos time) noexcept {
-    return wire::Stamp{static_cast<std::uint32_t>(time / wire::kStampNanos) & ~1U};
-}
-[[nodiscard]] constexpr wire::Stamp control_stamp(Nanos time) noexcept {
-    return data_stamp(time).next();
-}
 
 }  // namespace uct_ud

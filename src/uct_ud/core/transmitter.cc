@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "uct_ud/protocol/stamp.h"
+
 namespace uct_ud {
 namespace {
 

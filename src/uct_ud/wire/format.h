@@ -141,7 +141,7 @@ struct Record {
     std::size_t repeats = 0;
 
     [[nodiscard]] constexpr std::uint64_t header() const noexcept {
-        return size | std::uint64_t{handler} << 32U | repeats << 48U;
+        return size | std::uint64_t{handler} << 32U | std::uint64_t{repeats} << 48U;
     }
     [[nodiscard]] constexpr std::size_t length() const noexcept {
         return kRecordHeaderSize + (1 + repeats) * padded(size);

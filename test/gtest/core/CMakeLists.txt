@@ -1,6 +1,6 @@
 # The behavioural suite. Its tests end in /sim, /udp or /verbs; see support/fixtures.h.
 add_library(behaviour_suite OBJECT batch_test.cc callback_test.cc closing_test.cc
-            connection_test.cc large_test.cc message_test.cc)
+            connection_test.cc inspection_test.cc large_test.cc message_test.cc sleeping_test.cc)
 target_link_libraries(behaviour_suite PUBLIC uct_ud_rig)
 uctud_build_as_one(behaviour_suite)
 target_compile_options(behaviour_suite PRIVATE -O0)
@@ -10,8 +10,8 @@ uctud_add_gtest(core_test
     SOURCES bad_packet_test.cc failure_test.cc handshake_test.cc overload_test.cc ownership_test.cc
             congestion_test.cc extremes_test.cc corner_test.cc recovery_test.cc simulator_test.cc
     LIBRARIES behaviour_suite uct_ud_sim_traffic
-    ARGS --gtest_filter=-*/udp:*/verbs)
-uctud_add_test(core_test_udp COMMAND core_test --gtest_filter=*/udp)
+    ARGS --gtest_filter=-*/udp:*/verbs LABELS plain threads)
+uctud_add_test(core_test_udp COMMAND core_test --gtest_filter=*/udp LABELS plain threads)
 uctud_add_test(core_test_verbs COMMAND core_test --gtest_filter=*/verbs LABELS verbs
                ENVIRONMENT TEST_REQUIRE_VERBS=1)
 

@@ -1,12 +1,12 @@
 uctud_add_gtest(process_test
                 SOURCES fork_test.cc node.cc restart_test.cc sleep_test.cc
-                LIBRARIES uct_ud_internal)
+                LIBRARIES uct_ud_internal LABELS plain threads)
 uctud_add_gtest(threads_test SOURCES node.cc threads_test.cc LIBRARIES uct_ud_internal
                 LABELS plain threads)
 
 add_library(unload_plugin MODULE plugin.cc)
 target_link_libraries(unload_plugin PRIVATE uct_ud::uct_ud)
-uctud_add_gtest(unload_test SOURCES unload_test.cc LIBRARIES ${CMAKE_DL_LIBS})
+uctud_add_gtest(unload_test SOURCES unload_test.cc LIBRARIES ${CMAKE_DL_LIBS} LABELS plain threads)
 add_dependencies(unload_test unload_plugin)
 target_compile_definitions(unload_test PRIVATE PLUGIN="$<TARGET_FILE:unload_plugin>"
                            LIBRARY="$<TARGET_FILE:uct_ud>")

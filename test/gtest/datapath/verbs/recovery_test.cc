@@ -257,7 +257,12 @@ TEST_F(VerbsRecovery, RandomFaultsNeverFinishAPostEarlyOrLeaveOneUnfinished) {
                 post = {&unfinished.emplace_back(pair.a.piece("data")), 1,
                         random() % 8 == 0 ? Post::kSignaled : 0, pair.to_b};
             }
-            if (count == 1) {
+            if (count == 1 && step % 2 == 0 && pair.a->info().max_pieces > 1) {
+                const Piece whole = *posts[0].pieces;
+                const std::array halves{Piece{whole.address, 2, whole.key},
+                                        Piece{whole.address + 2, 2, whole.key}};
+                pair.a->post_pair(halves, posts[0].flags, pair.to_b);
+            } else if (count == 1) {
                 pair.a->post_one(*posts[0].pieces, posts[0].flags, pair.to_b);
             } else {
                 pair.a->post(posts);
