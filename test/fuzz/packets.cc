@@ -12,7 +12,7 @@ constexpr Nanos kPeerTimeout = kMillisecond;
 
 void add_to_word(std::vector<std::byte>& bytes, std::size_t offset, Input& input) {
     if (offset + 4 > bytes.size()) return;
-    const auto step = static_cast<std::uint32_t>(static_cast<std::int8_t>(input.below(256)));
+    const auto step = (static_cast<std::uint32_t>(input.below(256)) ^ 128U) - 128U;  // -128 to 127
     const std::uint32_t change = step << std::array{0U, 4U, 16U, 24U}[input.below(4)];
     wire::store(&bytes[offset], wire::load<std::uint32_t>(&bytes[offset]) + change);
 }

@@ -78,7 +78,7 @@ void run_until_none(World& world, std::string (*find_problem)(App&)) {
         for (App& app : world.apps) {
             problem = is_running(app) ? find_problem(app) : "";
             if (problem.empty()) continue;
-            problem = app.host->name() + ": " + problem;
+            problem.insert(0, app.host->name() + ": ");
             return false;
         }
         return true;

@@ -6,11 +6,14 @@ uctud_build_as_one(behaviour_suite)
 target_compile_options(behaviour_suite PRIVATE -O0)
 target_precompile_headers(behaviour_suite REUSE_FROM gtest_runner)
 
+# Long simulations in one thread, which have nothing to show to TSan.
+set(long Huge.*:Sharing.*:HandshakeSchedules.*:Overload.*)
 uctud_add_gtest(core_test
     SOURCES bad_packet_test.cc failure_test.cc handshake_test.cc overload_test.cc ownership_test.cc
             congestion_test.cc extremes_test.cc corner_test.cc recovery_test.cc simulator_test.cc
     LIBRARIES behaviour_suite uct_ud_sim_traffic
-    ARGS --gtest_filter=-*/udp:*/verbs LABELS plain threads)
+    ARGS --gtest_filter=-*/udp:*/verbs:${long} LABELS plain threads)
+uctud_add_test(core_test_long COMMAND core_test --gtest_filter=${long}-*/udp:*/verbs)
 uctud_add_test(core_test_udp COMMAND core_test --gtest_filter=*/udp LABELS plain threads)
 uctud_add_test(core_test_verbs COMMAND core_test --gtest_filter=*/verbs LABELS verbs
                ENVIRONMENT TEST_REQUIRE_VERBS=1)

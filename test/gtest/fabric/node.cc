@@ -1,5 +1,6 @@
 #include "node.h"
 
+#include <algorithm>
 #include <chrono>
 #include <cstdlib>
 #include <cstring>

@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 #include <new>
+#include <random>
 
 #include "fake_verbs/control.h"
 #include "uct_ud/uct_ud.h"

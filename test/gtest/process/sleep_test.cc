@@ -1,4 +1,6 @@
 // Processes that do nothing but progress, arm and poll.
+#include <random>
+
 #include "datapath/checks.h"
 #include "process/child.h"
 #include "process/node.h"

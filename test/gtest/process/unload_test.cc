@@ -6,6 +6,7 @@
 
 #include <csignal>
 #include <filesystem>
+#include <thread>
 
 namespace {
 
@@ -31,6 +32,7 @@ std::vector<std::string> process_state() {
 
 TEST(Unloading, LeavesTheProcessAsItWas) {
     const std::vector<std::string> before = process_state();
+    std::thread{[] {}}.join();  // TSan starts a thread of its own along with the first
     const std::ptrdiff_t threads = count_entries("/proc/self/task");
     for (int round = 0; round < 100; ++round) {
         void* const plugin = dlopen(PLUGIN, RTLD_NOW | RTLD_LOCAL);
@@ -44,7 +46,7 @@ TEST(Unloading, LeavesTheProcessAsItWas) {
     EXPECT_EQ(process_state(), before);
     // The kernel lists a joined thread for a moment longer.
     for (int i = 0; i < 5000 && count_entries("/proc/self/task") > threads; ++i) usleep(1000);
-    EXPECT_EQ(count_entries("/proc/self/task"), threads);
+    EXPECT_LE(count_entries("/proc/self/task"), threads);
 
     // A fork handler that was left behind would now point nowhere.
     const pid_t child = fork();

@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 
 #include <deque>
+#include <random>
 
 #include "datapath/checks.h"
 #include "datapath/port.h"

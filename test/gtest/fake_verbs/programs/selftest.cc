@@ -299,7 +299,8 @@ void deregister_while_posted() {
     Endpoint a, b;
     const size_t length = a.mr->length;
     REQUIRE(send(a, b) == 0 && ibv_dereg_mr(a.mr) == 0);
-    REQUIRE(a.mr = ibv_reg_mr(a.pd, a.memory, length, IBV_ACCESS_LOCAL_WRITE));
+    a.mr = ibv_reg_mr(a.pd, a.memory, length, IBV_ACCESS_LOCAL_WRITE);
+    REQUIRE(a.mr);
     REQUIRE(next(a.send_cq).status == IBV_WC_LOC_PROT_ERR);
 }
 
