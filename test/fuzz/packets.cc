@@ -115,6 +115,15 @@ void run(Input& input) {
 }  // namespace
 }  // namespace uct_ud::fuzz
 
+// libFuzzer leaves flags with two dashes alone.
+extern "C" int LLVMFuzzerInitialize(const int* argc, char*** argv) {
+    const std::span<char*> words{*argv, static_cast<std::size_t>(*argc)};
+    if (std::ranges::find(words, std::string_view{"--trace"}) != words.end()) {
+        uct_ud::model::report_failures(words[0], true);
+    }
+    return 0;
+}
+
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
     uct_ud::fuzz::Input input{data, size};
     uct_ud::fuzz::run(input);

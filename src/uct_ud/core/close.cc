@@ -80,7 +80,6 @@ void fail(Connection& connection, Cause cause, std::uint8_t detail) noexcept {
     Flow* flow = activate(connection);  // without one, only status() tells
     connection.cause = cause;
     connection.cause_detail = detail;
-    if (cause == Cause::kWentSilent) engine.routes.distrust(*connection.host);
     if (flow != nullptr) {
         abandon(*flow, status_of(cause));
         flow->owes_close = is_ours_to_announce(cause) && connection.handshake.has_partner();

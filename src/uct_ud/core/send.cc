@@ -156,7 +156,7 @@ bool try_zero_copy(Connection& connection, HandlerId id, Bytes header,
     Engine& engine = connection.engine;
     const std::size_t size = payload.bytes.size();
     if (!can_send_quickly(connection) || size > connection.max_payload ||
-        header.size() > connection.max_payload - size || size <= engine.abilities.max_inline ||
+        header.size() > connection.max_payload - size || size == 0 ||
         engine.abilities.max_zero_copy_iov == 0 || !is_registered(engine, payload)) {
         return false;
     }

@@ -76,6 +76,7 @@ void time_out(Flow& flow, Liveness::Verdict verdict) noexcept {
     } else if (connection.host->route == nullptr) {
         fail(connection, Cause::kNoRoute);
     } else {
+        connection.engine.routes.distrust(*connection.host);
         fail(connection,
              connection.handshake.established() ? Cause::kWentSilent : Cause::kNeverAnswered);
     }

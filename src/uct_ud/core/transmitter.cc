@@ -108,17 +108,12 @@ void Transmitter::post_control(const wire::Control& control, const Destination& 
 void Transmitter::finish_packet(Waiting& waiting, Post& post) noexcept {
     Skb& skb = *waiting.skb;
     if (waiting.bundle != nullptr) waiting.bundle->seal();
-    std::uint32_t length = skb.own.length;
     if (skb.marks.user_piece_count > 0) {
         waiting.pieces[0] = skb.own;
-        for (std::uint32_t i = 0; i < skb.marks.user_piece_count; ++i) {
-            waiting.pieces[i + 1] = skb.user_pieces[i];
-            length += skb.user_pieces[i].length;
-        }
+        std::copy_n(skb.user_pieces, skb.marks.user_piece_count, &waiting.pieces[1]);
         post.pieces = waiting.pieces.data();
         post.piece_count += skb.marks.user_piece_count;
-    }
-    if (length <= max_inline_) {
+    } else if (skb.own.length <= max_inline_) {
         post.flags |= Post::kInline;
         skb.marks.read_late = false;
     }

@@ -35,7 +35,7 @@ class Transmitter {
         datapath_->post_one(skb.own, 0, destination);
     }
 
-    /// For an unstamped packet with one piece of user memory, too long to go inline.
+    /// For an unstamped packet with one piece of user memory.
     void post_quick_with_user_piece(Skb& skb, const Destination& destination,
                                     bool signal) noexcept {
         --quick_;

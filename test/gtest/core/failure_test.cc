@@ -78,6 +78,18 @@ TEST_F(Failure, APathThatPassesOnlyControlPacketsEndsInAnError) {
     EXPECT_EQ(flush(ab.endpoint(), 2 * kTimeout), Status::kTimedOut);
 }
 
+TEST_F(Failure, AConnectThatTimesOutRetiresTheAddressHandle) {
+    Node& a = add();
+    Node& b = add();
+    establish(a, b);
+    b.pause();
+    connect(a, b);
+    ASSERT_EQ(wait_for_failure(a), Status::kTimedOut);
+    b.resume();
+    establish(a, b);
+    EXPECT_EQ(a->stats().address_handles, 2U);
+}
+
 TEST_F(Failure, AClosedEndpointIsReportedInARoundTrip) {
     Node& a = add();
     Stream& ab = establish(a, add());

@@ -49,6 +49,15 @@ TEST_F(Simulator, APostFinishesOnlyOnceItOrALaterOneIsSignaled) {
     EXPECT_TRUE(net.violations().empty());
 }
 
+TEST_F(Simulator, ACompletionIsNewsUntilItIsReaped) {
+    open();
+    post(Post::kSignaled);
+    net.run_for(kMillisecond);
+    EXPECT_TRUE(device().has_news());
+    EXPECT_EQ(sender->reap(), 1U);
+    EXPECT_FALSE(device().has_news());
+}
+
 TEST_F(Simulator, ChangedBytesAreReportedAndSent) {
     open({.device = {.manual = true}});
     post(Post::kSignaled);

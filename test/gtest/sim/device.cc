@@ -100,6 +100,7 @@ bool Device::is_valid(const Post& post) {
     }
     if (!routes_.contains(post.destination.route)) return refuse("posted with an unknown route");
     const bool is_inline = (post.flags & Post::kInline) != 0;
+    if (is_inline && post.piece_count > 1) return refuse("posted several pieces inline");
     std::size_t size = 0;
     for (const Piece& piece : std::span{post.pieces, post.piece_count}) {
         if (piece.length == 0) return refuse("posted an empty piece");

@@ -143,7 +143,7 @@ void Host::take_turn() {
         const unsigned work = poll_once(polling_);
         if (iface_ == nullptr) return;
         ++depth_;  // idle_time() reads the clock, which must not ask for another turn
-        const Nanos idle = device_->waiting_packets() > 0 ? 0 : idle_time(*iface_);
+        const Nanos idle = device_->has_news() ? 0 : idle_time(*iface_);
         --depth_;
         if (idle > 0 || work > 0) spin_time_ = 0;
         if (idle > 0) {

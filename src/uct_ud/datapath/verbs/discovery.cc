@@ -49,6 +49,7 @@ Error open_device(ibv_device* device, Port& port) noexcept {
         device->transport_type != IBV_TRANSPORT_UNSPECIFIED) {
         return Error{Status::kNoDevice, "%s is iWARP or the like, which has no datagrams", name};
     }
+    protect_against_fork();  // with irdma it is too late once a device is open
     if (const int error = create(port.context, [&] { return ibv_open_device(device); })) {
         return call_failed(name, "open the device", error);
     }
@@ -138,6 +139,13 @@ DeviceInfo summarize(const Port& port, const Error& problem, const Config& confi
 }
 
 }  // namespace
+
+bool protect_against_fork() noexcept {
+    // Asking is not thread-safe, hence the static.
+    static const bool kProtected =
+        ibv_is_fork_initialized() != IBV_FORK_DISABLED || ibv_fork_init() == 0;
+    return kProtected;
+}
 
 Result<Port> open_port(const Config& config) {
     const DeviceList list;

@@ -9,4 +9,8 @@ namespace uct_ud::verbs {
 /// match is active. May throw std::bad_alloc.
 Result<Port> open_port(const Config& config);
 
+/// Kernels before 5.12 let a fork take registered pages away from the device, unless libibverbs
+/// hides them from the child. Returns whether a fork is safe.
+bool protect_against_fork() noexcept;
+
 }  // namespace uct_ud::verbs

@@ -1,5 +1,6 @@
 #include "uct_ud/datapath/verbs/routes.h"
 
+#include <algorithm>
 #include <memory>
 #include <new>
 
@@ -11,6 +12,8 @@ namespace {
 constexpr std::uint64_t kSlowCall = 10 * kMillisecond;
 /// A host is left alone for this many times as long as its failure took.
 constexpr std::uint64_t kRestFactor = 9;
+/// And all other hosts for this many.
+constexpr std::uint64_t kSharedRestFactor = 4;
 
 bool is_unicast(const DeviceAddress& peer) noexcept {
     constexpr std::uint32_t kMulticastQpn = 0xffffff;
@@ -76,7 +79,26 @@ void Routes::remove(AhRoute& route) noexcept {
     routes_.erase_and_dispose(routes_.iterator_to(route), std::default_delete<AhRoute>{});
 }
 
+bool Routes::retire_handles(std::uint64_t last_post) noexcept {
+    const auto has_two = [](const AhRoute& route) { return route.ah && route.retired; };
+    if (std::any_of(routes_.begin(), routes_.end(), has_two)) return false;
+    for (AhRoute& route : routes_) {
+        if (route.ah) route.retired = std::move(route.ah);
+        route.retry_at = 0;
+    }
+    rest_until_ = 0;
+    retired_until_ = last_post;
+    return true;
+}
+
+void Routes::collect_retired(std::uint64_t finished_post) noexcept {
+    if (!retired_until_ || finished_post < *retired_until_) return;
+    retired_until_.reset();
+    for (AhRoute& route : routes_) route.retired.reset();
+}
+
 void Routes::forget_handles() noexcept {
+    rest_until_ = 0;
     for (AhRoute& route : routes_) {
         route.ah.reset();
         route.retry_at = 0;
@@ -86,10 +108,14 @@ void Routes::forget_handles() noexcept {
 bool Routes::restore(AhRoute& route) noexcept {
     if (route.ah) return true;
     const std::uint64_t start = clock_.read();
-    if (start < route.retry_at) return false;
+    const bool is_own = route.peer.host == port_.address.host;
+    if (start < route.retry_at || (start < rest_until_ && !is_own)) return false;
     if (create_handle(route) == 0) return true;
     const std::uint64_t end = clock_.read();
-    if (end - start >= kSlowCall) route.retry_at = end + kRestFactor * (end - start);
+    if (end - start >= kSlowCall) {
+        route.retry_at = end + kRestFactor * (end - start);
+        rest_until_ = end + kSharedRestFactor * (end - start);
+    }
     return false;
 }
 

@@ -69,6 +69,7 @@ class SendQueue {
         return static_cast<std::uint32_t>(finished_ - std::exchange(reported_, finished_));
     }
     [[nodiscard]] bool has_finished() const noexcept { return finished_ != reported_; }
+    [[nodiscard]] std::uint64_t posted() const noexcept { return posted_; }
     [[nodiscard]] std::uint64_t finished() const noexcept { return finished_; }
     /// The device holds nothing of ours.
     [[nodiscard]] bool idle() const noexcept { return finished_ == posted_ && marker_ == 0; }

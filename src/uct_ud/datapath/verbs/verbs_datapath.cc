@@ -40,13 +40,6 @@ struct Registrations : boost::intrusive::list<MrRegistration> {
     ~Registrations() { clear_and_dispose(std::default_delete<MrRegistration>{}); }
 };
 
-/// Kernels before 5.12 let a fork take registered pages away from the device, unless libibverbs
-/// hides them from the child. Asking for that is not thread-safe, hence the static.
-void protect_against_fork() noexcept {
-    [[maybe_unused]] static const bool kProtected =
-        ibv_is_fork_initialized() != IBV_FORK_DISABLED || ibv_fork_init() == 0;
-}
-
 class VerbsDatapath final : public Datapath {
   public:
     VerbsDatapath(Port port, const Config& config, const Log& log) noexcept
@@ -249,6 +242,7 @@ Nanos VerbsDatapath::arm(bool want_sends) noexcept {
 }
 
 Error VerbsDatapath::maintain() noexcept {
+    routes_.collect_retired(sends_.finished());
     read_device_events();
     if (next_address_search_ && clock_.read() >= *next_address_search_) follow_address();
     sends_.collect();  // an unsignaled send can fail too
@@ -334,6 +328,7 @@ void VerbsDatapath::follow_address() noexcept {
     if (!present) next_address_search_ = clock_.read() + kAddressSearchInterval;
     if (present == was_present && (!present || check.slots == port_.slots)) return;
 
+    const bool pkey_moved = present && check.slots.pkey != port_.slots.pkey;
     if (present) {
         port_.slots = check.slots;
         log_.write(LogLevel::kInfo, "%s: our GID is now at index %u and our P_Key at index %u",
@@ -344,9 +339,17 @@ void VerbsDatapath::follow_address() noexcept {
                    "it returns",
                    name(), gid_text(port_.address.host).data());
     }
-    // The queue pair names the P_Key's slot, and each address handle the GID's.
-    reset_queue_pair();
-    routes_.forget_handles();
+    // The queue pair names the P_Key's slot, and each address handle the GID's. A reset is the
+    // last resort, as some devices do not survive one.
+    if (pkey_moved || !routes_.retire_handles(sends_.posted())) {
+        reset_queue_pair();
+        routes_.forget_handles();
+    } else if (!present) {
+        sends_.set_paused(true);
+    } else if (!faults_.suspect) {
+        resume();
+        sends_.signal_tail();  // any request for that during the pause was put off
+    }
 }
 
 void VerbsDatapath::repair() noexcept {
@@ -375,8 +378,10 @@ bool VerbsDatapath::drain_stopped_sends() noexcept {
 }
 
 void VerbsDatapath::reset_queue_pair() noexcept {
-    int error = 0;
-    for (int attempt = 0; attempt < kResetAttempts && !death_; ++attempt) {
+    // After a reset with unfinished requests, EFA's provider confuses their ids.
+    const int attempts = port_.is_efa() ? 0 : kResetAttempts;
+    int error = EOPNOTSUPP;
+    for (int attempt = 0; attempt < attempts && !death_; ++attempt) {
         error = queue_pair_.reset();
         if (error == 0) error = queue_pair_.initialize(port_);
         if (error != 0) continue;
@@ -418,7 +423,12 @@ void VerbsDatapath::die(const Error& cause) noexcept {
 Result<std::unique_ptr<Datapath>> open_verbs_datapath(const Config& config, const Log& log) {
     Result<verbs::Port> port = verbs::open_port(config);
     if (!port) return port.error();
-    verbs::protect_against_fork();
+    if (!verbs::protect_against_fork()) {
+        log.write(LogLevel::kWarning,
+                  "%s: on this kernel a fork() can corrupt messages, and it is too late to "
+                  "prevent that: set RDMAV_FORK_SAFE=1",
+                  port->name.c_str());
+    }
     auto datapath = std::make_unique<verbs::VerbsDatapath>(std::move(*port), config, log);
     if (const Error error = datapath->open(config)) return error;
     return std::unique_ptr<Datapath>{std::move(datapath)};

@@ -273,10 +273,12 @@ TEST_F(VerbsOutage, FailedAndRefusedSendsAreOnlyLossOnEveryAdapter) {
         Node& a = net.add_on(adapter);
         Stream& out = net.establish(a, net.add_on(rig.add(*shmverbs::find_profile(name))));
         Stream& back = net.reverse(out);
-        adapter.on_send([random = std::minstd_rand{7}](const Datagram&) mutable {
+        const bool survives_reset = name != "efa";
+        adapter.on_send([random = std::minstd_rand{7}, survives_reset](const Datagram&) mutable {
             constexpr std::array kFaults{Fate::kFail, Fate::kRefuse, Fate::kBreakDoorbell};
             const std::size_t draw = random() % 200;
-            return draw < kFaults.size() ? kFaults[draw] : Fate::kDeliver;
+            return draw < kFaults.size() - (survives_reset ? 0 : 1) ? kFaults[draw]
+                                                                    : Fate::kDeliver;
         });
         back.send(300, 600);
         EXPECT_TRUE(net.carries(out, 300, 600) && net.deliver(back));

@@ -4,6 +4,7 @@
 
 #include <deque>
 #include <random>
+#include <thread>
 
 #include "pair.h"
 
@@ -12,6 +13,7 @@ namespace {
 
 using VerbsRecovery = FakeFixture;
 using VerbsAddressChange = FakeFixture;
+using VerbsFork = FakeFixture;
 
 TEST_F(VerbsRecovery, TheRestOfAPartialPostIsPostedAgain) {
     Pair pair{rig};
@@ -135,6 +137,15 @@ TEST_F(VerbsRecovery, AQueuePairInErrorRestartsWithItsNumberAndAllItsReceives) {
     pair.expect_traffic_both_ways();
 }
 
+TEST_F(VerbsRecovery, EfaIsNeverReset) {
+    Pair pair{rig, *shmverbs::find_profile("efa")};
+    pair.a.send(pair.to_b, "unfinished");
+    pair.a_adapter.break_queue_pairs();
+    pair.a_adapter.raise(IBV_EVENT_QP_FATAL);
+    EXPECT_TRUE(says(pair.a->maintain().message(), "open a new interface"));
+    EXPECT_EQ(pair.a.finished(), 1U);
+}
+
 TEST_F(VerbsRecovery, TheCurrentBatchOutlivesAReset) {
     Pair pair{rig};
     pair.a.send(pair.to_b, "being read");
@@ -235,11 +246,13 @@ TEST_F(VerbsRecovery, RandomFaultsNeverFinishAPostEarlyOrLeaveOneUnfinished) {
         profile.max_wr = 12;
         Pair pair{rig, profile};
         std::minstd_rand random{1};
-        pair.a_adapter.on_send([random](const Datagram&) mutable {
+        const bool survives_reset = profile.link != Link::kEfa;
+        pair.a_adapter.on_send([random, survives_reset](const Datagram&) mutable {
             constexpr std::array kFaults{Fate::kStall, Fate::kFail, Fate::kRefuse, Fate::kRefuse,
                                          Fate::kBreakDoorbell};
             const std::size_t draw = random() % 60;
-            return draw < kFaults.size() ? kFaults[draw] : Fate::kDeliver;
+            return draw < kFaults.size() - (survives_reset ? 0 : 1) ? kFaults[draw]
+                                                                    : Fate::kDeliver;
         });
         std::deque<Piece> unfinished;
         const auto reap = [&] {
@@ -295,6 +308,13 @@ TEST_F(VerbsRecovery, AForkedChildLeavesTheParentsObjectsAlone) {
     EXPECT_EQ(status, 0);
 }
 
+TEST_F(VerbsFork, ProtectionIsAskedForBeforeAnyDeviceIsOpened) {
+    if (ibv_is_fork_initialized() == IBV_FORK_UNNEEDED) GTEST_SKIP() << "see verbs_test_old_kernel";
+    rig.add();
+    ASSERT_TRUE(list_devices({}));
+    EXPECT_EQ(ibv_is_fork_initialized(), IBV_FORK_ENABLED);
+}
+
 TEST_F(VerbsAddressChange, APortFlapIsOnlyLoss) {
     Pair pair{rig};
     pair.a_adapter.set_port_active(false);
@@ -323,8 +343,9 @@ TEST_F(VerbsAddressChange, AGidIsFollowedToItsNewSlot) {
     pair.a_adapter.set_gids(
         {{}, {}, {"::ffff:10.0.0.2", 1}, {"::ffff:10.9.9.9"}, {"::ffff:10.0.0.2"}});
     EXPECT_FALSE(pair.a->maintain());
-    EXPECT_EQ(pair.a.finished(), 1U);
     pair.a_adapter.resume();
+    EXPECT_EQ(pair.a.finished(), 1U);
+    EXPECT_EQ(pair.b.receive(), Texts{"holds the old handle"});
 
     fail_calls("ibv_create_ah", ETIMEDOUT, 1);
     pair.a.send(pair.to_b, "finds no route", Post::kSignaled);
@@ -339,6 +360,62 @@ TEST_F(VerbsAddressChange, AGidIsFollowedToItsNewSlot) {
     EXPECT_EQ(pair.a.finished(), 3U);
     EXPECT_EQ(pair.b.receive(), Texts{"finds one"});
     EXPECT_EQ(slots, (std::vector{4, 4}));
+}
+
+TEST_F(VerbsAddressChange, AGidMayComeAndGoOnADeviceThatCannotRestartAQueuePair) {
+    Pair pair{rig, {.link = Link::kRoce}};
+    fail_calls("ibv_modify_qp", EINVAL);
+    pair.a.send(pair.to_b, "unsignaled");
+    EXPECT_EQ(pair.b.receive(), Texts{"unsignaled"});
+    pair.a_adapter.set_gids({{"::ffff:10.9.9.9"}});
+    EXPECT_FALSE(pair.a->maintain());
+    pair.a->signal_tail();
+    pair.a_adapter.set_gids({{"::ffff:10.9.9.9"}, {"::ffff:10.0.0.2"}});
+    EXPECT_FALSE(pair.a->maintain());
+    EXPECT_EQ(pair.a.finished(), 1U);
+    EXPECT_FALSE(pair.a->maintain());
+    EXPECT_EQ(pair.a_adapter.objects().ahs, 1);  // the marker's; the old ones have gone
+    pair.expect_traffic_both_ways();
+}
+
+TEST_F(VerbsAddressChange, AGidThatKeepsMovingUnderStalledSendsEndsInAReset) {
+    Pair pair{rig, {.link = Link::kRoce}};
+    pair.a_adapter.stall();
+    std::vector<shmverbs::GidSlot> gids{{"::ffff:10.0.0.2"}};
+    for (int move = 0; move < 2; ++move) {
+        pair.a.send(pair.to_b, "holds a handle");
+        gids.insert(gids.begin(), 4, {});
+        pair.a_adapter.set_gids(gids);
+        EXPECT_FALSE(pair.a->maintain());
+        EXPECT_EQ(says(pair.a.logged, "was reset"), move == 1);
+    }
+    EXPECT_EQ(pair.a.finished(), 2U);
+    pair.a_adapter.resume();
+    pair.expect_traffic_both_ways();
+}
+
+TEST_F(VerbsAddressChange, HostsThatAreSlowToFailDoNotBlockTheCallerOneAfterAnother) {
+    Pair pair{rig, {.link = Link::kRoce}};
+    BareNode third{config_for(rig.add({.link = Link::kRoce}))};
+    const Destination to_third = pair.a.to(third);
+    pair.a_adapter.set_gids({{"::ffff:10.9.9.9"}, {"::ffff:10.0.0.2"}});
+    EXPECT_FALSE(pair.a->maintain());
+    int attempts = 0;
+    rig.on_call([&](const shmverbs::Call& call) {
+        if (call.function != "ibv_create_ah") return 0;
+        ++attempts;
+        std::this_thread::sleep_for(std::chrono::milliseconds{200});
+        return ETIMEDOUT;
+    });
+    pair.a.send(pair.to_b, "blocks");
+    pair.a.send(to_third, "is lost at once");
+    EXPECT_EQ(attempts, 1);
+    rig.on_call(nullptr);
+    EXPECT_TRUE(eventually([&] {
+        pair.a.send(to_third, "arrives", Post::kSignaled);
+        pair.a.finished();
+        return !third.receive().empty();
+    }));
 }
 
 TEST_F(VerbsAddressChange, SendsAreLostWhileTheGidIsGone) {

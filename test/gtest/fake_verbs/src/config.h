@@ -23,6 +23,7 @@ struct Config {
     uint64_t post_ns;
     bool abort_on_violation;
     bool print_counters;
+    bool needs_fork_init;
 
     bool faults;  // loss, duplication or reordering is on
     bool named_profile;

@@ -61,6 +61,9 @@ int find_gid(const Device& device, uint32_t port, uint32_t index, PortGid& out) 
     return 0;
 }
 
+std::atomic<bool> any_device_opened;
+std::atomic<bool> fork_initialized;
+
 int fail_negative(int error) {
     errno = error;
     return -1;
@@ -87,10 +90,20 @@ void ibv_free_device_list(ibv_device** list) {
 const char* ibv_get_device_name(ibv_device* device) { return device->name; }
 int ibv_get_device_index(ibv_device*) { return -1; }  // the kernel does not know this device
 __be64 ibv_get_device_guid(ibv_device* device) { return guid(device_of(device)); }
-int ibv_fork_init() { return 0; }
-ibv_fork_status ibv_is_fork_initialized() { return IBV_FORK_UNNEEDED; }
+
+int ibv_fork_init() {
+    if (config.needs_fork_init && any_device_opened) return EINVAL;
+    fork_initialized = true;
+    return 0;
+}
+
+ibv_fork_status ibv_is_fork_initialized() {
+    if (!config.needs_fork_init) return IBV_FORK_UNNEEDED;
+    return fork_initialized ? IBV_FORK_ENABLED : IBV_FORK_DISABLED;
+}
 
 ibv_context* ibv_open_device(ibv_device* device) {
+    any_device_opened = true;
     Device& owner = device_of(device);
     const Gate gate("ibv_open_device", &owner);
     if (gate.error) return fail_null(gate.error);
