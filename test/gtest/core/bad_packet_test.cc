@@ -132,6 +132,28 @@ TEST_F(BadPackets, AnAckOfWhatWasNeverSentFreesNothing) {
     expect_no_harm();
 }
 
+TEST_F(BadPackets, SuchAnAckOnAMessageDropsTheMessage) {
+    for (const bool in_a_stream : {false, true}) {
+        if (in_a_stream) {
+            ab->send(3);
+            ASSERT_TRUE(deliver(*ab));
+        }
+        Packet packet = sequenced(Type::kMessage, 8);
+        wire::Header header = packet.header();
+        header.ack = header.ack.plus(1);
+        wire::write_header(packet.bytes.data(), header);
+        expect_counted(packet, &IfaceStats::dropped_out_of_window);
+    }
+    expect_no_harm();
+}
+
+TEST_F(BadPackets, ARequestWithoutAConnectionIdIsMalformed) {
+    expect_counted(
+        changed(request, [](wire::Control& control) { control.hello.sender_connection = 0; }),
+        &IfaceStats::dropped_malformed);
+    expect_no_harm();
+}
+
 TEST_F(BadPackets, ARequestForAnotherDeviceIsForeignAndUnanswered) {
     expect_counted(changed(request,
                            [](wire::Control& control) {

@@ -182,7 +182,7 @@ TEST_F(Dissector, UnderstandsAllOfARealRunOfTwoProcesses) {
         ++types[line.substr(0, line.find(' '))];
     EXPECT_EQ(types["Malformed"], 0);
     EXPECT_GE(types["CREQ"], 2);
-    EXPECT_GE(types["CREP"], 2);
+    EXPECT_GE(types["CREP"] + types["ACK_REQ"], 2);  // the latter, if the CREQ came twice
     EXPECT_GE(types["MESSAGE"], 20);  // five round trips, each packet seen by both ends
 }
 
