@@ -49,15 +49,6 @@ TEST_F(Simulator, APostFinishesOnlyOnceItOrALaterOneIsSignaled) {
     EXPECT_TRUE(net.violations().empty());
 }
 
-TEST_F(Simulator, ACompletionIsNewsUntilItIsReaped) {
-    open();
-    post(Post::kSignaled);
-    net.run_for(kMillisecond);
-    EXPECT_TRUE(device().has_news());
-    EXPECT_EQ(sender->reap(), 1U);
-    EXPECT_FALSE(device().has_news());
-}
-
 TEST_F(Simulator, ChangedBytesAreReportedAndSent) {
     open({.device = {.manual = true}});
     post(Post::kSignaled);
@@ -121,6 +112,15 @@ TEST_F(Simulator, AFullSwitchBufferDrops) {
     net.run_for(kSecond);
     EXPECT_EQ(net.counters().delivered, 10U);
     EXPECT_EQ(net.counters().lost_in_switch, 90U);
+}
+
+TEST(SimulatorRuns, AHostDoesNotSpinOnCompletionsThatItsInterfaceNeverAskedFor) {
+    Rig rig{Medium::kSim, 1};
+    rig.options.device.ordered_completions = false;
+    Node& a = rig.add();
+    rig.establish(a, rig.add());
+    rig.net().run_for(20 * kMillisecond);
+    EXPECT_EQ(a.host().futile_polls(), 0U);
 }
 
 TEST(SimulatorRuns, DependOnlyOnTheirSeed) {

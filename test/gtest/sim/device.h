@@ -73,8 +73,7 @@ class Device final : public Datapath {
     /// Whether one of those points into `bytes`.
     [[nodiscard]] bool holds(std::span<const std::byte> bytes) const noexcept;
     [[nodiscard]] std::size_t waiting_packets() const noexcept { return arrived_.size(); }
-    /// What would make a real device refuse to be armed.
-    [[nodiscard]] bool has_news() const noexcept { return !arrived_.empty() || finished_ > 0; }
+    [[nodiscard]] bool has_completions() const noexcept { return finished_ > 0; }
     [[nodiscard]] std::size_t retained_buffers() const noexcept { return retained_.size(); }
     [[nodiscard]] std::size_t routes() const noexcept { return routes_.size(); }
     [[nodiscard]] std::size_t registrations() const noexcept { return regions_.size(); }

@@ -143,7 +143,11 @@ void Host::take_turn() {
         const unsigned work = poll_once(polling_);
         if (iface_ == nullptr) return;
         ++depth_;  // idle_time() reads the clock, which must not ask for another turn
-        const Nanos idle = device_->has_news() ? 0 : idle_time(*iface_);
+        // A completion that came during this call woke nobody. It gets one more call, as the
+        // interface may not want it.
+        const bool news =
+            device_->waiting_packets() > 0 || (work > 0 && device_->has_completions());
+        const Nanos idle = news ? 0 : idle_time(*iface_);
         --depth_;
         if (idle > 0 || work > 0) spin_time_ = 0;
         if (idle > 0) {
