@@ -13,6 +13,7 @@
 #include "uct_ud/core/poll_pacer.h"
 #include "uct_ud/core/route_table.h"
 #include "uct_ud/core/waker.h"
+#include "uct_ud/protocol/backlog.h"
 
 namespace uct_ud {
 
@@ -107,6 +108,7 @@ struct Engine : Iface {
     bool user_has_progressed = false;
     /// Every packet not yet polled arrived after this.
     Nanos drained_at = 0;
+    Backlog backlog;
     Nanos maintenance_due = 0;
     Nanos tail_due = kNever;
     PostNumber tail_post;

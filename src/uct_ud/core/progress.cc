@@ -123,6 +123,8 @@ unsigned run_callbacks(Engine& engine) noexcept {
 
 [[gnu::noinline]] unsigned service(Engine& engine, Nanos now) noexcept {
     engine.needs_service = false;
+    engine.backlog.update(now, engine.drained_at, engine.counters.packets_received,
+                          engine.device.rx_depth);
     unsigned work = 0;
     if (now >= engine.maintenance_due) maintain(engine, now);
     if (now >= engine.timers.next_check()) work += expire_timers(engine, now);

@@ -87,8 +87,9 @@ bool watch_peer(Flow& flow, Nanos now) noexcept {
     Connection& connection = flow.connection;
     Engine& engine = connection.engine;
     const Wait wait = current_wait(flow);
-    const auto verdict = flow.liveness.update(
-        wait, now, wait == Wait::kNothing ? 0 : patience(flow, wait), engine.peer_timeout());
+    const auto verdict = flow.liveness.update(wait, now, engine.backlog.read_until(),
+                                              wait == Wait::kNothing ? 0 : patience(flow, wait),
+                                              engine.peer_timeout());
     if (verdict == Liveness::Verdict::kAskAgain) {
         flow.wants_repeat = true;
         if (!connection.handshake.established()) ++engine.counters.handshake_retries;

@@ -12,7 +12,7 @@ constexpr std::uint32_t kFutileAnswers = 16;
 
 }  // namespace
 
-Liveness::Verdict Liveness::update(Wait wait, Nanos now, Nanos patience,
+Liveness::Verdict Liveness::update(Wait wait, Nanos now, Nanos read_until, Nanos patience,
                                    Nanos peer_timeout) noexcept {
     const Wait before = std::exchange(wait_, wait);
     const bool progressed = std::exchange(progressed_, false);
@@ -42,10 +42,14 @@ Liveness::Verdict Liveness::update(Wait wait, Nanos now, Nanos patience,
         ask_at_ = now + interval_;
     }
 
+    // The answer may be waiting in our own queue. The slack keeps a short one from delaying this.
+    const auto has_expired = [&](Nanos since) {
+        return std::min(now, read_until + peer_timeout / 4) - since >= peer_timeout;
+    };
     Verdict verdict = Verdict::kFine;
-    if (now - silent_since_ >= peer_timeout) {
+    if (has_expired(silent_since_)) {
         verdict = Verdict::kSilent;
-    } else if (futile_answers_ >= kFutileAnswers && now - stalled_since_ >= peer_timeout) {
+    } else if (futile_answers_ >= kFutileAnswers && has_expired(stalled_since_)) {
         verdict = Verdict::kBlackHole;
     } else if (now >= ask_at_) {
         const Nanos longest =
@@ -56,7 +60,8 @@ Liveness::Verdict Liveness::update(Wait wait, Nanos now, Nanos patience,
         ++retries_;
         verdict = Verdict::kAskAgain;
     }
-    deadline_ = std::min(ask_at_, silent_since_ + peer_timeout);
+    const Nanos silent_at = silent_since_ + peer_timeout;
+    deadline_ = silent_at > now ? std::min(ask_at_, silent_at) : ask_at_;
     return verdict;
 }
 

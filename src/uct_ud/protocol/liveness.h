@@ -31,8 +31,10 @@ class Liveness {
         answered_ = true;
     }
 
-    /// `patience` is the time until the first kAskAgain of a new wait.
-    [[nodiscard]] Verdict update(Wait wait, Nanos now, Nanos patience, Nanos peer_timeout) noexcept;
+    /// `patience` is the time until the first kAskAgain of a new wait. Packets that arrived after
+    /// `read_until` may still be in our own receive queue.
+    [[nodiscard]] Verdict update(Wait wait, Nanos now, Nanos read_until, Nanos patience,
+                                 Nanos peer_timeout) noexcept;
     /// When to call that again, or kNever.
     [[nodiscard]] Nanos deadline() const noexcept { return deadline_; }
     /// How often this wait has asked again.

@@ -11,6 +11,17 @@ class Failure : public WireTest {
   protected:
     Failure() { config.peer_timeout = std::chrono::nanoseconds{kTimeout}; }
 
+    void send_junk(Node& from, Node& to) {
+        net().inject({.from = from.index(), .to = to.index(), .bytes = {std::byte{0}}});
+    }
+
+    // Leaves `node` polling often, with packets in its queue that take it three timeouts to read.
+    void fall_behind(Node& node, Node& sender) {
+        node.device().options().poll_batch = 1;
+        node.host().options().poll_interval = kTimeout / 100;
+        for (int i = 0; i < 300; ++i) send_junk(sender, node);
+    }
+
     void expect_a_silent_peer_to_fail_alone(bool with_handler) {
         Node& a = add();
         Node& b = add();
@@ -249,6 +260,30 @@ TEST_F(Failure, ADeadPeerIsFoundByOneThatSeldomPolls) {
     a.host().options().poll_interval = kTimeout / 2;
     ab.send(1);
     EXPECT_EQ(wait_for_failure(a, 50 * kTimeout), Status::kTimedOut);
+}
+
+TEST_F(Failure, AnAnswerBehindOurOwnBacklogIsNotSilence) {
+    Node& a = add();
+    Node& b = add();
+    Stream& ab = establish(a, b);
+    fall_behind(a, b);
+    ab.send(1);
+    Done& flushed = done();
+    ASSERT_EQ(ab->flush(&flushed), Status::kInProgress);
+    EXPECT_EQ(wait(flushed, 10 * kTimeout), Status::kOk);
+    EXPECT_GT(now(), 2 * kTimeout);
+}
+
+TEST_F(Failure, ADeadPeerIsFoundByOneThatNeverCatchesUp) {
+    Node& a = add();
+    Node& b = add();
+    Stream& ab = establish(a, b);
+    b.kill();
+    fall_behind(a, b);
+    a.host().set_loop([&] { send_junk(b, a); });
+    ab.send(1);
+    EXPECT_EQ(wait_for_failure(a, 50 * kTimeout), Status::kTimedOut);
+    EXPECT_GT(a.device().waiting_packets(), 0U);
 }
 
 TEST_F(Failure, BackgroundProgressAnswersForABusyApplication) {
