@@ -26,7 +26,8 @@ bool may_time_out(const Side& side) {
         side.partner == nullptr && (limits_handshakes(app) || limits_handshakes(peer));
     return world.outage[app.host->index()][peer.host->index()] >= world.peer_timeout / 4 ||
            app.closing || peer.closing || app.device_failed || peer.device_failed ||
-           side.kept_waiting || handshake_may_be_refused;
+           side.kept_waiting || handshake_may_be_refused ||
+           peer.host->device().counters().longest_wait >= world.peer_timeout / 4;
 }
 
 bool lacks_handler(const Side& side) {

@@ -252,7 +252,7 @@ bool Device::receive(Packet& packet) {
         ++errors_;
         return false;
     }
-    arrived_.push_back({.bytes = std::move(packet.bytes)});
+    arrived_.push_back({.bytes = std::move(packet.bytes), .time = host_.network().now()});
     return true;
 }
 
@@ -260,6 +260,8 @@ ReceivedBatch Device::poll() noexcept {
     batch_.clear();
     batch_view_.clear();
     while (!arrived_.empty() && batch_.size() < options_.poll_batch) {
+        counters_.longest_wait =
+            std::max(counters_.longest_wait, host_.network().now() - arrived_.front().time);
         const auto slot = static_cast<std::uint32_t>(batch_.size());
         const std::vector<std::byte>& bytes =
             batch_.emplace_back(std::move(arrived_.front())).bytes;

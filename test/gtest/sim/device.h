@@ -45,6 +45,7 @@ struct DeviceCounters {
     std::uint64_t signaled_posts = 0;
     std::uint64_t tail_signals = 0;
     std::uint64_t polled = 0;
+    Nanos longest_wait = 0;  ///< Of a packet, from its arrival until it was polled.
 };
 
 /// Belongs to the interface; reach it through Host::device(). Breaches of the contract go to
@@ -120,6 +121,7 @@ class Device final : public Datapath {
     };
     struct Arrival {
         std::vector<std::byte> bytes;
+        Nanos time = 0;
         bool retained = false;
     };
 
