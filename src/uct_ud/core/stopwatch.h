@@ -32,7 +32,7 @@ class Stopwatch {
   private:
     static constexpr Nanos kSpinGap = 8 * kMicrosecond;
     static constexpr std::uint64_t kSpinsBeforeSkipping = 16;
-    static constexpr int kSkips = 15;
+    static constexpr int kSkips = 3;
 
     Clock& clock_;
     std::uint64_t origin_;
