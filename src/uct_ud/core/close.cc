@@ -143,7 +143,7 @@ void continue_close(Flow& flow, Nanos now) noexcept {
         if (flow.close_deadline == kNever) {
             flow.close_deadline = now + flow.connection.engine.peer_timeout();
         }
-        if (now >= flow.close_deadline) {
+        if (flow.connection.engine.backlog.read_until() >= flow.close_deadline) {
             withdraw_offers(flow);
             flow.close_deadline = kNever;
         }

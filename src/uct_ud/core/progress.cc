@@ -123,8 +123,9 @@ unsigned run_callbacks(Engine& engine) noexcept {
 
 [[gnu::noinline]] unsigned service(Engine& engine, Nanos now) noexcept {
     engine.needs_service = false;
-    engine.backlog.update(now, engine.drained_at, engine.counters.packets_received,
-                          engine.device.rx_depth);
+    engine.backlog.update(now, engine.drained_at,
+                          engine.counters.packets_received + engine.datapath->error_count(),
+                          engine.device.rx_capacity);
     unsigned work = 0;
     if (now >= engine.maintenance_due) maintain(engine, now);
     if (now >= engine.timers.next_check()) work += expire_timers(engine, now);
@@ -181,7 +182,11 @@ unsigned after_poll(Engine& engine, Nanos now) noexcept {
 [[gnu::always_inline]] inline unsigned after_packets(Engine& engine, const ReceivedBatch batch,
                                                      Nanos before_poll) noexcept {
     engine.tx.flush();
-    if (batch.drained) engine.drained_at = before_poll;
+    if (batch.drained) {
+        engine.drained_at = before_poll;
+    } else {
+        engine.backlog.on_full_poll(engine.drained_at);
+    }
     engine.pacer.on_packets(batch.count, sends_of(engine));
     const bool rest = batch.drained && engine.pacer.in_stream() && engine.time.is_real();
     // A caller that seldom comes has kept its peers waiting. A full batch pays for the clock.

@@ -1,6 +1,8 @@
 // The time since an interface was opened.
 #pragma once
 
+#include <utility>
+
 #include "common/clock.h"
 
 namespace uct_ud {
@@ -18,8 +20,8 @@ class Stopwatch {
     /// The clock costs more than an empty poll, and so adds to latency. A caller that has been
     /// spinning for a while need not read it for a few calls.
     Nanos read_in_loop() noexcept {
-        const Nanos before = last_;
-        spins_ = read() - before < kSpinGap && is_real_ ? spins_ + 1 : 0;
+        const Nanos before = std::exchange(last_in_loop_, read());
+        spins_ = last_ - before < kSpinGap && is_real_ ? spins_ + 1 : 0;
         skips_left_ = spins_ >= kSpinsBeforeSkipping ? kSkips : 0;
         return last_;
     }
@@ -38,6 +40,7 @@ class Stopwatch {
     std::uint64_t origin_;
     bool is_real_;
     Nanos last_ = 0;
+    Nanos last_in_loop_ = 0;
     std::uint64_t spins_ = 0;
     int skips_left_ = 0;
 };

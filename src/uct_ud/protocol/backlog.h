@@ -8,14 +8,18 @@
 namespace uct_ud {
 
 /// Is told nothing per packet, so it knows the time only as well as update() is frequent.
+/// `drained_at` is any time that changes when a poll empties the queue.
 class Backlog {
   public:
-    /// `drained_at` changes when a poll empties the queue, which holds `depth` packets.
-    void update(Nanos now, Nanos drained_at, std::uint64_t polled, std::uint32_t depth) noexcept {
-        const bool drained = drained_at != drained_at_;
-        if (!drained && polled - polled_at_mark_ < depth) return;
-        read_until_ = drained ? now : mark_;
-        drained_at_ = drained_at;
+    /// A poll has left packets in the queue.
+    void on_full_poll(Nanos drained_at) noexcept { behind_since_ = drained_at; }
+
+    /// `polled` counts all datagrams so far, and the queue holds at most `capacity`.
+    void update(Nanos now, Nanos drained_at, std::uint64_t polled,
+                std::uint32_t capacity) noexcept {
+        const bool behind = drained_at == behind_since_;
+        if (behind && polled - polled_at_mark_ < capacity) return;
+        read_until_ = behind ? mark_ : now;
         mark_ = now;
         polled_at_mark_ = polled;
     }
@@ -25,7 +29,7 @@ class Backlog {
 
   private:
     Nanos read_until_ = 0;
-    Nanos drained_at_ = 0;
+    Nanos behind_since_ = kNever;
     Nanos mark_ = 0;
     std::uint64_t polled_at_mark_ = 0;
 };

@@ -22,10 +22,11 @@ Liveness::Verdict Liveness::update(Wait wait, Nanos now, Nanos read_until, Nanos
         return Verdict::kFine;
     }
 
-    // Time in which we did not run is not the peer's silence.
+    // Time in which we did not run is not the peer's silence. A silence that is long enough already
+    // only waits for our receive queue to be read.
     if (deadline_ < now - peer_timeout / kFewestAsks) {
-        silent_since_ += now - deadline_;
-        stalled_since_ += now - deadline_;
+        if (deadline_ - silent_since_ <= peer_timeout) silent_since_ += now - deadline_;
+        if (deadline_ - stalled_since_ <= peer_timeout) stalled_since_ += now - deadline_;
     }
     if (before == Wait::kNothing || heard || progressed) silent_since_ = now;
     if (wait != before || progressed || (heard && wait == Wait::kApplication)) {

@@ -11,15 +11,11 @@ class Failure : public WireTest {
   protected:
     Failure() { config.peer_timeout = std::chrono::nanoseconds{kTimeout}; }
 
-    void send_junk(Node& from, Node& to) {
-        net().inject({.from = from.index(), .to = to.index(), .bytes = {std::byte{0}}});
-    }
-
     // Leaves `node` polling often, with packets in its queue that take it three timeouts to read.
     void fall_behind(Node& node, Node& sender) {
         node.device().options().poll_batch = 1;
         node.host().options().poll_interval = kTimeout / 100;
-        for (int i = 0; i < 300; ++i) send_junk(sender, node);
+        send_junk(sender, node, 300);
     }
 
     void expect_a_silent_peer_to_fail_alone(bool with_handler) {
@@ -274,13 +270,15 @@ TEST_F(Failure, AnAnswerBehindOurOwnBacklogIsNotSilence) {
     EXPECT_GT(now(), 2 * kTimeout);
 }
 
-TEST_F(Failure, ADeadPeerIsFoundByOneThatNeverCatchesUp) {
+TEST_F(Failure, ADeadPeerIsFoundByOneThatSeldomPollsAndNeverCatchesUp) {
+    config.rx_queue_depth = 16;
     Node& a = add();
     Node& b = add();
     Stream& ab = establish(a, b);
     b.kill();
     fall_behind(a, b);
-    a.host().set_loop([&] { send_junk(b, a); });
+    a.host().options().poll_interval = kTimeout / 2;
+    a.host().set_loop([&] { send_junk(b, a, 1); });
     ab.send(1);
     EXPECT_EQ(wait_for_failure(a, 50 * kTimeout), Status::kTimedOut);
     EXPECT_GT(a.device().waiting_packets(), 0U);

@@ -336,6 +336,20 @@ TEST_F(LargeOnTheWire, OrAsSoonAsThePeerSendsAMessage) {
     EXPECT_EQ(transfer.sent.status, Status::kCanceled);
 }
 
+TEST_F(LargeOnTheWire, ButNotWhileTheAcceptanceIsInOurOwnQueue) {
+    Transfer transfer{*this, a, ab, 100'000};
+    Done& closed = done();
+    ASSERT_EQ(ab->close(CloseMode::kGraceful, &closed), Status::kInProgress);
+    run_for(kTimeout * 9 / 10);
+    a.pause();
+    send_junk(b, a, 300);
+    transfer.accept(wait_for_offer(*this, b), 100'000);
+    run_for(kTimeout / 5);
+    a.resume();
+    EXPECT_EQ(wait(closed), Status::kOk);
+    transfer.expect_intact();
+}
+
 TEST_F(LargeOnTheWire, BackgroundProgressMovesOneThatWasAccepted) {
     Transfer transfer{*this, a, ab, kMebibyte};
     transfer.accept(wait_for_offer(*this, b), kMebibyte);

@@ -101,5 +101,17 @@ TEST(Stopwatch, OnlyACallerThatSpinsSkipsReadings) {
     EXPECT_LE(skips_in_100_calls(1'000'000), 3);
 }
 
+TEST(Stopwatch, TwoReadingsInOneCallAreNotASpin) {
+    SteppingClock clock;
+    Stopwatch time{clock, true};
+    for (int call = 0; call < 100; ++call) {
+        clock.step = 1'000'000;
+        time.read();
+        clock.step = 100;
+        time.read_in_loop();
+    }
+    EXPECT_FALSE(time.may_skip_reading());
+}
+
 }  // namespace
 }  // namespace uct_ud

@@ -53,7 +53,7 @@ Device::Device(Host& host, const DeviceOptions& options, const Config& config)
     info_.max_inline = std::min({options.max_inline, config.max_inline, mtu});
     info_.max_pieces = options.max_pieces;
     info_.tx_depth = std::max(2U, config.tx_queue_depth);
-    info_.rx_depth = config.rx_queue_depth;
+    info_.rx_depth = info_.rx_capacity = config.rx_queue_depth;
     info_.needs_registration = options.needs_registration;
     info_.ordered_completions = options.ordered_completions && !config.signal_all;
 }

@@ -39,4 +39,10 @@ std::vector<sim::Packet> WireTest::sent(const Node& from, Type type) const {
     return found;
 }
 
+void WireTest::send_junk(const Node& from, const Node& to, int count) {
+    for (int i = 0; i < count; ++i) {
+        net().inject({.from = from.index(), .to = to.index(), .bytes = {std::byte{0}}});
+    }
+}
+
 }  // namespace uct_ud::test

@@ -38,6 +38,8 @@ class WireTest : public testing::Test, public Rig {
     void watch(sim::Network::Hook rule = {});
     /// The same, with `fate` for the next `count` packets of this type from `from`.
     void watch(Fate fate, const Node& from, Type type, unsigned count = 1);
+    /// Puts packets that mean nothing into the receive queue of `to`.
+    void send_junk(const Node& from, const Node& to, int count);
     /// Those of `seen`.
     [[nodiscard]] std::vector<Packet> sent(const Node& from, Type type) const;
 

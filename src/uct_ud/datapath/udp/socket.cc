@@ -88,6 +88,8 @@ Result<Socket> Socket::open(const Binding& binding, const Config& config) {
         grow_buffer(fd, SO_RCVBUF, SO_RCVBUFFORCE, charge * config.rx_queue_depth);
     opened.rx_depth = static_cast<std::uint32_t>(
         std::clamp<std::uint64_t>(granted / charge, 1, config.rx_queue_depth));
+    constexpr std::uint64_t kLeastCharge = 512;  // the kernel's own structures for one datagram
+    opened.rx_capacity = static_cast<std::uint32_t>(granted / kLeastCharge + 1);
     opened.segments_sends = config.udp_offload && set_option(fd, SOL_UDP, UDP_SEGMENT, 0);
     opened.merges_receives = config.udp_offload && set_option(fd, SOL_UDP, UDP_GRO, 1);
 

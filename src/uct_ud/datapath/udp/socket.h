@@ -44,8 +44,9 @@ struct Socket {
     std::uint32_t mtu = 0;
     /// Full datagrams that the receive buffer holds, up to Config::rx_queue_depth.
     std::uint32_t rx_depth = 0;
-    bool segments_sends = false;   ///< GSO
-    bool merges_receives = false;  ///< GRO
+    std::uint32_t rx_capacity = 0;  ///< The most that it holds of the smallest.
+    bool segments_sends = false;    ///< GSO
+    bool merges_receives = false;   ///< GRO
 };
 
 /// "cannot ACTION: " and what errno says, with a cure where one is known.

@@ -34,6 +34,7 @@ DatapathInfo make_info(const LocalAddress& local, const Socket& socket, const Co
             .max_pieces = kMaxPieces,
             .tx_depth = config.tx_queue_depth,
             .rx_depth = socket.rx_depth,
+            .rx_capacity = socket.rx_capacity,
             .needs_registration = false,
             .ack_delay = 50 * kMicrosecond,
             .tolerated_rtt = kMillisecond};

@@ -170,6 +170,7 @@ Error VerbsDatapath::open(const Config& config) {
              .max_pieces = sizes_.pieces,
              .tx_depth = sizes_.send_slots - 1,
              .rx_depth = receives_.guaranteed_depth(),
+             .rx_capacity = sizes_.receive_slots,
              .ordered_completions = ordered};
     return {};
 }

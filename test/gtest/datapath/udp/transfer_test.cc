@@ -299,6 +299,19 @@ TEST_F(Udp, TheSocketHoldsAsManyFullDatagramsAsItClaims) {
     }
 }
 
+TEST_F(Udp, TheSocketHoldsNoMoreTinyDatagramsThanItClaims) {
+    Config config = udp_config();
+    config.rx_queue_depth = 64;
+    const Port idle{config};
+    a.aim_at(idle);
+    const std::uint32_t capacity = idle->info().rx_capacity;
+    for (std::uint32_t i = 0; i < 2 * capacity; ++i) a.send_one("x");
+    std::uint32_t held = 0;
+    while (const std::uint32_t count = idle->poll().count) held += count;
+    EXPECT_GT(held, idle->info().rx_depth);
+    EXPECT_LE(held, capacity);
+}
+
 TEST_F(Udp, TheTrafficClassBecomesTheTosByte) {
     Config config = udp_config();
     config.traffic_class = 0x68;
