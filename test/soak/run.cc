@@ -200,10 +200,12 @@ class Run {
                 return after(duration, [&host] {
                     if (host.is_open()) host.device().options().manual = false;
                 });
-            case Fault::kNoRoute:
+            case Fault::kNoRoute: {
                 app.route_failed = true;
-                world_.add_outage(host, kMillisecond << ++host.device().options().route_failures);
-                return;
+                // Each failure doubles the wait for the next attempt, up to about a second.
+                const unsigned failures = ++host.device().options().route_failures;
+                return world_.add_outage(host, kMillisecond << std::min(failures, 11U));
+            }
             case Fault::kRestart:
                 return model::kill(app);
             case Fault::kDeviceDeath:
