@@ -70,7 +70,8 @@ void on_report(Flow& flow, Psn ack, const wire::Report& report) noexcept {
     if (progress) flow.liveness.on_progress();
     if ((report.flags & wire::Report::kHasEcho) != 0) {
         const bool answers_probe = window.detector().on_echo(report.echo);
-        if (answers_probe && !progress && report.credit > 0 && window.in_flight() > 0) {
+        const bool misses_data = window.in_flight() > 0 || window.awaits_dropped();
+        if (answers_probe && !progress && report.credit > 0 && misses_data) {
             flow.liveness.on_futile_answer();
         }
         complete_checks(flow, report.echo);

@@ -72,7 +72,7 @@ void time_out(Flow& flow, Liveness::Verdict verdict) noexcept {
     if (connection.failed()) {
         flow.owes_close = false;
     } else if (verdict == Liveness::Verdict::kBlackHole) {
-        fail(connection, Cause::kBlackHole);
+        fail(connection, flow.window.awaits_dropped() ? Cause::kBadPacket : Cause::kBlackHole);
     } else if (connection.host->route == nullptr) {
         fail(connection, Cause::kNoRoute);
     } else {

@@ -147,6 +147,15 @@ TEST_F(BadPackets, SuchAnAckOnAMessageDropsTheMessage) {
     expect_no_harm();
 }
 
+TEST_F(BadPackets, ASelectiveAckThatThePeerDoesNotKeepFailsTheEndpoint) {
+    net().block(a.host(), b.host());
+    ab->send(2);
+    net().inject(changed(ack, [](wire::Control& control) { control.report.set_sacked(1); }));
+    run_for(100 * kMicrosecond);
+    net().heal();
+    EXPECT_EQ(wait_for_failure(a, 2 * config.peer_timeout.count()), Status::kProtocolError);
+}
+
 TEST_F(BadPackets, ARequestWithoutAConnectionIdIsMalformed) {
     expect_counted(
         changed(request, [](wire::Control& control) { control.hello.sender_connection = 0; }),
