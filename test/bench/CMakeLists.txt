@@ -17,7 +17,7 @@ uctud_add_test(ud_perf COMMAND python3 -B ${here}/ud_perf_test.py SERIAL
 
 set(matrix ${here}/verify-matrix $<TARGET_FILE:ud_perf>)
 uctud_add_test(ud_perf_matrix_udp COMMAND ${matrix} udp DEPENDS ud_perf SERIAL)
-uctud_add_test(ud_perf_matrix_fake COMMAND ${matrix} fake $<TARGET_FILE:shmverbs>
+uctud_add_test(ud_perf_matrix_shmverbs COMMAND ${matrix} shmverbs $<TARGET_FILE:shmverbs>
                DEPENDS ud_perf shmverbs SERIAL)
 uctud_add_test(ud_perf_matrix_verbs COMMAND ${matrix} verbs LABELS verbs DEPENDS ud_perf SERIAL
                TIMEOUT 600)

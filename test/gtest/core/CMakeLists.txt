@@ -18,9 +18,9 @@ uctud_add_test(core_test_udp COMMAND core_test --gtest_filter=*/udp LABELS plain
 uctud_add_test(core_test_verbs COMMAND core_test --gtest_filter=*/verbs LABELS verbs
                ENVIRONMENT TEST_REQUIRE_VERBS=1)
 
-uctud_add_gtest(core_test_fake_verbs LIBRARIES behaviour_suite fake_verbs
+uctud_add_gtest(core_test_shmverbs LIBRARIES behaviour_suite shmverbs_linked
                 ARGS --gtest_filter=*/verbs ENVIRONMENT TEST_VERBS_DEVICE=shm0 TEST_VERBS_PEER_DEVICE=shm0)
 foreach(profile infiniband efa roce no_inline minimal)
-    uctud_add_test(core_test_fake_${profile} COMMAND core_test_fake_verbs --gtest_filter=*/verbs
+    uctud_add_test(core_test_shmverbs_${profile} COMMAND core_test_shmverbs --gtest_filter=*/verbs
                    ENVIRONMENT TEST_VERBS_DEVICE=shm0 SHMVERBS_PROFILE=${profile} SHMVERBS_ABORT=1)
 endforeach()

@@ -11,6 +11,6 @@ add_dependencies(unload_test unload_plugin)
 target_compile_definitions(unload_test PRIVATE PLUGIN="$<TARGET_FILE:unload_plugin>"
                            LIBRARY="$<TARGET_FILE:uct_ud>")
 
-uctud_add_gtest(allocation_test SOURCES allocation_test.cc LIBRARIES uct_ud_internal fake_verbs)
+uctud_add_gtest(allocation_test SOURCES allocation_test.cc LIBRARIES uct_ud_internal shmverbs_linked)
 target_link_options(allocation_test PRIVATE
                     LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=mmap)

@@ -6,7 +6,7 @@
 #include <new>
 #include <random>
 
-#include "fake_verbs/control.h"
+#include "shmverbs/control.h"
 #include "uct_ud/uct_ud.h"
 
 namespace {

@@ -55,7 +55,7 @@ bool PortGid::operator==(const PortGid& other) const {
 
 Device::Device(Profile wanted, uint32_t host, bool scripted)
     : profile(std::move(wanted)), host(host), scripted(scripted) {
-    const std::string title = host ? "fake" + std::to_string(host) : "shm0";
+    const std::string title = "shm" + std::to_string(host);
     handle.owner = this;
     handle.node_type = IBV_NODE_CA;
     handle.transport_type = is_efa() ? IBV_TRANSPORT_UNSPECIFIED : IBV_TRANSPORT_IB;

@@ -7,7 +7,7 @@
 #include <cstdlib>
 
 #include "bare_node.h"
-#include "fake_fixture.h"
+#include "shmverbs_fixture.h"
 #include "support/rig.h"
 
 namespace uct_ud::verbs_test {

@@ -1,7 +1,7 @@
-// Whole interfaces on fake adapters, driven by one thread.
+// Whole interfaces on shmverbs adapters, driven by one thread.
 #pragma once
 
-#include "fake_fixture.h"
+#include "shmverbs_fixture.h"
 #include "support/rig.h"
 #include "uct_ud/wire/format.h"
 

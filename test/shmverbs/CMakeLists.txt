@@ -6,13 +6,13 @@ list(TRANSFORM sources REPLACE ".+" "src/\\0.cc")
 # Its definitions disagree with the declarations that the others include.
 set_source_files_properties(src/unsupported.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
-# For tests: linked in, with the build's sanitizers, and steered through fake_verbs/control.h.
-add_library(fake_verbs OBJECT EXCLUDE_FROM_ALL ${sources})
-target_compile_definitions(fake_verbs PRIVATE SHMVERBS_PLAIN_LOCKS)
-target_compile_options(fake_verbs PRIVATE -O0 $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
-uctud_build_as_one(fake_verbs)
-target_include_directories(fake_verbs INTERFACE ..)
-target_link_libraries(fake_verbs PUBLIC Threads::Threads)
+# For tests: linked in, with the build's sanitizers, and steered through shmverbs/control.h.
+add_library(shmverbs_linked OBJECT EXCLUDE_FROM_ALL ${sources})
+target_compile_definitions(shmverbs_linked PRIVATE SHMVERBS_PLAIN_LOCKS)
+target_compile_options(shmverbs_linked PRIVATE -O0 $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
+uctud_build_as_one(shmverbs_linked)
+target_include_directories(shmverbs_linked INTERFACE ..)
+target_link_libraries(shmverbs_linked PUBLIC Threads::Threads)
 
 # For LD_PRELOAD: the same in every kind of build. libstdc++ is linked in and hidden, so that
 # programs keep the one they were built for.

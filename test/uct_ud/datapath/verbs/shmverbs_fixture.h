@@ -1,4 +1,4 @@
-// A rig of fake adapters that must end with no leak and no violation.
+// A rig of shmverbs adapters that must end with no leak and no violation.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -9,7 +9,7 @@
 #include <string_view>
 #include <thread>
 
-#include "fake_verbs/control.h"
+#include "shmverbs/control.h"
 #include "uct_ud/config.h"
 
 namespace uct_ud::verbs_test {
@@ -45,7 +45,7 @@ inline bool eventually(const std::function<bool()>& done) {
     return true;
 }
 
-class FakeFixture : public testing::Test {
+class ShmverbsFixture : public testing::Test {
   protected:
     void TearDown() override {
         EXPECT_EQ(rig.objects().total(), 0) << "verbs objects leaked";

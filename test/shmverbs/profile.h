@@ -1,4 +1,4 @@
-// What kind of adapter a fake device is.
+// What kind of adapter a shmverbs device is.
 #pragma once
 
 #include <cstdint>

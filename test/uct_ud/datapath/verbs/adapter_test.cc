@@ -11,10 +11,10 @@ namespace {
 using namespace std::chrono_literals;
 using test::Node;
 
-using VerbsAdapter = FakeFixture;
-using VerbsRoce = FakeFixture;
-using VerbsHandles = FakeFixture;
-using VerbsOutage = FakeFixture;
+using VerbsAdapter = ShmverbsFixture;
+using VerbsRoce = ShmverbsFixture;
+using VerbsHandles = ShmverbsFixture;
+using VerbsOutage = ShmverbsFixture;
 
 TEST_F(VerbsAdapter, OpeningAdaptsToEachAndReportsItsLimits) {
     struct Case {

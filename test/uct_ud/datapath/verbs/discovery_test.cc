@@ -9,10 +9,10 @@ namespace {
 
 using shmverbs::GidSlot;
 
-using VerbsPortChoice = FakeFixture;
-using VerbsGidChoice = FakeFixture;
-using VerbsLimits = FakeFixture;
-using VerbsRoutes = FakeFixture;
+using VerbsPortChoice = ShmverbsFixture;
+using VerbsGidChoice = ShmverbsFixture;
+using VerbsLimits = ShmverbsFixture;
+using VerbsRoutes = ShmverbsFixture;
 
 Error open_error(const Config& config) {
     const Log log;
@@ -53,8 +53,8 @@ TEST_F(VerbsPortChoice, TheFirstActivePortIsTakenAndListedFirst) {
             }
         } -> info()
             .device,
-        "fake3:2");
-    EXPECT_EQ(BareNode{{.device = "fake4:1"}}.address().link, LinkKind::kEfa);
+        "shm3:2");
+    EXPECT_EQ(BareNode{{.device = "shm4:1"}}.address().link, LinkKind::kEfa);
 
     const std::vector<DeviceInfo> infos = list_verbs_devices({});
     Texts lines;
@@ -63,9 +63,9 @@ TEST_F(VerbsPortChoice, TheFirstActivePortIsTakenAndListedFirst) {
                         (info.usable ? info.address : info.note));
     }
     ASSERT_EQ(lines,
-              (Texts{"fake3:2 InfiniBand fe80::273:686d:0:4", "fake4:1 EFA fe80::273:686d:0:5",
-                     "fake1:1  fake1:1 is iWARP or the like, which has no datagrams",
-                     "fake2:1 InfiniBand fake2:1 is down", "fake3:1 InfiniBand fake3:1 is down"}));
+              (Texts{"shm3:2 InfiniBand fe80::273:686d:0:4", "shm4:1 EFA fe80::273:686d:0:5",
+                     "shm1:1  shm1:1 is iWARP or the like, which has no datagrams",
+                     "shm2:1 InfiniBand shm2:1 is down", "shm3:1 InfiniBand shm3:1 is down"}));
     EXPECT_EQ(infos[0].mtu, 2048U);
     EXPECT_EQ(infos[0].max_sge, 4U);
     EXPECT_EQ(infos[0].max_queue_depth, 500U);
@@ -73,11 +73,11 @@ TEST_F(VerbsPortChoice, TheFirstActivePortIsTakenAndListedFirst) {
 
 TEST_F(VerbsPortChoice, AWrongNameIsToldWhatExists) {
     rig.add({.ports = 2});
-    for (const char* name : {"mlx5_0", "fake", "fake1:1", "fake1:3", "fake1:", "[::1]"}) {
+    for (const char* name : {"mlx5_0", "shm", "shm1:1", "shm1:3", "shm1:", "[::1]"}) {
         const Error error = open_error({.device = name});
         EXPECT_EQ(error.status(), Status::kNoDevice) << name;
         EXPECT_TRUE(says(error.message(), name));
-        EXPECT_TRUE(says(error.message(), "fake1:1 is down, fake1:2"));
+        EXPECT_TRUE(says(error.message(), "shm1:1 is down, shm1:2"));
     }
 }
 
@@ -96,7 +96,7 @@ TEST_F(VerbsPortChoice, ADeviceThatWillNotOpenIsSkippedButNotTakenForAbsent) {
             }
         } -> info()
             .device,
-        "fake2:1");
+        "shm2:1");
 }
 
 TEST_F(VerbsPortChoice, AFullMemberOfAPartitionIsPreferred) {
@@ -302,7 +302,7 @@ TEST_F(VerbsRoutes, AHandleThatIsSlowToFailIsNotRemadeAtEveryPost) {
 }
 
 // Without this check, several tests here could not fail.
-TEST_F(VerbsRoutes, TheFakeReportsAHandleDestroyedUnderAPost) {
+TEST_F(VerbsRoutes, ShmverbsReportsAHandleDestroyedUnderAPost) {
     Pair pair{rig};
     pair.a.send(pair.to_b, "sent, but no completion covers it");
     pair.a->destroy_route(pair.to_b.route);

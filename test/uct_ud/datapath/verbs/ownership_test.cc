@@ -1,4 +1,4 @@
-// Memory and address handles stay as they are until the device has let go, which the fake checks.
+// Memory and address handles stay as they are until the device has let go, which shmverbs checks.
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -14,8 +14,8 @@ using test::Done;
 using test::Node;
 using wire::Type;
 
-using VerbsOwnership = FakeFixture;
-using VerbsTeardown = FakeFixture;
+using VerbsOwnership = ShmverbsFixture;
+using VerbsTeardown = ShmverbsFixture;
 
 const Profile kNoInline{.max_inline = 0};
 
@@ -223,7 +223,7 @@ TEST_F(VerbsTeardown, EndpointsAndTheirInterfaceCloseInAnyOrderUnderTraffic) {
         star.sibling->pause();
         int reposts = 0;
         rig.on_call([&](const shmverbs::Call& call) {
-            reposts += call.function == "ibv_post_recv" && call.device == "fake1" ? 1 : 0;
+            reposts += call.function == "ibv_post_recv" && call.device == "shm1" ? 1 : 0;
             return 0;
         });
         static_cast<void>(star.hub->close());

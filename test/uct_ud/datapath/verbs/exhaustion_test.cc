@@ -7,7 +7,7 @@
 #include <new>
 #include <set>
 
-#include "fake_fixture.h"
+#include "shmverbs_fixture.h"
 #include "uct_ud/uct_ud.h"
 
 namespace {
@@ -90,7 +90,7 @@ std::ptrdiff_t open_descriptors() {
     return std::distance(std::filesystem::directory_iterator{"/proc/self/fd"}, {});
 }
 
-class VerbsExhaustion : public FakeFixture {
+class VerbsExhaustion : public ShmverbsFixture {
   protected:
     /// Runs `attempt` with its first step failing, then its second, and so on until none is left.
     /// Returns the kinds of step that it met.

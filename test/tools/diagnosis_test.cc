@@ -2,7 +2,7 @@
 #include <sys/resource.h>
 
 #include "datapath/port.h"
-#include "fake_verbs/control.h"
+#include "shmverbs/control.h"
 #include "tools/shell.h"
 #include "uct_ud/uct_ud.h"
 #include "uct_ud/wire/address_blob.h"

@@ -1,4 +1,5 @@
-// Lets a test build fake adapters and make them misbehave. Link the target fake_verbs to use it.
+// Lets a test build shmverbs adapters and make them misbehave. Link the target shmverbs_linked to
+// use it.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -86,7 +87,7 @@ class Rig {
     Rig& operator=(const Rig&) = delete;
     ~Rig();
 
-    /// The names are "fake1", "fake2" and so on.
+    /// The names are "shm1", "shm2" and so on.
     Adapter& add(const Profile& profile = {});
     /// Runs before each verbs call that can fail, and for ibv_post_recv before each request. It
     /// returns the errno value to fail with, or 0. Set it while no other thread is in a call.
@@ -97,7 +98,7 @@ class Rig {
     [[nodiscard]] std::vector<std::string> take_violations();
 };
 
-/// True while this thread runs code of the fake, whose allocations must not be made to fail.
+/// True while this thread runs code of shmverbs, whose allocations must not be made to fail.
 bool inside_device();
 
 }  // namespace shmverbs

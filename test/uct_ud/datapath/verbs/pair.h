@@ -1,8 +1,8 @@
-// Two datapaths on two fake adapters of one kind.
+// Two datapaths on two shmverbs adapters of one kind.
 #pragma once
 
 #include "bare_node.h"
-#include "fake_fixture.h"
+#include "shmverbs_fixture.h"
 
 namespace uct_ud::verbs_test {
 

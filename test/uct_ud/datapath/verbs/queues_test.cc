@@ -9,9 +9,9 @@
 namespace uct_ud::verbs_test {
 namespace {
 
-using VerbsSend = FakeFixture;
-using VerbsReceive = FakeFixture;
-using VerbsSleep = FakeFixture;
+using VerbsSend = ShmverbsFixture;
+using VerbsReceive = ShmverbsFixture;
+using VerbsSleep = ShmverbsFixture;
 
 bool wakes(const BareNode& node, int timeout_ms) {
     std::vector<pollfd> fds;

@@ -1,9 +1,9 @@
-// The choice between verbs and UDP, with fake adapters.
+// The choice between verbs and UDP, with shmverbs adapters.
 #include <cerrno>
 
 #include "datapath/checks.h"
 #include "datapath/port.h"
-#include "fake_verbs/control.h"
+#include "shmverbs/control.h"
 #include "uct_ud/device.h"
 
 namespace uct_ud::test {

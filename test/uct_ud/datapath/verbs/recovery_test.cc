@@ -11,9 +11,9 @@
 namespace uct_ud::verbs_test {
 namespace {
 
-using VerbsRecovery = FakeFixture;
-using VerbsAddressChange = FakeFixture;
-using VerbsFork = FakeFixture;
+using VerbsRecovery = ShmverbsFixture;
+using VerbsAddressChange = ShmverbsFixture;
+using VerbsFork = ShmverbsFixture;
 
 TEST_F(VerbsRecovery, TheRestOfAPartialPostIsPostedAgain) {
     Pair pair{rig};
@@ -238,7 +238,7 @@ TEST_F(VerbsRecovery, ADeadDeviceIsReportedAndFinishesEveryPost) {
     }
 }
 
-// The buffer of each finished post is overwritten at once, which the fake reports if it is early.
+// The buffer of each finished post is overwritten at once, which shmverbs reports if it is early.
 TEST_F(VerbsRecovery, RandomFaultsNeverFinishAPostEarlyOrLeaveOneUnfinished) {
     for (const std::string& name : shmverbs::profile_names()) {
         SCOPED_TRACE(name);
@@ -323,7 +323,7 @@ TEST_F(VerbsAddressChange, APortFlapIsOnlyLoss) {
     EXPECT_EQ(pair.a.finished(), 1U);
     pair.a_adapter.set_port_active(true);
     EXPECT_FALSE(pair.a->maintain());
-    EXPECT_EQ(pair.a.logged, "fake1:1: the port is down\nfake1:1: the port is up\n");
+    EXPECT_EQ(pair.a.logged, "shm1:1: the port is down\nshm1:1: the port is up\n");
     pair.expect_traffic_both_ways();
 }
 
