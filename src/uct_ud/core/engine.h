@@ -10,7 +10,6 @@
 #include "uct_ud/core/connection_table.h"
 #include "uct_ud/core/environment.h"
 #include "uct_ud/core/flow.h"
-#include "uct_ud/core/poll_pacer.h"
 #include "uct_ud/core/route_table.h"
 #include "uct_ud/core/waker.h"
 #include "uct_ud/protocol/backlog.h"
@@ -101,7 +100,6 @@ struct Engine : Iface {
     /// Something is to be done that the lists and timers do not show.
     bool needs_service = false;
     int skipped_services = 0;
-    PollPacer pacer;
     /// Until then there is nothing to do but poll. Zeroed by all but the quick paths.
     Nanos quiet_until = 0;
     bool unseen_background_work = false;

@@ -170,10 +170,6 @@ unsigned run_callbacks(Engine& engine) noexcept {
     return work;
 }
 
-std::uint64_t sends_of(const Engine& engine) noexcept {
-    return engine.tx.post_count() - engine.counters.acks_sent;
-}
-
 unsigned after_poll(Engine& engine, Nanos now) noexcept {
     engine.skipped_services = 0;
     return now < engine.quiet_until ? 0 : look_around(engine, now);
@@ -187,18 +183,15 @@ unsigned after_poll(Engine& engine, Nanos now) noexcept {
     } else {
         engine.backlog.on_full_poll(engine.drained_at);
     }
-    engine.pacer.on_packets(batch.count, sends_of(engine));
-    const bool rest = batch.drained && engine.pacer.in_stream() && engine.time.is_real();
     // A caller that seldom comes has kept its peers waiting. A full batch pays for the clock.
     const bool was_away = !batch.drained && engine.time.read() - before_poll > kLongAbsence;
     // The caller may be waiting for this very message, so what can wait does: for one call, or
     // for a few while more packets are waiting.
-    if (!rest && !was_away && !engine.needs_service &&
+    if (!was_away && !engine.needs_service &&
         engine.skipped_services++ < (batch.drained ? 1 : kMostSkippedServices)) {
         return batch.count;
     }
-    const Nanos now = engine.time.read_in_loop();
-    if (rest) engine.pacer.rest_from(now);
+    const Nanos now = engine.time.read();
     return batch.count + after_poll(engine, now);
 }
 
@@ -221,24 +214,15 @@ unsigned after_poll(Engine& engine, Nanos now) noexcept {
 
 [[gnu::always_inline]] inline unsigned step(Engine& engine) noexcept {
     engine.tx.flush();
-    if (engine.pacer.is_resting() && engine.user_is_here) [[unlikely]] {
-        const Nanos now = engine.time.read();
-        if (engine.pacer.keep_resting(now, sends_of(engine))) {
-            return engine.quiet_until == 0 ? look_around(engine, now) : 0;
-        }
-    }
     const ReceivedBatch batch = engine.datapath->poll();
     if (batch.count > 0) {
         const bool lone = batch.count == 1 && batch.drained == 1;
         return lone ? on_lone_packet(engine, *batch.packets) : on_packets(engine, batch);
     }
-    engine.pacer.on_empty_poll();
-    if (engine.time.may_skip_reading() && (engine.quiet_until != 0 || !is_busy(engine))) return 0;
-
     // A thread can be descheduled between a poll and a reading, so only the earlier one is safe.
     const Nanos before_poll = engine.time.last();
-    const Nanos now = engine.time.read_in_loop();
-    if (batch.drained) engine.drained_at = engine.time.is_real() ? before_poll : now;
+    const Nanos now = engine.time.read();
+    if (batch.drained) engine.drained_at = before_poll;
     return after_poll(engine, now);
 }
 
@@ -259,7 +243,6 @@ unsigned progress(Engine& engine) noexcept {
 
 unsigned progress_in_background(Engine& engine) noexcept {
     engine.user_is_here = false;
-    engine.time.stop_skipping();
     const unsigned work = step(engine);
     engine.user_is_here = true;
     engine.unseen_background_work |= work > 0;

@@ -11,7 +11,6 @@ Status arm(Engine& engine) noexcept {
         return engine.closing ? Status::kInvalidState : Status::kLimitReached;
     }
     engine.tx.flush();
-    engine.time.stop_skipping();
     const Nanos now = engine.time.read();
     const Nanos due = next_work_time(engine);
     if (engine.in_callbacks || due <= now) return Status::kBusy;

@@ -116,7 +116,6 @@ unsigned Host::progress() {
 
 unsigned Host::poll_once(Polling polling) {
     const std::size_t waiting = device_->waiting_packets();
-    polled_at_ = network_.now();
     ++depth_;
     const bool with_user = polling == Polling::kBusy;
     const unsigned work = with_user ? iface_->progress() : progress_without_callbacks(*iface_);
@@ -165,8 +164,11 @@ void Host::take_turn() {
 // wire from time in the queue.
 void Host::poll_before_arrival() {
     const Nanos now = network_.now();
-    if (!may_poll() || polled_at_ == now || busy_until_ > now || options_.poll_interval > 0) return;
+    if (!may_poll() || primed_at_ == now || busy_until_ > now || options_.poll_interval > 0) return;
+    primed_at_ = now;
+    // The interface dates an empty poll by the clock reading of the call before it.
     poll_once(polling_);
+    if (may_poll() && busy_until_ <= now) poll_once(polling_);
 }
 
 bool Host::receive(Packet& packet) {

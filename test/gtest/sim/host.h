@@ -121,7 +121,7 @@ class Host final : private Clock {
     bool ready_ = false;  ///< In the network's queue for a turn.
     unsigned depth_ = 0;  ///< Calls of its interface that are on the stack.
     Nanos busy_until_ = 0;
-    Nanos polled_at_ = -1;
+    Nanos primed_at_ = -1;  ///< When poll_before_arrival() last polled.
     Nanos spin_time_ = 0;
     Nanos turn_timer_ = kNever;
     Nanos device_timer_ = kNever;
