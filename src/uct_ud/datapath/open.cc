@@ -7,6 +7,7 @@
 #include "uct_ud/datapath/capture/capture.h"
 #include "uct_ud/datapath/datapath.h"
 #include "uct_ud/datapath/udp/udp_datapath.h"
+#include "uct_ud/datapath/verbs/discovery.h"
 #include "uct_ud/datapath/verbs/verbs_datapath.h"
 #include "uct_ud/device.h"
 

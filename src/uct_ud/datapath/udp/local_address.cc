@@ -13,7 +13,7 @@
 
 #include "common/file_descriptor.h"
 #include "uct_ud/datapath/device_address.h"
-#include "uct_ud/datapath/udp/socket.h"
+#include "uct_ud/datapath/host/system_error.h"
 
 namespace uct_ud::udp {
 namespace {

@@ -3,13 +3,14 @@
 #include <netinet/udp.h>
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cerrno>
 #include <cstddef>
 #include <cstring>
 #include <limits>
 #include <string>
+
+#include "uct_ud/datapath/host/system_error.h"
 
 namespace uct_ud::udp {
 namespace {
@@ -109,23 +110,6 @@ void Socket::allow_fragments() const noexcept {
     } else {
         set_option(fd.get(), IPPROTO_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_WANT);
     }
-}
-
-Error system_error(const char* action) noexcept {
-    const int code = errno;
-    Status status = Status::kDeviceError;
-    const char* cure = "";
-    if (code == EMFILE || code == ENFILE) {
-        status = Status::kLimitReached;
-        cure = "; close some, or raise `ulimit -n`";
-    } else if (code == EADDRINUSE || code == EACCES) {
-        cure = "; name another port in device (UCTUD_DEVICE), or none to get a free one";
-    } else if (code == EADDRNOTAVAIL) {
-        cure = "; wait until `ip address` no longer calls it tentative, or name another device";
-    }
-    std::array<char, 128> buffer{};
-    return Error{status, "cannot %s: %s%s", action, strerror_r(code, buffer.data(), buffer.size()),
-                 cure};
 }
 
 }  // namespace uct_ud::udp

@@ -49,7 +49,4 @@ struct Socket {
     bool merges_receives = false;   ///< GRO
 };
 
-/// "cannot ACTION: " and what errno says, with a cure where one is known.
-Error system_error(const char* action) noexcept;
-
 }  // namespace uct_ud::udp

@@ -6,7 +6,6 @@
 
 #include "uct_ud/datapath/verbs/errors.h"
 #include "uct_ud/datapath/verbs/sizes.h"
-#include "uct_ud/datapath/verbs/verbs_datapath.h"
 
 namespace uct_ud {
 namespace verbs {
@@ -105,8 +104,9 @@ void visit_ports(const DeviceList& list, std::string_view wanted, const Config& 
 Error no_active_port(const DeviceList& list, const Config& config) {
     if (list.devices().empty()) {
         return Error{Status::kNoDevice,
-                     "this machine has no RDMA device: load its driver and install "
-                     "ibverbs-providers, or set datapath to udp"};
+                     "this machine has no RDMA device%s%.64s: load its driver and install "
+                     "ibverbs-providers, or set datapath to udp",
+                     config.device.empty() ? "" : ", so none matches ", config.device.c_str()};
     }
     std::string found;
     visit_ports(list, {}, config, [&](const Port& port, const Error& problem) {

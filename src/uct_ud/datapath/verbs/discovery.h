@@ -1,9 +1,18 @@
 // Finding the port that a configuration asks for.
 #pragma once
 
-#include "uct_ud/datapath/verbs/port.h"
+#include <vector>
 
-namespace uct_ud::verbs {
+#include "uct_ud/datapath/verbs/port.h"
+#include "uct_ud/device.h"
+
+namespace uct_ud {
+
+/// Every RDMA port, usable ones first, in the order that opening tries them. May throw
+/// std::bad_alloc.
+std::vector<DeviceInfo> list_verbs_devices(const Config& config);
+
+namespace verbs {
 
 /// The first usable port that matches Config::device, with its address chosen. kNoDevice if no
 /// match is active. May throw std::bad_alloc.
@@ -13,4 +22,5 @@ Result<Port> open_port(const Config& config);
 /// hides them from the child. Returns whether a fork is safe.
 bool protect_against_fork() noexcept;
 
-}  // namespace uct_ud::verbs
+}  // namespace verbs
+}  // namespace uct_ud

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "uct_ud/datapath/verbs/discovery.h"
 #include "uct_ud/datapath/verbs/verbs_datapath.h"
 
 namespace uct_ud::verbs_test {

@@ -38,6 +38,7 @@ TEST_F(VerbsPortChoice, NoDeviceAtAllNamesTheCure) {
         fail_calls("ibv_get_device_list", error);
         EXPECT_EQ(open_error({}).status(), Status::kNoDevice);
         EXPECT_TRUE(says(open_error({}).message(), "set datapath to udp"));
+        EXPECT_TRUE(says(open_error({.device = "nosuch0:1"}).message(), "nosuch0:1"));
         EXPECT_TRUE(list_verbs_devices({}).empty());
     }
 }
