@@ -80,6 +80,9 @@ struct Config {
     /// Write every packet to this capture file. "%p" becomes the process id. Empty is off.
     std::string pcap;
 
+    /// Bytes before the data of each kept message that its keeper may write, up to 1024.
+    std::uint32_t rx_headroom = 0;
+
     /// Sets one field from text, such as set("peer_timeout", "2s"). Letter case and spaces are
     /// forgiven. On an error nothing changes.
     UCTUD_EXPORT Error set(std::string_view name, std::string_view value) noexcept;

@@ -21,7 +21,8 @@ struct DeviceInfo {
     std::uint32_t mtu = 0;
     std::uint32_t max_queue_depth = 0;  ///< 0 where there is no such limit.
     std::uint32_t max_sge = 0;
-    std::uint64_t locked_bytes = 0;  ///< Memory that an interface would pin.
+    std::uint64_t locked_bytes = 0;     ///< Memory that an interface would pin.
+    std::uint64_t bits_per_second = 0;  ///< The link's speed; 0 if it is not known.
 };
 
 /// Every device of both datapaths, as `config` would use it; preferred ones first.

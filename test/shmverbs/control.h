@@ -62,7 +62,8 @@ class Adapter {
     virtual void inject(std::uint32_t qpn, std::span<const std::byte> bytes) = 0;
     /// Moves every queue pair to ERR, without an event.
     virtual void break_queue_pairs() = 0;
-    virtual void raise(ibv_event_type event) = 0;
+    /// An event of a queue concerns that of `qpn`, or with 0 those of every queue pair.
+    virtual void raise(ibv_event_type event, std::uint32_t qpn = 0) = 0;
 
     /// Each of these raises its event.
     virtual void set_port_active(bool active) = 0;

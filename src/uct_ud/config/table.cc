@@ -119,6 +119,9 @@ constexpr std::array kSettings{
         "udp_offload", "UDP: use segmentation and receive offload where the kernel has them."),
     text(&Config::pcap, "pcap",
          "Write every packet to this capture file. %p becomes the process id. Empty is off."),
+    number<&Config::rx_headroom>(
+        "rx_headroom", 0, 1024,
+        "Bytes before the data of each kept message that its keeper may write."),
 };
 
 }  // namespace

@@ -7,8 +7,10 @@
 #include "uct_ud/datapath/capture/capture.h"
 #include "uct_ud/datapath/datapath.h"
 #include "uct_ud/datapath/udp/udp_datapath.h"
+#include "uct_ud/datapath/udp/udp_domain.h"
 #include "uct_ud/datapath/verbs/discovery.h"
 #include "uct_ud/datapath/verbs/verbs_datapath.h"
+#include "uct_ud/datapath/verbs/verbs_domain.h"
 #include "uct_ud/device.h"
 
 namespace uct_ud {
@@ -23,38 +25,47 @@ std::vector<DeviceInfo> all_verbs_devices(Config config) {
 
 std::string_view without_port(std::string_view name) { return name.substr(0, name.find(':')); }
 
-Opened open_first_device(const Config& config, const Log& log) {
-    Opened verbs = open_verbs_datapath(config, log);
-    if (verbs.status() != Status::kNoDevice) return verbs;
-    return open_udp_datapath(config, log);
-}
-
-Opened open_named_device(const Config& config, const Log& log) {
+/// Calls `verbs` or `udp`, whichever opens the device that `config` means.
+template <class OpenVerbs, class OpenUdp>
+std::invoke_result_t<OpenUdp> open_either(const Config& config, OpenVerbs verbs, OpenUdp udp) {
+    if (config.datapath == DatapathKind::kVerbs) return verbs();
+    if (config.datapath == DatapathKind::kUdp) return udp();
+    if (config.device.empty()) {
+        auto opened = verbs();
+        if (opened.status() != Status::kNoDevice) return opened;
+        return udp();
+    }
     std::string rdma_names;
     for (const DeviceInfo& device : all_verbs_devices(config)) {
-        if (without_port(device.name) == without_port(config.device)) {
-            return open_verbs_datapath(config, log);
-        }
+        if (without_port(device.name) == without_port(config.device)) return verbs();
         rdma_names.append(rdma_names.empty() ? "" : ", ").append(device.name);
     }
-    Opened udp = open_udp_datapath(config, log);
-    if (udp.status() != Status::kNoDevice) return udp;
-    return Error{Status::kNoDevice, "%s; RDMA ports here: %s", udp.error().message(),
+    auto opened = udp();
+    if (opened.status() != Status::kNoDevice) return opened;
+    return Error{Status::kNoDevice, "%s; RDMA ports here: %s", opened.error().message(),
                  rdma_names.empty() ? "none" : rdma_names.c_str()};
 }
 
-Opened open_device(const Config& config, const Log& log) {
-    if (config.datapath == DatapathKind::kVerbs) return open_verbs_datapath(config, log);
-    if (config.datapath == DatapathKind::kUdp) return open_udp_datapath(config, log);
-    return config.device.empty() ? open_first_device(config, log) : open_named_device(config, log);
+Opened with_capture(Opened device, const Config& config, const Log& log) {
+    if (!device || config.pcap.empty()) return device;
+    return capture_packets(*std::move(device), config.pcap, log);
 }
 
 }  // namespace
 
-Result<std::unique_ptr<Datapath>> open_datapath(const Config& config, const Log& log) {
-    Opened device = open_device(config, log);
-    if (!device || config.pcap.empty()) return device;
-    return capture_packets(*std::move(device), config.pcap, log);
+Result<std::unique_ptr<DeviceDomain>> open_domain(const Config& config) {
+    return open_either(
+        config, [&] { return open_verbs_domain(config); }, [&] { return open_udp_domain(config); });
+}
+
+Opened open_datapath(DeviceDomain& domain, const Config& config, const Log& log) {
+    return with_capture(domain.open_datapath(config, log), config, log);
+}
+
+Opened open_datapath(const Config& config, const Log& log) {
+    const auto verbs = [&] { return open_verbs_datapath(config, log); };
+    const auto udp = [&] { return open_udp_datapath(config, log); };
+    return with_capture(open_either(config, verbs, udp), config, log);
 }
 
 Result<std::vector<DeviceInfo>> list_devices(const Config& config) noexcept try {

@@ -179,13 +179,14 @@ void Device::break_queue_pairs() {
     });
 }
 
-void Device::raise(ibv_event_type type) {
+void Device::raise(ibv_event_type type, uint32_t qpn) {
     for_each_context([&](Context& context) {
         if (type != IBV_EVENT_QP_FATAL && type != IBV_EVENT_CQ_ERR) {
             context.async_events.push({{.port_num = profile.ports}, type});
             return;
         }
         for (Qp* qp : context.qps) {
+            if (qpn != 0 && qp->qp_num != qpn) continue;
             ibv_async_event event{{.qp = qp}, type};
             if (type == IBV_EVENT_CQ_ERR) event.element.cq = qp->recv_cq;
             context.async_events.push(event);
@@ -199,7 +200,7 @@ void Device::change_port(ibv_event_type event, Change change) {
         const std::lock_guard guard(mutex_);
         change();
     }
-    raise(event);
+    raise(event, 0);
 }
 
 void Device::set_port_active(bool active) {

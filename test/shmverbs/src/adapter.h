@@ -49,7 +49,7 @@ struct Device final : Adapter {
     void resume() override;
     void inject(uint32_t qpn, std::span<const std::byte> bytes) override;
     void break_queue_pairs() override;
-    void raise(ibv_event_type type) override;
+    void raise(ibv_event_type type, uint32_t qpn) override;
     void set_port_active(bool active) override;
     void set_gids(const std::vector<GidSlot>& gids) override;
     void set_pkeys(const std::vector<uint16_t>& pkeys) override;

@@ -61,6 +61,16 @@ TEST(Open, RunningOutOfDescriptorsNamesTheLimit) {
     EXPECT_TRUE(mentions(error.message(), {"ulimit -n"}));
 }
 
+TEST(Open, AUdpDomainLendsItsDeviceToEachDatapath) {
+    EXPECT_EQ(open_domain({.device = "nosuch0"}).status(), Status::kNoDevice);
+    const auto domain = open_domain({.device = "127.0.0.7"});
+    ASSERT_TRUE(domain);
+    const Log log;
+    const auto datapath = open_datapath(**domain, {}, log);
+    ASSERT_TRUE(datapath);
+    EXPECT_EQ((*datapath)->info().device, "127.0.0.7");
+}
+
 TEST(ListDevices, ShowsLoopbackUnderANameThatOpens) {
     const auto devices = list_devices({.mtu = 512});
     ASSERT_TRUE(devices);

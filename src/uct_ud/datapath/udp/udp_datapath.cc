@@ -35,6 +35,8 @@ DatapathInfo make_info(const LocalAddress& local, const Socket& socket, const Co
             .tx_depth = config.tx_queue_depth,
             .rx_depth = socket.rx_depth,
             .rx_capacity = socket.rx_capacity,
+            .tx_buffers = config.tx_buffers,
+            .rx_spares = config.rx_spare_buffers,
             .needs_registration = false,
             .ack_delay = 50 * kMicrosecond,
             .tolerated_rtt = kMillisecond};

@@ -41,7 +41,7 @@ const char* state_name(ibv_port_state state) noexcept {
                                                              : "down";
 }
 
-Error open_device(ibv_device* device, Port& port) noexcept {
+Error open_device(ibv_device* device, Port& port) {
     const char* name = port.name.c_str();
     // EFA's transport is "unspecified".
     if (device->transport_type != IBV_TRANSPORT_IB &&
@@ -49,32 +49,17 @@ Error open_device(ibv_device* device, Port& port) noexcept {
         return Error{Status::kNoDevice, "%s is iWARP or the like, which has no datagrams", name};
     }
     protect_against_fork();  // with irdma it is too late once a device is open
-    if (const int error = create(port.context, [&] { return ibv_open_device(device); })) {
+    port.shared = std::make_shared<Context>();
+    if (const int error = create(port.shared->handle, [&] { return ibv_open_device(device); })) {
         return call_failed(name, "open the device", error);
     }
-    if (const int error = ibv_query_device(port.context.get(), &port.device)) {
+    if (const int error = ibv_query_device(port.context(), &port.device)) {
         return call_failed(name, "query the device", error);
     }
-    return {};
-}
-
-Error prepare(Port& port, const Config& config) {
-    const char* name = port.name.c_str();
-    if (const int error = ibv_query_port(port.context.get(), port.number, &port.attributes)) {
-        return call_failed(name, "query the port", error);
-    }
-    if (port.attributes.state != IBV_PORT_ACTIVE) {
-        return Error{Status::kNoDevice, "%s is %s", name, state_name(port.attributes.state)};
-    }
-    if (const Sizes sizes{port, config}; sizes.send_slots < Sizes::kMinSendSlots) {
-        return Error{Status::kDeviceError,
-                     "%s has queues of at most %u entries, and %u are needed: use another device",
-                     name, sizes.max_depth, Sizes::kMinSendSlots};
-    }
-    if (const int error = create(port.pd, [&] { return ibv_alloc_pd(port.context.get()); })) {
+    if (const int error = create(port.shared->pd, [&] { return ibv_alloc_pd(port.context()); })) {
         return call_failed(name, "allocate a protection domain", error);
     }
-    return choose_address(port, config);
+    return {};
 }
 
 /// Calls `visit(port, problem)` for each port that `wanted` names (empty: all), until it returns
@@ -94,7 +79,7 @@ void visit_ports(const DeviceList& list, std::string_view wanted, const Config& 
             if (!problem) {
                 count = port.device.phys_port_cnt;
                 if (wanted != wanted_device && wanted != port.name) continue;
-                problem = prepare(port, config);
+                problem = prepare_port(port, config);
             }
             if (visit(port, problem)) return;
         }
@@ -128,12 +113,13 @@ DeviceInfo summarize(const Port& port, const Error& problem, const Config& confi
     }
     info.note = problem ? problem.message() : port.why_this_gid;
     if (problem) return info;
-    const Sizes sizes{port, config};
+    const Sizes sizes = fit_sizes(port, config);
     info.address = gid_text(port.address.host).data();
     info.gid_index = port.slots.gid;
     info.mtu = port.address.mtu;
     info.max_queue_depth = sizes.max_depth;
     info.max_sge = static_cast<std::uint32_t>(port.device.max_sge);
+    info.bits_per_second = port.bits_per_second();
     info.locked_bytes = sizes.locked_bytes();
     return info;
 }
@@ -145,6 +131,22 @@ bool protect_against_fork() noexcept {
     static const bool kProtected =
         ibv_is_fork_initialized() != IBV_FORK_DISABLED || ibv_fork_init() == 0;
     return kProtected;
+}
+
+Error prepare_port(Port& port, const Config& config) {
+    const char* name = port.name.c_str();
+    if (const int error = ibv_query_port(port.context(), port.number, &port.attributes)) {
+        return call_failed(name, "query the port", error);
+    }
+    if (port.attributes.state != IBV_PORT_ACTIVE) {
+        return Error{Status::kNoDevice, "%s is %s", name, state_name(port.attributes.state)};
+    }
+    if (const Sizes sizes{port, config}; sizes.send_slots < Sizes::kMinSendSlots) {
+        return Error{Status::kDeviceError,
+                     "%s has queues of at most %u entries, and %u are needed: use another device",
+                     name, sizes.max_depth, Sizes::kMinSendSlots};
+    }
+    return choose_address(port, config);
 }
 
 Result<Port> open_port(const Config& config) {
@@ -159,7 +161,7 @@ Result<Port> open_port(const Config& config) {
         }
         return !problem;
     });
-    if (chosen.context) return chosen;
+    if (chosen.shared) return chosen;
     return first_failure ? first_failure : no_active_port(list, config);
 }
 

@@ -18,6 +18,10 @@ namespace verbs {
 /// match is active. May throw std::bad_alloc.
 Result<Port> open_port(const Config& config);
 
+/// Reads the state of an open port and chooses its address. kNoDevice if it cannot serve. May throw
+/// std::bad_alloc.
+Error prepare_port(Port& port, const Config& config);
+
 /// Kernels before 5.12 let a fork take registered pages away from the device, unless libibverbs
 /// hides them from the child. Returns whether a fork is safe.
 bool protect_against_fork() noexcept;

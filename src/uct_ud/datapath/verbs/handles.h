@@ -1,11 +1,14 @@
 // Owners of verbs objects.
 #pragma once
 
+#include <fcntl.h>
 #include <infiniband/verbs.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstddef>
 #include <memory>
+#include <span>
 
 namespace uct_ud::verbs {
 
@@ -40,6 +43,20 @@ template <class Owner, class Call>
     if (object == nullptr) return errno != 0 ? errno : EIO;
     owner.reset(object);
     return 0;
+}
+
+/// Returns 0 or an errno value.
+[[nodiscard]] inline int register_region(MrHandle& mr, ibv_pd* pd, std::span<const std::byte> bytes,
+                                         unsigned access) noexcept {
+    return create(mr, [&] {
+        return ibv_reg_mr(pd, const_cast<std::byte*>(bytes.data()), bytes.size(), access);
+    });
+}
+
+/// Returns 0 or an errno value.
+[[nodiscard]] inline int make_non_blocking(int fd) noexcept {
+    const int flags = fcntl(fd, F_GETFL);
+    return flags < 0 || fcntl(fd, F_SETFL, flags | O_NONBLOCK) < 0 ? errno : 0;
 }
 
 }  // namespace uct_ud::verbs

@@ -31,8 +31,8 @@ int gid_count(const Port& port) noexcept {
 /// Returns an errno value: ENODATA for a hole.
 int read_gid(const Port& port, int index, GidEntry& out) noexcept {
     ibv_gid_entry entry{};
-    const int error = ibv_query_gid_ex(port.context.get(), port.number,
-                                       static_cast<std::uint32_t>(index), &entry, 0);
+    const int error =
+        ibv_query_gid_ex(port.context(), port.number, static_cast<std::uint32_t>(index), &entry, 0);
     if (error != 0) return error;
     out.gid = std::bit_cast<Gid>(entry.gid);
     out.index = static_cast<std::uint8_t>(index);
@@ -84,7 +84,7 @@ Error choose_roce_gid(Port& port) {
         adopt(port, entry, kRoceRanks[rank(entry)]);
         ibv_ah_attr path = port.path_to(port.address);
         AhHandle proof;
-        const int error = create(proof, [&] { return ibv_create_ah(port.pd.get(), &path); });
+        const int error = create(proof, [&] { return ibv_create_ah(port.pd(), &path); });
         if (error == 0) return {};
         if (error == ENOMEM)
             return call_failed(port.name.c_str(), "create an address handle", error);
@@ -121,7 +121,7 @@ int find_pkey(const Port& port, std::uint32_t partition, std::uint16_t& key,
     for (std::uint16_t index = 0; index < count && (key & kFullMember) == 0; ++index) {
         __be16 raw = 0;
         errno = 0;
-        if (ibv_query_pkey(port.context.get(), port.number, index, &raw) != 0) {
+        if (ibv_query_pkey(port.context(), port.number, index, &raw) != 0) {
             return errno != 0 ? errno : EIO;
         }
         const std::uint16_t found = ntohs(raw);
@@ -158,6 +158,19 @@ bool Port::is_efa() const noexcept { return device.vendor_id == kAmazonVendorId;
 
 bool Port::is_roce() const noexcept {
     return attributes.link_layer == IBV_LINK_LAYER_ETHERNET && !is_efa();
+}
+
+std::uint64_t Port::bits_per_second() const noexcept {
+    // Each attribute has one bit set, whose position is the index here.
+    constexpr std::array<std::uint64_t, 5> kLanes{1, 4, 8, 12, 2};
+    constexpr std::array<std::uint64_t, 8> kMegabitsPerLane{2'000,  4'000,  8'000,  10'000,
+                                                            13'640, 25'000, 50'000, 100'000};
+    const auto look_up = [](const auto& table, std::uint8_t code) {
+        const auto index = static_cast<std::size_t>(std::countr_zero(code));
+        return std::has_single_bit(code) && index < table.size() ? table[index] : 0;
+    };
+    return look_up(kLanes, attributes.active_width) *
+           look_up(kMegabitsPerLane, attributes.active_speed) * 1'000'000;
 }
 
 ibv_ah_attr Port::path_to(const DeviceAddress& peer) const noexcept {
@@ -200,7 +213,7 @@ AddressCheck check_address(const Port& port) noexcept {
     AddressCheck check{.slots = port.slots};
     if (port.address.link == LinkKind::kInfiniBand) {
         ibv_port_attr now{};
-        if (ibv_query_port(port.context.get(), port.number, &now) != 0) return check;
+        if (ibv_query_port(port.context(), port.number, &now) != 0) return check;
         if (now.state == IBV_PORT_ACTIVE && now.lid != port.address.lid) {
             return {.verdict = AddressCheck::Verdict::kNewLid};
         }

@@ -3,12 +3,13 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <string>
 
 #include "uct_ud/config.h"
 #include "uct_ud/datapath/device_address.h"
 #include "uct_ud/datapath/ip_address.h"
-#include "uct_ud/datapath/verbs/handles.h"
+#include "uct_ud/datapath/verbs/context.h"
 
 namespace uct_ud::verbs {
 
@@ -26,8 +27,7 @@ struct TableSlots {
 
 struct Port {
     std::string name;  ///< "mlx5_0:1"
-    ContextHandle context;
-    PdHandle pd;
+    std::shared_ptr<Context> shared;
     std::uint8_t number = 1;
     ibv_device_attr device{};
     ibv_port_attr attributes{};
@@ -39,8 +39,12 @@ struct Port {
     std::uint8_t service_level = 0;
     std::uint8_t traffic_class = 0;
 
+    [[nodiscard]] ibv_context* context() const noexcept { return shared->handle.get(); }
+    [[nodiscard]] ibv_pd* pd() const noexcept { return shared->pd.get(); }
     [[nodiscard]] bool is_efa() const noexcept;
     [[nodiscard]] bool is_roce() const noexcept;
+    /// 0 if the port reports a width or a speed that is unknown here.
+    [[nodiscard]] std::uint64_t bits_per_second() const noexcept;
     [[nodiscard]] ibv_ah_attr path_to(const DeviceAddress& peer) const noexcept;
 };
 

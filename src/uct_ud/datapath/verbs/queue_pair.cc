@@ -1,7 +1,5 @@
 #include "uct_ud/datapath/verbs/queue_pair.h"
 
-#include <fcntl.h>
-
 #include <algorithm>
 #include <array>
 
@@ -27,15 +25,10 @@ int discard_completions(ibv_cq* cq) noexcept {
 
 }  // namespace
 
-int make_non_blocking(int fd) noexcept {
-    const int flags = fcntl(fd, F_GETFL);
-    return flags < 0 || fcntl(fd, F_SETFL, flags | O_NONBLOCK) < 0 ? errno : 0;
-}
-
 Error QueuePair::open(const Port& port, const Sizes& sizes, std::uint32_t wanted_inline,
                       bool signal_all) noexcept {
     const char* name = port.name.c_str();
-    ibv_context* context = port.context.get();
+    ibv_context* context = port.context();
     int error = create(channel_, [&] { return ibv_create_comp_channel(context); });
     if (error == 0) error = make_non_blocking(channel_->fd);
     if (error != 0 && !is_unsupported(error)) {
@@ -50,7 +43,7 @@ Error QueuePair::open(const Port& port, const Sizes& sizes, std::uint32_t wanted
     if (error != 0) {
         return pinning_failed(name, "create a completion queue", error, sizes.locked_bytes());
     }
-    error = create_qp(port.pd.get(), sizes, wanted_inline, signal_all);
+    error = create_qp(port.pd(), sizes, wanted_inline, signal_all);
     if (error != 0) {
         return pinning_failed(name, "create a UD queue pair", error, sizes.locked_bytes());
     }

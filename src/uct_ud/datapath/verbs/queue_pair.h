@@ -55,7 +55,4 @@ class QueuePair {
     std::uint32_t max_inline_ = 0;
 };
 
-/// Returns 0 or an errno value.
-[[nodiscard]] int make_non_blocking(int fd) noexcept;
-
 }  // namespace uct_ud::verbs

@@ -28,14 +28,14 @@ void ReceiveQueue::open(ibv_qp* qp, const ibv_mr& memory, const Sizes& sizes) {
         if (i > 0) chain_[i - 1].request.next = &link.request;
     }
     // Each datagram then starts a cache line.
-    first_buffer_ = reinterpret_cast<std::uintptr_t>(memory.addr) + kReceiveStride -
-                    kReceiveCapacity - kGrhSize;
+    first_buffer_ = reinterpret_cast<std::uintptr_t>(memory.addr) + sizes.receive_lead - kGrhSize;
+    stride_ = sizes.receive_stride();
     circulating_.resize(std::size_t{slots_} + sizes.spare_buffers);
     std::fill_n(circulating_.begin(), slots_, 1);
     waiting_.reserve(slots_);
     spares_.reserve(sizes.spare_buffers);
     for (std::size_t index = circulating_.size(); index-- > slots_;) {
-        spares_.push_back(first_buffer_ + index * kReceiveStride);
+        spares_.push_back(first_buffer_ + index * stride_);
     }
 }
 
@@ -48,7 +48,7 @@ int ReceiveQueue::fill() noexcept {
     waiting_.clear();
     const std::span used{chain_.data(), used_};
     for (std::size_t index = circulating_.size(); posting_ && index-- > 0;) {
-        const Buffer buffer = first_buffer_ + index * kReceiveStride;
+        const Buffer buffer = first_buffer_ + index * stride_;
         const auto holds_it = [&](const Link& link) { return link.target.addr == buffer; };
         if (circulating_[index] != 0 && std::ranges::none_of(used, holds_it))
             waiting_.push_back(buffer);

@@ -93,7 +93,7 @@ class ReceiveQueue {
     [[gnu::cold]] int post_waiting() noexcept;
     void plan_detour() noexcept;
     [[nodiscard]] std::size_t index_of(Buffer buffer) const noexcept {
-        return (buffer - first_buffer_) / kReceiveStride;
+        return (buffer - first_buffer_) / stride_;
     }
 
     ibv_cq* cq_ = nullptr;
@@ -111,6 +111,7 @@ class ReceiveQueue {
     std::array<Link, kMaxUsed> chain_{};
 
     Buffer first_buffer_ = 0;
+    std::uint32_t stride_ = 0;
     std::uint32_t slots_ = 0;
     std::vector<Buffer> spares_;
     std::vector<Buffer> waiting_;  ///< To be posted: after a reset, or after the device refused.

@@ -121,7 +121,7 @@ bool Routes::restore(AhRoute& route) noexcept {
 
 int Routes::create_handle(AhRoute& route) noexcept {
     ibv_ah_attr path = port_.path_to(route.peer);
-    return create(route.ah, [&] { return ibv_create_ah(port_.pd.get(), &path); });
+    return create(route.ah, [&] { return ibv_create_ah(port_.pd(), &path); });
 }
 
 }  // namespace uct_ud::verbs

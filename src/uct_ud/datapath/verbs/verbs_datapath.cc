@@ -3,8 +3,6 @@
 #include <poll.h>
 
 #include <algorithm>
-#include <boost/intrusive/list.hpp>
-#include <new>
 #include <optional>
 #include <utility>
 
@@ -12,6 +10,7 @@
 #include "uct_ud/datapath/verbs/discovery.h"
 #include "uct_ud/datapath/verbs/queue_pair.h"
 #include "uct_ud/datapath/verbs/receive_queue.h"
+#include "uct_ud/datapath/verbs/registrations.h"
 #include "uct_ud/datapath/verbs/routes.h"
 #include "uct_ud/datapath/verbs/send_queue.h"
 
@@ -29,23 +28,12 @@ constexpr int kResetAttempts = 3;
 /// A lossless fabric may pause a port for a long time, so no shorter stall counts as a hang.
 constexpr Nanos kShortestHang = 2 * kSecond;
 
-struct MrRegistration : Registration, boost::intrusive::list_base_hook<> {
-    MrHandle mr;
-};
-
-struct Registrations : boost::intrusive::list<MrRegistration> {
-    Registrations() = default;
-    Registrations(const Registrations&) = delete;
-    Registrations& operator=(const Registrations&) = delete;
-    ~Registrations() { clear_and_dispose(std::default_delete<MrRegistration>{}); }
-};
-
 class VerbsDatapath final : public Datapath {
   public:
     VerbsDatapath(Port port, const Config& config, const Log& log) noexcept
         : log_{log},
           port_{std::move(port)},
-          sizes_{port_, config},
+          sizes_{fit_sizes(port_, config)},
           hang_check_interval_{std::max(config.peer_timeout.count(), kShortestHang) / 2} {}
 
     Error open(const Config& config);
@@ -85,11 +73,15 @@ class VerbsDatapath final : public Datapath {
         routes_.remove(*static_cast<AhRoute*>(route));
     }
 
-    Result<Registration*> register_memory(std::span<const std::byte> bytes) noexcept override;
-    void deregister_memory(Registration* registration) noexcept override;
+    Result<Registration*> register_memory(std::span<const std::byte> bytes) noexcept override {
+        return registrations_.add(bytes, sizes_.receive_bytes() + sizes_.ring_bytes());
+    }
+    void deregister_memory(Registration* registration) noexcept override {
+        registrations_.remove(registration);
+    }
 
     [[nodiscard]] std::span<const int> event_fds() const noexcept override {
-        return {event_fds_.data(), event_fds_[1] >= 0 ? 2U : 1U};
+        return {event_fds_.data(), event_fds_.back() >= 0 ? 3U : 2U};
     }
     Nanos arm(bool want_sends) noexcept override;
     Error maintain() noexcept override;
@@ -117,14 +109,14 @@ class VerbsDatapath final : public Datapath {
     Port port_;
     Mapping receive_memory_;
     MrHandle receive_mr_;
-    Registrations registrations_;
+    Registrations registrations_{port_};
     Routes routes_{port_};
     QueuePair queue_pair_;
+    EventDispatcher::Subscription events_;
 
     Sizes sizes_;
     DatapathInfo info_;
-    std::array<int, 2> event_fds_{-1, -1};
-    std::uint64_t registered_bytes_ = 0;
+    std::array<int, 3> event_fds_{};  ///< The last is that of the completions, or -1.
     SystemClock clock_;
     std::optional<std::uint64_t> flush_deadline_;
     /// Set while our GID or P_Key is missing from its table.
@@ -142,16 +134,16 @@ class VerbsDatapath final : public Datapath {
 
 Error VerbsDatapath::open(const Config& config) {
     const bool ordered = !config.signal_all && !port_.is_efa();
-    if (const int error = make_non_blocking(port_.context->async_fd)) {
-        return call_failed(name(), "set up device events", error);
-    }
     if (const Error error = open_receive_memory()) return error;
     const std::uint32_t wanted_inline =
         std::min<std::uint32_t>(config.max_inline, port_.address.mtu);
     if (const Error error = queue_pair_.open(port_, sizes_, wanted_inline, !ordered)) return error;
     port_.address.port = queue_pair_.get()->qp_num;
     port_.address.qkey = kQkey;
-    event_fds_ = {port_.context->async_fd, queue_pair_.event_fd()};
+    if (const int error = events_.open(port_.shared->events, *queue_pair_.get(), port_.number)) {
+        return call_failed(name(), "set up device events", error);
+    }
+    event_fds_ = {port_.context()->async_fd, events_.fd(), queue_pair_.event_fd()};
 
     const Result<AhRoute*> own_port = routes_.add(port_.address);
     if (!own_port) return own_port.error();
@@ -171,6 +163,8 @@ Error VerbsDatapath::open(const Config& config) {
              .tx_depth = sizes_.send_slots - 1,
              .rx_depth = receives_.guaranteed_depth(),
              .rx_capacity = sizes_.receive_slots,
+             .tx_buffers = sizes_.send_buffers,
+             .rx_spares = sizes_.spare_buffers,
              .ordered_completions = ordered};
     return {};
 }
@@ -179,10 +173,9 @@ Error VerbsDatapath::open_receive_memory() noexcept {
     Result<Mapping> memory = Mapping::create(sizes_.receive_bytes(), "receive buffers");
     if (!memory) return memory.error();
     receive_memory_ = std::move(*memory);
-    const int error = create(receive_mr_, [&] {
-        return ibv_reg_mr(port_.pd.get(), receive_memory_.data(), receive_memory_.size(),
-                          unsigned{IBV_ACCESS_LOCAL_WRITE});
-    });
+    const int error =
+        register_region(receive_mr_, port_.pd(), {receive_memory_.data(), receive_memory_.size()},
+                        IBV_ACCESS_LOCAL_WRITE);
     if (error == 0) return {};
     return pinning_failed(name(), "register receive buffers", error, sizes_.locked_bytes());
 }
@@ -200,43 +193,16 @@ Result<Route*> VerbsDatapath::create_route(const DeviceAddress& peer) noexcept {
     return *route;
 }
 
-Result<Registration*> VerbsDatapath::register_memory(std::span<const std::byte> bytes) noexcept {
-    std::unique_ptr<MrRegistration> registration{new (std::nothrow) MrRegistration};
-    if (!registration) return call_failed(name(), "register memory", ENOMEM);
-    if (!bytes.empty()) {
-        const int error = create(registration->mr, [&] {
-            return ibv_reg_mr(port_.pd.get(), const_cast<std::byte*>(bytes.data()), bytes.size(),
-                              0);
-        });
-        if (error != 0) {
-            const std::uint64_t needed =
-                sizes_.receive_bytes() + sizes_.ring_bytes() + registered_bytes_ + bytes.size();
-            return pinning_failed(name(), "register memory", error,
-                                  std::max(needed, sizes_.locked_bytes()));
-        }
-        registration->key = registration->mr->lkey;
-        registered_bytes_ += bytes.size();
-    }
-    registrations_.push_back(*registration);
-    return registration.release();
-}
-
-void VerbsDatapath::deregister_memory(Registration* registration) noexcept {
-    auto& ours = *static_cast<MrRegistration*>(registration);
-    if (ours.mr) registered_bytes_ -= ours.mr->length;
-    registrations_.erase_and_dispose(registrations_.iterator_to(ours),
-                                     std::default_delete<MrRegistration>{});
-}
-
 Nanos VerbsDatapath::arm(bool want_sends) noexcept {
     // An event comes only for what completes after arming, so look once more afterwards.
     const bool events_work = queue_pair_.arm(want_sends);
     sends_.collect();
     if (faults_.suspect) repair();
-    pollfd device_events{.fd = event_fds_[0], .events = POLLIN};
     if (receives_.peek() || (want_sends && sends_.has_finished())) return 0;
     if (death_) return death_reported_ ? kNever : 0;
-    if (::poll(&device_events, 1, 0) > 0 && (device_events.revents & POLLIN) != 0) return 0;
+    std::array<pollfd, 2> events{{{event_fds_[0], POLLIN}, {event_fds_[1], POLLIN}}};
+    ::poll(events.data(), events.size(), 0);
+    if (((events[0].revents | events[1].revents) & POLLIN) != 0) return 0;
     if (!events_work || faults_.suspect) return kPollInterval;
     if (next_address_search_) return Nanos{kAddressSearchInterval};
     return want_sends && !sends_.idle() ? hang_check_interval_ / 4 : kNever;
@@ -276,41 +242,16 @@ void VerbsDatapath::check_for_hang() noexcept {
 }
 
 void VerbsDatapath::read_device_events() noexcept {
-    bool address_in_doubt = false;
-    ibv_async_event event{};
-    while (ibv_get_async_event(port_.context.get(), &event) == 0) {
-        const ibv_event_type type = event.event_type;
-        const bool our_port = event.element.port_num == port_.number;
-        ibv_ack_async_event(&event);  // before die(), which would wait for it
-        switch (type) {
-            case IBV_EVENT_PORT_ERR:
-                if (our_port) log_.write(LogLevel::kWarning, "%s: the port is down", name());
-                break;
-            case IBV_EVENT_PORT_ACTIVE:
-                if (our_port) log_.write(LogLevel::kInfo, "%s: the port is up", name());
-                [[fallthrough]];
-            case IBV_EVENT_GID_CHANGE:
-            case IBV_EVENT_LID_CHANGE:
-            case IBV_EVENT_PKEY_CHANGE:
-            case IBV_EVENT_CLIENT_REREGISTER:
-                address_in_doubt = address_in_doubt || our_port;
-                break;
-            case IBV_EVENT_QP_FATAL:
-            case IBV_EVENT_QP_REQ_ERR:
-            case IBV_EVENT_QP_ACCESS_ERR:
-                faults_.suspect = true;
-                break;
-            case IBV_EVENT_CQ_ERR:
-            case IBV_EVENT_DEVICE_FATAL:
-                die(Error{Status::kDeviceError,
-                          "%s: %s has failed: see the kernel log, and open a new interface", name(),
-                          type == IBV_EVENT_CQ_ERR ? "a completion queue" : "the device"});
-                break;
-            default:
-                log_.write(LogLevel::kDebug, "%s: ignoring device event %d", name(), type);
-        }
+    const DeviceEvents events = events_.take();
+    if (events.port_went_down) log_.write(LogLevel::kWarning, "%s: the port is down", name());
+    if (events.port_came_up) log_.write(LogLevel::kInfo, "%s: the port is up", name());
+    if (events.queue_pair_failed) faults_.suspect = true;
+    if (events.device_failed || events.completion_queue_failed) {
+        die(Error{Status::kDeviceError,
+                  "%s: %s has failed: see the kernel log, and open a new interface", name(),
+                  events.device_failed ? "the device" : "a completion queue"});
     }
-    if (address_in_doubt) follow_address();
+    if (events.address_in_doubt) follow_address();
 }
 
 void VerbsDatapath::follow_address() noexcept {
@@ -424,13 +365,18 @@ void VerbsDatapath::die(const Error& cause) noexcept {
 Result<std::unique_ptr<Datapath>> open_verbs_datapath(const Config& config, const Log& log) {
     Result<verbs::Port> port = verbs::open_port(config);
     if (!port) return port.error();
+    return open_verbs_datapath(std::move(*port), config, log);
+}
+
+Result<std::unique_ptr<Datapath>> open_verbs_datapath(verbs::Port port, const Config& config,
+                                                      const Log& log) {
     if (!verbs::protect_against_fork()) {
         log.write(LogLevel::kWarning,
                   "%s: on this kernel a fork() can corrupt messages, and it is too late to "
                   "prevent that: set RDMAV_FORK_SAFE=1",
-                  port->name.c_str());
+                  port.name.c_str());
     }
-    auto datapath = std::make_unique<verbs::VerbsDatapath>(std::move(*port), config, log);
+    auto datapath = std::make_unique<verbs::VerbsDatapath>(std::move(port), config, log);
     if (const Error error = datapath->open(config)) return error;
     return std::unique_ptr<Datapath>{std::move(datapath)};
 }

@@ -19,10 +19,18 @@ T must(Result<T> result) {
     return std::move(*result);
 }
 
+inline Error open_error(const Config& config) {
+    const Log log;
+    const auto opened = open_verbs_datapath(config, log);
+    return opened ? Error{} : opened.error();
+}
+
 class BareNode {
   public:
-    explicit BareNode(const Config& config)
-        : path_{must(open_verbs_datapath(config, log_))},
+    explicit BareNode(const Config& config) : BareNode{nullptr, config} {}
+    BareNode(DeviceDomain* domain, const Config& config)
+        : path_{must(domain != nullptr ? open_datapath(*domain, config, log_)
+                                       : open_verbs_datapath(config, log_))},
           key_{must(path_->register_memory(std::as_bytes(std::span{memory_})))->key} {
         const auto append = [](void* self, LogLevel, const char* text) {
             static_cast<BareNode*>(self)->logged += std::string{text} + '\n';

@@ -1,7 +1,4 @@
 // Choosing a port, a GID and a partition, adapting to limits, and finding the way to a peer.
-#include <sys/mman.h>
-#include <sys/resource.h>
-
 #include "pair.h"
 
 namespace uct_ud::verbs_test {
@@ -13,12 +10,6 @@ using VerbsPortChoice = ShmverbsFixture;
 using VerbsGidChoice = ShmverbsFixture;
 using VerbsLimits = ShmverbsFixture;
 using VerbsRoutes = ShmverbsFixture;
-
-Error open_error(const Config& config) {
-    const Log log;
-    const auto opened = open_verbs_datapath(config, log);
-    return opened ? Error{} : opened.error();
-}
 
 /// What the address handle of a packet from `from` to `to` was made of.
 ibv_ah_attr path_taken(Adapter& adapter, BareNode& from, BareNode& to) {
@@ -68,6 +59,7 @@ TEST_F(VerbsPortChoice, TheFirstActivePortIsTakenAndListedFirst) {
                      "shm1:1  shm1:1 is iWARP or the like, which has no datagrams",
                      "shm2:1 InfiniBand shm2:1 is down", "shm3:1 InfiniBand shm3:1 is down"}));
     EXPECT_EQ(infos[0].mtu, 2048U);
+    EXPECT_EQ(infos[0].bits_per_second, 100'000'000'000U);
     EXPECT_EQ(infos[0].max_sge, 4U);
     EXPECT_EQ(infos[0].max_queue_depth, 500U);
 }
@@ -173,50 +165,6 @@ TEST_F(VerbsLimits, QueuesAndPiecesShrinkToFit) {
     pair.expect_traffic_both_ways();
     EXPECT_TRUE(
         says(open_error(config_for(rig.add({.max_wr = 2}))).message(), "at most 2 entries"));
-}
-
-class LockedMemoryLimit {
-  public:
-    explicit LockedMemoryLimit(rlim_t bytes) {
-        EXPECT_EQ(getrlimit(RLIMIT_MEMLOCK, &before_), 0);
-        const rlimit limit{bytes, before_.rlim_max};
-        EXPECT_EQ(setrlimit(RLIMIT_MEMLOCK, &limit), 0);
-    }
-    ~LockedMemoryLimit() { setrlimit(RLIMIT_MEMLOCK, &before_); }
-
-  private:
-    rlimit before_{};
-};
-
-TEST_F(VerbsLimits, TooLittleLockedMemoryNamesTheLimitAndTheNeed) {
-    Config config = config_for(rig.add({.enforces_memlock = true}));
-    const std::uint64_t needed = list_verbs_devices(config).at(0).locked_bytes;
-    EXPECT_GT(needed, (256 + 128 + 128) * 4160U);
-    const LockedMemoryLimit limit{64 << 10};
-    const Error error = open_error(config);
-    EXPECT_EQ(error.status(), Status::kLimitReached);
-    EXPECT_TRUE(says(error.message(), "needs " + std::to_string((needed + 1023) / 1024) + " KiB"));
-    EXPECT_TRUE(says(error.message(), "(ulimit -l) is 64 KiB"));
-
-    config.rx_queue_depth = config.rx_spare_buffers = 4;
-    const Log log;
-    const auto path = must(open_verbs_datapath(config, log));
-    const std::vector<std::byte> bytes(8U << 20U);
-    for (int i = 0; i < 3; ++i)
-        path->deregister_memory(must(path->register_memory({bytes.data(), 20'000})));
-    const auto refused = path->register_memory(bytes);
-    ASSERT_EQ(refused.status(), Status::kLimitReached);
-    EXPECT_TRUE(says(refused.error().message(), "needs 8450 KiB"));
-}
-
-TEST_F(VerbsLimits, OnlyMappedMemoryCanBeRegistered) {
-    const BareNode node{config_for(rig.add())};
-    node->deregister_memory(must(node->register_memory({})));
-    void* page = mmap(nullptr, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    const std::span bytes{static_cast<const std::byte*>(page), 4096};
-    node->deregister_memory(must(node->register_memory(bytes)));
-    munmap(page, 4096);
-    EXPECT_EQ(node->register_memory(bytes).status(), Status::kInvalidArgument);
 }
 
 TEST_F(VerbsRoutes, InfiniBandUsesARoutingHeaderOnlyWhereItMust) {

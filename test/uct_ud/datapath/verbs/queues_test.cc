@@ -303,7 +303,7 @@ TEST_F(VerbsSleep, WithoutCompletionEventsSleepIsShort) {
         EXPECT_LE(sleep, kMillisecond);
     };
     Pair no_interrupts{rig, {.completion_events = false}};
-    EXPECT_EQ(no_interrupts.a->event_fds().size(), 1U);
+    EXPECT_EQ(no_interrupts.a->event_fds().size(), 2U);
     expect_short_sleep(no_interrupts.a);
     no_interrupts.expect_traffic_both_ways();
 

@@ -1,0 +1,45 @@
+#include "uct_ud/datapath/verbs/verbs_domain.h"
+
+#include <mutex>
+#include <utility>
+
+#include "uct_ud/datapath/verbs/discovery.h"
+#include "uct_ud/datapath/verbs/registrations.h"
+#include "uct_ud/datapath/verbs/verbs_datapath.h"
+
+namespace uct_ud {
+namespace {
+
+class VerbsDomain final : public DeviceDomain {
+  public:
+    explicit VerbsDomain(verbs::Port port) noexcept : port_{std::move(port)} {}
+
+    Result<std::unique_ptr<Datapath>> open_datapath(const Config& config, const Log& log) override {
+        verbs::Port port = port_;
+        if (const Error error = verbs::prepare_port(port, config)) return error;
+        return open_verbs_datapath(std::move(port), config, log);
+    }
+    Result<Registration*> register_memory(std::span<const std::byte> bytes) noexcept override {
+        const std::lock_guard lock{mutex_};
+        return registrations_.add(bytes, 0);
+    }
+    void deregister_memory(Registration* registration) noexcept override {
+        const std::lock_guard lock{mutex_};
+        registrations_.remove(registration);
+    }
+
+  private:
+    const verbs::Port port_;
+    std::mutex mutex_;
+    verbs::Registrations registrations_{port_};
+};
+
+}  // namespace
+
+Result<std::unique_ptr<DeviceDomain>> open_verbs_domain(const Config& config) {
+    Result<verbs::Port> port = verbs::open_port(config);
+    if (!port) return port.error();
+    return {std::make_unique<VerbsDomain>(std::move(*port))};
+}
+
+}  // namespace uct_ud
