@@ -2,8 +2,6 @@
 
 #include <cstdio>
 
-#include "uct_ud/datapath/ip_address.h"
-
 namespace uct_ud {
 namespace {
 
@@ -29,8 +27,9 @@ std::array<char, 96> describe(const DeviceAddress& address) noexcept {
     std::array<char, 96> text{};
     const char* const link = link_name(address.link);
     if (address.link == LinkKind::kUdp) {
-        std::snprintf(text.data(), text.size(), is_ipv4(address.host) ? "%s %s:%u" : "%s [%s]:%u",
-                      link, format_ip(address.host).data(), address.port);
+        const IpAddress host = host_addresses_of(address).front();
+        std::snprintf(text.data(), text.size(), is_ipv4(host) ? "%s %s:%u" : "%s [%s]:%u", link,
+                      format_ip(host).data(), address.port);
         return text;
     }
     std::array<char, INET6_ADDRSTRLEN> gid{};

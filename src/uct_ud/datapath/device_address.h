@@ -2,7 +2,11 @@
 #pragma once
 
 #include <array>
+#include <boost/container/static_vector.hpp>
 #include <cstdint>
+#include <span>
+
+#include "uct_ud/datapath/ip_address.h"
 
 namespace uct_ud {
 
@@ -22,8 +26,9 @@ struct DeviceAddress {
     /// Set by an InfiniBand port that needs a GRH on every packet.
     static constexpr std::uint8_t kNeedsGrh = 1;
 
-    std::array<std::uint8_t, 16> host{};  ///< A GID, or an IP address; IPv4 as ::ffff:a.b.c.d.
-    std::uint32_t port = 0;               ///< The QP number, or the UDP port.
+    /// A GID, or an IP address; IPv4 as ::ffff:a.b.c.d. On UDP, read it by host_addresses_of().
+    IpAddress host{};
+    std::uint32_t port = 0;  ///< The QP number, or the UDP port.
     std::uint32_t qkey = 0;
     std::uint16_t lid = 0;
     std::uint16_t pkey = 0;
@@ -33,6 +38,16 @@ struct DeviceAddress {
 
     bool operator==(const DeviceAddress&) const = default;
 };
+
+using AddressList = boost::container::static_vector<IpAddress, 6>;
+
+/// The host's preferred address first. Just DeviceAddress::host, unless it is a packed UDP
+/// address. Never empty, whatever the bytes are.
+[[nodiscard]] AddressList host_addresses_of(const DeviceAddress& address) noexcept;
+
+/// For UDP, and at least one unicast address. False, with nothing changed, if they do not fit.
+[[nodiscard]] bool set_host_addresses(DeviceAddress& address,
+                                      std::span<const IpAddress> hosts) noexcept;
 
 /// Such as "udp 127.0.0.1:7000" or "roce-v2 gid ::ffff:10.0.0.1 qpn 0x11", NUL-terminated.
 [[nodiscard]] std::array<char, 96> describe(const DeviceAddress& address) noexcept;

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <cstring>
 
 namespace uct_ud {
 
@@ -35,6 +36,26 @@ inline constexpr IpAddress kIpv4Prefix{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff}
     const std::uint8_t first = ip[kIpv4Offset];
     const bool multicast = first >= 224 && first < 240;
     return first != 0 && first != 255 && !multicast;
+}
+
+/// An IPv4 subnet holds only IPv4 addresses, and an IPv6 subnet only IPv6 addresses.
+struct Subnet {
+    IpAddress base{};
+    unsigned bits = 0;  ///< Of the 128, so from 96 for IPv4.
+
+    [[nodiscard]] bool is_default() const noexcept { return bits == (is_ipv4(base) ? 96 : 0); }
+    [[nodiscard]] bool contains(const IpAddress& ip) const noexcept {
+        const unsigned whole = bits / 8;
+        return is_ipv4(ip) == is_ipv4(base) &&
+               std::equal(ip.begin(), ip.begin() + whole, base.begin()) &&
+               (bits % 8 == 0 || (ip[whole] ^ base[whole]) >> (8 - bits % 8) == 0);
+    }
+};
+
+[[nodiscard]] inline IpAddress from_ipv4(const void* four_bytes) noexcept {
+    IpAddress ip = kIpv4Prefix;
+    std::memcpy(&ip[kIpv4Offset], four_bytes, 4);
+    return ip;
 }
 
 /// "192.0.2.1" or "::1", NUL-terminated.

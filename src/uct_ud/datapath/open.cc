@@ -6,6 +6,7 @@
 
 #include "uct_ud/datapath/capture/capture.h"
 #include "uct_ud/datapath/datapath.h"
+#include "uct_ud/datapath/udp/listing.h"
 #include "uct_ud/datapath/udp/udp_datapath.h"
 #include "uct_ud/datapath/udp/udp_domain.h"
 #include "uct_ud/datapath/verbs/discovery.h"

@@ -21,7 +21,8 @@ class CapturingDatapath final : public Datapath {
   public:
     CapturingDatapath(std::unique_ptr<Datapath> device, PcapFile file, const Log& log) noexcept
         : device_{std::move(device)},
-          self_{.host = device_->info().address.host, .port = device_->info().address.port},
+          self_{.host = host_addresses_of(device_->info().address).front(),
+                .port = device_->info().address.port},
           file_{std::move(file)},
           log_{log} {}
     ~CapturingDatapath() override { routes_.clear_and_dispose(std::default_delete<NamedRoute>{}); }
@@ -58,7 +59,7 @@ class CapturingDatapath final : public Datapath {
         const Result<Route*> inner = device_->create_route(peer);
         if (!inner) return inner.error();
         route->inner = *inner;
-        route->host = peer.host;
+        route->host = host_addresses_of(peer).front();
         routes_.push_back(*route);
         return route.release();
     }

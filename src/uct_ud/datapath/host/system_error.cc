@@ -14,7 +14,9 @@ Error system_error(const char* action) noexcept {
         status = Status::kLimitReached;
         cure = "; close some, or raise `ulimit -n`";
     } else if (code == EADDRINUSE || code == EACCES) {
-        cure = "; name another port in device (UCTUD_DEVICE), or none to get a free one";
+        cure =
+            "; name another port or a wider range in device (UCTUD_DEVICE), or none to get a free "
+            "one";
     } else if (code == EADDRNOTAVAIL) {
         cure = "; wait until `ip address` no longer calls it tentative, or name another device";
     }

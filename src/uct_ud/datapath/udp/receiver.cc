@@ -55,6 +55,8 @@ Receiver::Receiver(const Socket& socket, std::uint32_t spares, Mapping memory)
         read.buffer = {.iov_base = memory_.data() + i * read_stride(socket),
                        .iov_len = socket.merges_receives ? kLargestRead : mtu_};
         msghdr& header = messages_[i].msg_hdr;
+        header.msg_name = sources_[i].get();
+        header.msg_namelen = socket.bound.size();
         header.msg_iov = &read.buffer;
         header.msg_iovlen = 1;
         header.msg_control = read.control.data();
@@ -75,10 +77,12 @@ ReceivedBatch Receiver::poll() noexcept {
     if (result < 0) {
         if (errno != EAGAIN && errno != EINTR) ++errors_;
         ++empty_polls_;
+        last_reads_ = 0;
         return {};
     }
     empty_polls_ = 0;
     const auto reads = static_cast<unsigned>(result);
+    last_reads_ = reads;
     Received* end = packets_.data();
     for (unsigned i = 0; i < reads; ++i) end = unpack(messages_[i], end);
     const auto count = static_cast<std::uint32_t>(end - packets_.data());

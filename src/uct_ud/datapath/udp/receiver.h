@@ -29,6 +29,10 @@ class Receiver {
     const std::byte* retain(const Received& packet) noexcept;
     void release(const std::byte* retained) noexcept;
 
+    /// Who sent the current batch.
+    [[nodiscard]] std::span<const SocketAddress> sources() const noexcept {
+        return {sources_.data(), last_reads_};
+    }
     [[nodiscard]] std::uint64_t error_count() const noexcept { return errors_; }
 
   private:
@@ -58,10 +62,12 @@ class Receiver {
     std::uint32_t mtu_;
     std::size_t control_size_;
     unsigned next_reads_ = kMaxReads;
+    unsigned last_reads_ = 0;
     std::uint64_t empty_polls_ = 0;
     std::uint64_t errors_ = 0;
     std::array<mmsghdr, kMaxReads> messages_{};
     std::array<Read, kMaxReads> reads_{};
+    std::array<SocketAddress, kMaxReads> sources_{};
     std::vector<Received> packets_;
     Mapping memory_;
     std::byte* unused_spares_;

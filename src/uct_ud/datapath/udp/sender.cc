@@ -2,6 +2,7 @@
 
 #include <netinet/udp.h>
 
+#include <bit>
 #include <cerrno>
 #include <cstring>
 
@@ -12,9 +13,7 @@ namespace {
 constexpr std::size_t kMaxTrainBytes = 65535 - 48;
 static_assert(kMaxPostBatch <= 64);
 
-UdpRoute& route_of(const Destination& destination) noexcept {
-    return *static_cast<UdpRoute*>(destination.route);
-}
+Path& path_of(const Post& post) noexcept { return HostRoute::of(post.destination).path(); }
 
 std::size_t length_of(const Post& post) noexcept {
     std::size_t length = 0;
@@ -23,9 +22,10 @@ std::size_t length_of(const Post& post) noexcept {
 }
 
 /// How many of `posts` can travel with the first: one destination, and one size but for the last.
-std::size_t train_length(std::span<const Post> posts, std::size_t segment) noexcept {
+std::size_t train_length(std::span<const Post> posts) noexcept {
     const Destination& first = posts.front().destination;
-    if (!route_of(first).takes_trains) return 1;
+    if (!path_of(posts.front()).takes_trains) return 1;
+    const std::size_t segment = length_of(posts.front());
     std::size_t count = 1;
     for (const Post& post : posts.subspan(1)) {
         if (post.destination.route != first.route || post.destination.port != first.port) break;
@@ -53,37 +53,83 @@ iovec* gather(std::span<const Post> posts, iovec* out) noexcept {
     return out;
 }
 
-void ask_for_segments(msghdr& header, std::span<std::byte> space, std::uint16_t size) noexcept {
-    header.msg_control = space.data();
-    header.msg_controllen = space.size();
-    auto* const control = static_cast<cmsghdr*>(header.msg_control);
-    control->cmsg_level = SOL_UDP;
-    control->cmsg_type = UDP_SEGMENT;
-    control->cmsg_len = CMSG_LEN(sizeof size);
-    std::memcpy(CMSG_DATA(control), &size, sizeof size);
+template <class Value>
+void add_control(msghdr& header, int level, int type, const Value& value) noexcept {
+    std::byte* const at = static_cast<std::byte*>(header.msg_control) + header.msg_controllen;
+    const cmsghdr control{
+        .cmsg_len = CMSG_LEN(sizeof value), .cmsg_level = level, .cmsg_type = type};
+    std::memcpy(at, &control, sizeof control);
+    std::memcpy(at + CMSG_LEN(0), &value, sizeof value);
+    header.msg_controllen += CMSG_SPACE(sizeof value);
+}
+
+void leave_by(msghdr& header, std::uint32_t interface_index, const IpAddress& source) noexcept {
+    if (is_ipv4(source)) {
+        in_pktinfo way{.ipi_ifindex = static_cast<int>(interface_index)};
+        std::memcpy(&way.ipi_spec_dst, &source[kIpv4Offset], sizeof way.ipi_spec_dst);
+        add_control(header, IPPROTO_IP, IP_PKTINFO, way);
+    } else {
+        add_control(header, IPPROTO_IPV6, IPV6_PKTINFO,
+                    in6_pktinfo{std::bit_cast<in6_addr>(source), interface_index});
+    }
 }
 
 }  // namespace
 
-bool Sender::send_one(const Piece& piece, const Destination& destination) noexcept {
-    SocketAddress& address = route_of(destination).address;
-    address.set_port(destination.port);
-    while (sendto(socket_.fd.get(), piece.data(), piece.length, 0, address.get(), address.size()) <
-           0) {
-        const Remedy remedy = handle_failure(destination, false);
-        if (remedy != Remedy::kRetry) return remedy == Remedy::kDrop;
+std::size_t Sender::send(std::span<const Post> posts) noexcept {
+    const Nanos now = coarse_time();
+    // The whole batch takes one socket, so that it stays one system call.
+    bool any_silent = false;
+    for (const Post& post : posts) any_silent = search_if_silent(post, now) || any_silent;
+    for (std::size_t done = 0;;) {
+        const int fd = outlet_.socket_for(any_silent);
+        done += send_by(fd, posts.subspan(done));
+        if (done == posts.size()) [[likely]] {
+            outlet_.on_drained();
+            return done;
+        }
+        if (!outlet_.make_room(fd, done > 0, now)) return done;
     }
-    return true;
 }
 
-std::size_t Sender::send(std::span<const Post> posts) noexcept {
-    if (posts.size() == 1 && posts[0].piece_count == 1) {
-        return send_one(*posts[0].pieces, posts[0].destination) ? 1 : 0;
+bool Sender::search_if_silent(const Post& post, Nanos now) noexcept {
+    HostRoute& route = HostRoute::of(post.destination);
+    if (!route.is_silent(now)) [[likely]] {
+        return false;
+    }
+    for (const Path& other : route.search(post.destination.port, now)) {
+        form_train(0, {&post, 1}, other, vectors_.data());
+        // Most of these addresses are expected to fail, so that is no error.
+        for (int attempt = 0; attempt < 2; ++attempt) {
+            const int fd = outlet_.socket_for(true);
+            if (sendmmsg(fd, messages_.data(), 1, 0) > 0 || errno != EAGAIN ||
+                !outlet_.make_room(fd, false, now)) {
+                break;
+            }
+        }
+    }
+    return route.is_silent(now);
+}
+
+std::size_t Sender::send_plain(int fd, const Post& post) noexcept {
+    Path& path = path_of(post);
+    path.address.set_port(post.destination.port);
+    while (sendto(fd, post.pieces->data(), post.pieces->length, 0, path.address.get(),
+                  path.address.size()) < 0) {
+        const Remedy remedy = handle_failure(path, false);
+        if (remedy != Remedy::kRetry) return remedy == Remedy::kDrop ? 1 : 0;
+    }
+    return 1;
+}
+
+std::size_t Sender::send_by(int fd, std::span<const Post> posts) noexcept {
+    if (posts.size() == 1 && posts[0].piece_count == 1 && path_of(posts[0]).interface_index == 0) {
+        return send_plain(fd, posts[0]);
     }
     std::size_t done = 0;
     while (done < posts.size()) {
         const unsigned count = form_trains(posts.subspan(done));
-        const int sent = sendmmsg(socket_.fd.get(), messages_.data(), count, 0);
+        const int sent = sendmmsg(fd, messages_.data(), count, 0);
         if (sent > 0) {
             // If one failed, it is first next time, and then we learn why.
             for (const Train& train : std::span{trains_}.first(static_cast<std::size_t>(sent))) {
@@ -92,7 +138,7 @@ std::size_t Sender::send(std::span<const Post> posts) noexcept {
             continue;
         }
         const std::size_t failed = trains_[0].datagrams;
-        const Remedy remedy = handle_failure(posts[done].destination, failed > 1);
+        const Remedy remedy = handle_failure(path_of(posts[done]), failed > 1);
         if (remedy == Remedy::kWait) break;
         if (remedy == Remedy::kDrop) {
             errors_ += failed - 1;
@@ -106,36 +152,42 @@ unsigned Sender::form_trains(std::span<const Post> posts) noexcept {
     iovec* vectors = vectors_.data();
     unsigned count = 0;
     for (; !posts.empty(); ++count) {
-        const std::size_t segment = length_of(posts.front());
-        Train& train = trains_[count];
-        train.datagrams = train_length(posts, segment);
-        train.address = route_of(posts.front().destination).address;
-        train.address.set_port(posts.front().destination.port);
-        iovec* const end = gather(posts.first(train.datagrams), vectors);
-        msghdr& header = messages_[count].msg_hdr;
-        header = {.msg_name = train.address.get(),
-                  .msg_namelen = train.address.size(),
-                  .msg_iov = vectors,
-                  .msg_iovlen = static_cast<std::size_t>(end - vectors)};
-        if (train.datagrams > 1) {
-            ask_for_segments(header, train.control, static_cast<std::uint16_t>(segment));
-        }
-        vectors = end;
-        posts = posts.subspan(train.datagrams);
+        const std::size_t datagrams = train_length(posts);
+        vectors = form_train(count, posts.first(datagrams), path_of(posts.front()), vectors);
+        posts = posts.subspan(datagrams);
     }
     return count;
 }
 
-Sender::Remedy Sender::handle_failure(const Destination& destination, bool was_train) noexcept {
+iovec* Sender::form_train(unsigned index, std::span<const Post> posts, const Path& path,
+                          iovec* vectors) noexcept {
+    Train& train = trains_[index];
+    train.datagrams = posts.size();
+    train.address = path.address;
+    train.address.set_port(posts.front().destination.port);
+    iovec* const end = gather(posts, vectors);
+    msghdr& header = messages_[index].msg_hdr;
+    header = {.msg_name = train.address.get(),
+              .msg_namelen = train.address.size(),
+              .msg_iov = vectors,
+              .msg_iovlen = static_cast<std::size_t>(end - vectors),
+              .msg_control = train.control.data()};
+    if (posts.size() > 1) {
+        add_control(header, SOL_UDP, UDP_SEGMENT, static_cast<std::uint16_t>(length_of(posts[0])));
+    }
+    if (path.interface_index != 0) leave_by(header, path.interface_index, socket_.bound.ip());
+    return end;
+}
+
+Sender::Remedy Sender::handle_failure(Path& path, bool was_train) noexcept {
     const int code = errno;
     if (code == EAGAIN || code == EINTR) return Remedy::kWait;
-    UdpRoute& route = route_of(destination);
-    const auto host = format_ip(route.host);
+    const auto host = format_ip(path.address.ip());
     std::array<char, 128> buffer{};
     const char* const reason = strerror_r(code, buffer.data(), buffer.size());
     if (was_train && (code == EIO || code == EINVAL || code == EMSGSIZE)) {
         log_.write(LogLevel::kInfo, "no segmentation offload to %s: %s", host.data(), reason);
-        route.takes_trains = false;
+        path.takes_trains = false;
         return Remedy::kRetry;
     }
     if (code == EMSGSIZE && !fragments_allowed_) {
@@ -147,10 +199,10 @@ Sender::Remedy Sender::handle_failure(const Destination& destination, bool was_t
         fragments_allowed_ = true;
         return Remedy::kRetry;
     }
-    if (code != route.logged_errno) {
+    if (code != path.logged_errno) {
         log_.write(LogLevel::kWarning, "cannot send to %s: %s; check routes and the firewall",
                    host.data(), reason);
-        route.logged_errno = code;
+        path.logged_errno = code;
     }
     ++errors_;
     return Remedy::kDrop;

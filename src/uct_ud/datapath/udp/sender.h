@@ -1,4 +1,4 @@
-// Hands datagrams to the socket in as few system calls and kernel packets as possible.
+// Hands datagrams to the kernel in as few system calls and packets as possible.
 #pragma once
 
 #include <sys/socket.h>
@@ -9,25 +9,16 @@
 #include <span>
 
 #include "uct_ud/datapath/datapath.h"
-#include "uct_ud/datapath/udp/socket.h"
+#include "uct_ud/datapath/udp/outlet.h"
+#include "uct_ud/datapath/udp/routes.h"
 
 namespace uct_ud::udp {
-
-struct UdpRoute : Route {
-    IpAddress host{};
-    SocketAddress address;  ///< Its port is set for each send.
-    /// Whether trains may go this way: runs of datagrams that the kernel cuts from one buffer.
-    bool takes_trains = false;
-    int logged_errno = 0;
-};
 
 /// A datagram that the kernel refuses is counted and lost, unless the send buffer was just full.
 class Sender {
   public:
     Sender(const Socket& socket, const Log& log) noexcept : socket_{socket}, log_{log} {}
 
-    /// False if the send buffer is full.
-    [[nodiscard]] bool send_one(const Piece& piece, const Destination& destination) noexcept;
     /// Takes up to kMaxPostBatch. Returns how many went before the send buffer was full.
     [[nodiscard]] std::size_t send(std::span<const Post> posts) noexcept;
 
@@ -40,16 +31,26 @@ class Sender {
     struct Train {
         SocketAddress address;
         std::size_t datagrams = 0;
-        alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(sizeof(std::uint16_t))> control{};
+        alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(sizeof(std::uint16_t)) +
+                                                   CMSG_SPACE(sizeof(in6_pktinfo))> control{};
     };
 
+    /// Whether the post's host is silent, even after a look at its other addresses.
+    [[nodiscard]] bool search_if_silent(const Post& post, Nanos now) noexcept;
+    /// Both return how many went before socket `fd` was full.
+    [[nodiscard]] std::size_t send_by(int fd, std::span<const Post> posts) noexcept;
+    [[nodiscard]] std::size_t send_plain(int fd, const Post& post) noexcept;
     /// Fills messages_ and returns how many.
     unsigned form_trains(std::span<const Post> posts) noexcept;
+    /// Fills one of messages_ from `vectors` on, and returns the end of those that it used.
+    iovec* form_train(unsigned index, std::span<const Post> posts, const Path& path,
+                      iovec* vectors) noexcept;
     /// Decides from errno.
-    [[gnu::cold]] Remedy handle_failure(const Destination& destination, bool was_train) noexcept;
+    [[gnu::cold]] Remedy handle_failure(Path& path, bool was_train) noexcept;
 
     const Socket& socket_;
     const Log& log_;
+    Outlet outlet_{socket_};
     bool fragments_allowed_ = false;
     std::uint64_t errors_ = 0;
     std::array<mmsghdr, kMaxPostBatch> messages_{};

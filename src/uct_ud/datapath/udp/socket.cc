@@ -1,5 +1,6 @@
 #include "uct_ud/datapath/udp/socket.h"
 
+#include <linux/filter.h>
 #include <netinet/udp.h>
 
 #include <algorithm>
@@ -46,21 +47,45 @@ std::uint64_t grow_buffer(int fd, int name, int forcing_name, std::uint64_t byte
     return buffer_size(fd, name);
 }
 
-bool set_ip_options(const Socket& socket, int traffic_class) noexcept {
-    const int fd = socket.fd.get();
-    if (socket.ipv4) {
-        set_option(fd, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO);
-        return traffic_class == 0 || set_option(fd, IPPROTO_IP, IP_TOS, traffic_class);
+/// An IPv6 socket takes IPv4's options too, for the peers that have that version.
+FileDescriptor open_unbound(const Socket& like) noexcept {
+    FileDescriptor opened{socket(like.family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
+    if (!opened) return opened;
+    const int fd = opened.get();
+    set_option(fd, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO);
+    set_option(fd, IPPROTO_IP, IP_TOS, like.traffic_class);
+    if (like.family == AF_INET6) {
+        set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, like.has_ipv4 ? 0 : 1);
+        set_option(fd, IPPROTO_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_DO);
+        set_option(fd, IPPROTO_IPV6, IPV6_TCLASS, like.traffic_class);
     }
-    set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 1);
-    set_option(fd, IPPROTO_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_DO);
-    return traffic_class == 0 || set_option(fd, IPPROTO_IPV6, IPV6_TCLASS, traffic_class);
+    return opened;
+}
+
+Error bind_to_free_port(Socket& socket, const Binding& binding) {
+    const LocalAddress& local = binding.local;
+    const IpAddress wildcard{};
+    socket.bound = {socket.family, binding.addresses.size() > 1 ? wildcard : local.ip,
+                    local.interface_index};
+    std::string action = "bind to " + local.name() + ":" + std::to_string(binding.first_port);
+    if (binding.last_port != binding.first_port)
+        action.append("-").append(std::to_string(binding.last_port));
+    socklen_t length = socket.bound.size();
+    for (std::uint32_t port = binding.first_port; port <= binding.last_port; ++port) {
+        socket.bound.set_port(port);
+        if (bind(socket.fd.get(), socket.bound.get(), length) == 0 &&
+            getsockname(socket.fd.get(), socket.bound.get(), &length) == 0) {
+            return {};
+        }
+        if (errno != EADDRINUSE && errno != EACCES) break;
+    }
+    return system_error(action.c_str());
 }
 
 }  // namespace
 
-SocketAddress::SocketAddress(const IpAddress& ip, std::uint32_t scope) noexcept {
-    if (is_ipv4(ip)) {
+SocketAddress::SocketAddress(int family, const IpAddress& ip, std::uint32_t scope) noexcept {
+    if (family == AF_INET) {
         sockaddr_in v4{.sin_family = AF_INET};
         std::memcpy(&v4.sin_addr, &ip[kIpv4Offset], sizeof v4.sin_addr);
         std::memcpy(&storage_, &v4, sizeof v4);
@@ -71,20 +96,24 @@ SocketAddress::SocketAddress(const IpAddress& ip, std::uint32_t scope) noexcept 
     if (is_link_local(ip)) storage_.sin6_scope_id = scope;
 }
 
+IpAddress SocketAddress::ip() const noexcept {
+    if (storage_.sin6_family == AF_INET6) return std::bit_cast<IpAddress>(storage_.sin6_addr);
+    return from_ipv4(reinterpret_cast<const std::byte*>(&storage_) +
+                     offsetof(sockaddr_in, sin_addr));
+}
+
 Result<Socket> Socket::open(const Binding& binding, const Config& config) {
-    const LocalAddress& local = binding.local;
-    const std::string bind_action = "bind to " + local.name() + ":" + std::to_string(binding.port);
-    Socket opened{.ipv4 = is_ipv4(local.ip), .mtu = local.datagram_mtu(config.mtu)};
-    opened.fd = FileDescriptor{
-        socket(opened.ipv4 ? AF_INET : AF_INET6, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
+    const bool has_ipv6 = !std::ranges::all_of(binding.addresses, is_ipv4);
+    Socket opened{.family = has_ipv6 ? AF_INET6 : AF_INET,
+                  .has_ipv4 = std::ranges::any_of(binding.addresses, is_ipv4),
+                  .traffic_class = static_cast<int>(config.traffic_class),
+                  .mtu = datagram_mtu(binding.local, config.mtu)};
+    opened.fd = open_unbound(opened);
     if (!opened.fd) return system_error("open a UDP socket");
     const int fd = opened.fd.get();
-    if (!set_ip_options(opened, static_cast<int>(config.traffic_class))) {
-        return system_error("set traffic_class (UCTUD_TRAFFIC_CLASS)");
-    }
 
     const std::uint64_t charge = charge_per_datagram(opened.mtu);
-    grow_buffer(fd, SO_SNDBUF, SO_SNDBUFFORCE, charge * config.tx_queue_depth);
+    opened.send_buffer = grow_buffer(fd, SO_SNDBUF, SO_SNDBUFFORCE, charge * config.tx_queue_depth);
     const std::uint64_t granted =
         grow_buffer(fd, SO_RCVBUF, SO_RCVBUFFORCE, charge * config.rx_queue_depth);
     opened.rx_depth = static_cast<std::uint32_t>(
@@ -94,22 +123,28 @@ Result<Socket> Socket::open(const Binding& binding, const Config& config) {
     opened.segments_sends = config.udp_offload && set_option(fd, SOL_UDP, UDP_SEGMENT, 0);
     opened.merges_receives = config.udp_offload && set_option(fd, SOL_UDP, UDP_GRO, 1);
 
-    SocketAddress address{local.ip, local.interface_index};
-    address.set_port(binding.port);
-    socklen_t length = address.size();
-    if (bind(fd, address.get(), length) != 0 || getsockname(fd, address.get(), &length) != 0) {
-        return system_error(bind_action.c_str());
-    }
-    opened.port = address.port();
+    if (const Error error = bind_to_free_port(opened, binding)) return error;
     return opened;
 }
 
-void Socket::allow_fragments() const noexcept {
-    if (ipv4) {
-        set_option(fd.get(), IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_WANT);
-    } else {
-        set_option(fd.get(), IPPROTO_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_WANT);
+FileDescriptor Socket::open_twin() const noexcept {
+    // Of the sockets that share a port, this program picks the first for every arrival.
+    sock_filter first{.code = BPF_RET | BPF_K, .k = 0};
+    const sock_fprog program{.len = 1, .filter = &first};
+    FileDescriptor twin = open_unbound(*this);
+    SocketAddress address = bound;
+    if (!twin || !set_option(fd.get(), SOL_SOCKET, SO_REUSEPORT, 1) ||
+        !set_option(twin.get(), SOL_SOCKET, SO_REUSEPORT, 1) ||
+        bind(twin.get(), address.get(), address.size()) != 0 ||
+        setsockopt(fd.get(), SOL_SOCKET, SO_ATTACH_REUSEPORT_CBPF, &program, sizeof program) != 0) {
+        return {};
     }
+    return twin;
+}
+
+void Socket::allow_fragments() const noexcept {
+    set_option(fd.get(), IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_WANT);
+    set_option(fd.get(), IPPROTO_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_WANT);
 }
 
 }  // namespace uct_ud::udp

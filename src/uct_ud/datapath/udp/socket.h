@@ -8,21 +8,23 @@
 
 #include "common/file_descriptor.h"
 #include "uct_ud/config.h"
-#include "uct_ud/datapath/udp/local_address.h"
+#include "uct_ud/datapath/udp/binding.h"
 
 namespace uct_ud::udp {
 
 class SocketAddress {
   public:
     SocketAddress() = default;
-    /// `scope` is the interface index, which only a link-local address needs.
-    SocketAddress(const IpAddress& ip, std::uint32_t scope) noexcept;
+    /// `family` is the socket's. `scope` is the interface index, which only a link-local address
+    /// needs.
+    SocketAddress(int family, const IpAddress& ip, std::uint32_t scope) noexcept;
 
     /// The port is at the same place in both families.
     void set_port(std::uint32_t port) noexcept {
         storage_.sin6_port = htons(static_cast<std::uint16_t>(port));
     }
     [[nodiscard]] std::uint16_t port() const noexcept { return ntohs(storage_.sin6_port); }
+    [[nodiscard]] IpAddress ip() const noexcept;
     [[nodiscard]] sockaddr* get() noexcept { return reinterpret_cast<sockaddr*>(&storage_); }
     [[nodiscard]] socklen_t size() const noexcept {
         return storage_.sin6_family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
@@ -32,16 +34,26 @@ class SocketAddress {
     sockaddr_in6 storage_{};
 };
 
-/// Bound, non-blocking, closed on exec, and set to refuse a datagram rather than fragment it.
+/// Bound, non-blocking, closed on exec, and set to refuse a datagram rather than fragment it. With
+/// several addresses it is bound to the wildcard, and the kernel picks each datagram's source.
 struct Socket {
     static Result<Socket> open(const Binding& binding, const Config& config);
 
+    [[nodiscard]] bool speaks(const IpAddress& ip) const noexcept {
+        return is_ipv4(ip) ? has_ipv4 : family == AF_INET6;
+    }
+    /// Another socket that sends from the same address and port, and receives nothing. Not valid if
+    /// the system refuses.
+    [[nodiscard]] FileDescriptor open_twin() const noexcept;
     void allow_fragments() const noexcept;
 
     FileDescriptor fd;
-    bool ipv4 = true;
-    std::uint16_t port = 0;
+    int family = AF_INET;
+    bool has_ipv4 = false;
+    int traffic_class = 0;
+    SocketAddress bound;
     std::uint32_t mtu = 0;
+    std::uint64_t send_buffer = 0;  ///< In bytes as the kernel charges them.
     /// Full datagrams that the receive buffer holds, up to Config::rx_queue_depth.
     std::uint32_t rx_depth = 0;
     std::uint32_t rx_capacity = 0;  ///< The most that it holds of the smallest.

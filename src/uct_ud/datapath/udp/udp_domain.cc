@@ -3,7 +3,7 @@
 #include <string>
 #include <utility>
 
-#include "uct_ud/datapath/udp/local_address.h"
+#include "uct_ud/datapath/udp/binding.h"
 #include "uct_ud/datapath/udp/udp_datapath.h"
 
 namespace uct_ud {
@@ -31,9 +31,9 @@ class UdpDomain final : public DeviceDomain {
 }  // namespace
 
 Result<std::unique_ptr<DeviceDomain>> open_udp_domain(const Config& config) {
-    const auto addresses = udp::list_local_addresses();
-    if (!addresses) return addresses.error();
-    if (const auto binding = udp::choose_binding(config.device, *addresses); !binding) {
+    const auto host = HostNetwork::read();
+    if (!host) return host.error();
+    if (const auto binding = udp::choose_binding(config.device, *host); !binding) {
         return binding.error();
     }
     return {std::make_unique<UdpDomain>(config.device)};

@@ -6,8 +6,6 @@
 namespace uct_ud::test {
 namespace {
 
-using udp::LocalAddress;
-
 IpAddress ip(const std::string& text) {
     IpAddress parsed{};
     const std::string v6 = text.find(':') == std::string::npos ? "::ffff:" + text : text;
@@ -27,26 +25,32 @@ LocalAddress local(const char* interface, std::uint32_t index, const char* addre
             .on_loopback = name == "lo"};
 }
 
-std::vector<LocalAddress> host() {
-    std::vector all{local("lo", 1, "::1"),          local("lo", 1, "127.0.0.1"),
-                    local("down0", 2, "192.0.2.2"), local("bridge0", 3, "192.0.2.3"),
-                    local("tap0", 4, "fe80::1"),    local("tiny0", 5, "192.0.2.5", 200),
-                    local("eth0", 6, "fe80::1"),    local("eth0", 6, "2001:db8::6"),
-                    local("eth0", 6, "192.0.2.6"),  local("eth1", 7, "192.0.2.7")};
-    udp::sort_by_preference(all);
-    return all;
+std::vector<LocalAddress> addresses() {
+    return {local("lo", 1, "::1"),          local("lo", 1, "127.0.0.1"),
+            local("down0", 2, "192.0.2.2"), local("bridge0", 3, "192.0.2.3"),
+            local("tap0", 4, "fe80::1"),    local("tiny0", 5, "192.0.2.5", 200),
+            local("eth0", 6, "fe80::1"),    local("eth0", 6, "2001:db8::6"),
+            local("eth0", 6, "192.0.2.6"),  local("eth1", 7, "192.0.2.7")};
 }
 
-std::string choose(std::string_view device, const std::vector<LocalAddress>& all = host()) {
-    const auto binding = udp::choose_binding(device, all);
+/// The addresses that peers are told and the ports, or the error.
+std::string choose(std::string_view device, const std::vector<LocalAddress>& all = addresses(),
+                   const std::vector<KernelRoute>& routes = {}) {
+    const auto binding = udp::choose_binding(device, {all, routes});
     if (!binding) return binding.error().message();
-    return binding->local.name() + ":" + std::to_string(binding->port);
+    std::string text = binding->local.name() + ":" + std::to_string(binding->first_port);
+    if (binding->last_port != binding->first_port)
+        text.append("-").append(std::to_string(binding->last_port));
+    for (const IpAddress& other : std::span{binding->addresses}.subspan(1)) {
+        text.append(" ").append(format_ip(other).data());
+    }
+    return text;
 }
 
-TEST(UdpAddress, TheDefaultIsTheFirstThatOtherHostsCanReach) {
-    EXPECT_EQ(choose(""), "192.0.2.6:0");
-    EXPECT_EQ(choose(":7000"), "192.0.2.6:7000");
-    auto isolated = host();
+TEST(UdpAddress, TheDefaultIsTheFirstThatOtherHostsCanReachAndTheOthersFollow) {
+    EXPECT_EQ(choose(""), "192.0.2.6:0 2001:db8::6 192.0.2.7 192.0.2.3");
+    EXPECT_TRUE(choose(":7000").starts_with("192.0.2.6:7000 "));
+    auto isolated = addresses();
     std::erase_if(isolated, [](const auto& each) {
         return each.interface_index % 7 != 1 && each.has_carrier;
     });
@@ -54,7 +58,19 @@ TEST(UdpAddress, TheDefaultIsTheFirstThatOtherHostsCanReach) {
     EXPECT_TRUE(mentions(choose("", {}), {"ip link set lo up"}));
 }
 
-TEST(UdpAddress, ADeviceIsAnInterfaceOrAnAddressWithAnOptionalPort) {
+TEST(UdpAddress, TheDefaultRouteWithTheLeastMetricPicksTheInterfaceAndItsGatewayTheAddress) {
+    const std::vector all{local("docker0", 2, "172.17.0.1"), local("eth0", 3, "10.0.0.2"),
+                          local("eth1", 4, "10.1.0.2"), local("eth1", 4, "10.2.0.2")};
+    const Subnet anywhere{kIpv4Prefix, 96};
+    EXPECT_EQ(choose("", all,
+                     {{anywhere, ip("10.2.0.1"), "eth1", 100},
+                      {anywhere, ip("10.0.0.1"), "eth0", 200},
+                      {{ip("10.2.0.0"), 120}, {}, "eth1"}}),
+              "10.2.0.2:0 10.0.0.2 10.1.0.2");
+    EXPECT_EQ(choose("", all), "10.0.0.2:0 10.1.0.2 10.2.0.2");
+}
+
+TEST(UdpAddress, ADeviceIsAnInterfaceAnAddressOrASubnetWithOptionalPorts) {
     const std::map<std::string, std::string> cases{{"lo", "127.0.0.1:0"},
                                                    {"eth1:65535", "192.0.2.7:65535"},
                                                    {"192.0.2.3:1", "192.0.2.3:1"},
@@ -62,19 +78,28 @@ TEST(UdpAddress, ADeviceIsAnInterfaceOrAnAddressWithAnOptionalPort) {
                                                    {"::1", "[::1]:0"},
                                                    {"[2001:DB8:0::6]:80", "[2001:db8::6]:80"},
                                                    {"[fe80::1%eth0]:9", "[fe80::1%eth0]:9"},
-                                                   {"tap0", "[fe80::1%tap0]:0"}};
+                                                   {"tap0", "[fe80::1%tap0]:0"},
+                                                   {"eth1:20000-20099", "192.0.2.7:20000-20099"},
+                                                   {"192.0.2.0/24", "192.0.2.6:0"},
+                                                   {"192.0.2.2/31:5-6", "192.0.2.3:5-6"},
+                                                   {"127.0.0.0/8", "127.0.0.1:0"},
+                                                   {"2001:db8::/32", "[2001:db8::6]:0"},
+                                                   {"::/0:80", "[2001:db8::6]:80"},
+                                                   {"[2001:db8::]/32:80", "[2001:db8::6]:80"},
+                                                   {"[2001:db8::/32]:80", "[2001:db8::6]:80"}};
     for (const auto& [device, expected] : cases) EXPECT_EQ(choose(device), expected);
 }
 
 TEST(UdpAddress, AMalformedNameShowsTheForms) {
     for (const char* device : {"lo:", "lo:65536", "lo:-1", "lo:1x", "[::1", "[::1]x", "[::1]:", "[",
-                               "[]", "[lo]", "a:b:c"}) {
+                               "[]", "[lo]", "a:b:c", "lo:9-8", "lo:0-9", "lo:9-", "lo:1-65536",
+                               "lo/8", "10.0.0.0/", "10.0.0.0/33", "::/129"}) {
         EXPECT_TRUE(mentions(choose(device), {device, "UCTUD_DEVICE", "optional :PORT"}));
     }
 }
 
 TEST(UdpAddress, AWrongNameListsWhatExists) {
-    for (const char* device : {"eth9", "192.0.2.99", "0.0.0.0", "[::]"}) {
+    for (const char* device : {"eth9", "192.0.2.99", "0.0.0.0", "[::]", "10.0.0.0/8"}) {
         EXPECT_TRUE(mentions(choose(device), {device, "eth0 = 192.0.2.6", "lo = 127.0.0.1"}));
     }
     EXPECT_TRUE(choose("eth9", std::vector(99, local("eth0", 1, "::2"))).ends_with("and more"));
@@ -83,17 +108,17 @@ TEST(UdpAddress, AWrongNameListsWhatExists) {
 }
 
 TEST(UdpAddress, TheMtuLeavesRoomForHeaders) {
-    EXPECT_EQ(local("eth0", 1, "192.0.2.1").datagram_mtu(0), 1472U);
-    EXPECT_EQ(local("eth0", 1, "192.0.2.1").datagram_mtu(4096), 1472U);
-    EXPECT_EQ(local("eth0", 1, "192.0.2.1").datagram_mtu(1001), 1001U);
-    EXPECT_EQ(local("eth0", 1, "2001:db8::1").datagram_mtu(0), 1448U);
-    EXPECT_EQ(local("lo", 1, "::1", 65536).datagram_mtu(0), kMaxMtu);
-    EXPECT_EQ(local("eth0", 1, "::1", 10).datagram_mtu(0), 0U);
+    EXPECT_EQ(udp::datagram_mtu(local("eth0", 1, "192.0.2.1"), 0), 1472U);
+    EXPECT_EQ(udp::datagram_mtu(local("eth0", 1, "192.0.2.1"), 4096), 1472U);
+    EXPECT_EQ(udp::datagram_mtu(local("eth0", 1, "192.0.2.1"), 1001), 1001U);
+    EXPECT_EQ(udp::datagram_mtu(local("eth0", 1, "2001:db8::1"), 0), 1448U);
+    EXPECT_EQ(udp::datagram_mtu(local("lo", 1, "::1", 65536), 0), kMaxMtu);
+    EXPECT_EQ(udp::datagram_mtu(local("eth0", 1, "::1", 10), 0), 0U);
 }
 
 TEST(UdpAddress, OnlyALinkLocalAddressGetsAScope) {
     const auto scope = [](const char* text) {
-        udp::SocketAddress address{ip(text), 6};
+        udp::SocketAddress address{AF_INET6, ip(text), 6};
         return reinterpret_cast<const sockaddr_in6*>(address.get())->sin6_scope_id;
     };
     EXPECT_EQ(scope("fe80::1"), 6U);
@@ -118,6 +143,40 @@ TEST(UdpAddress, APeerThatCannotBeReachedIsNamedWithTheCause) {
         EXPECT_EQ(port->create_route(peer).status(), Status::kUnreachable);
     }
     EXPECT_FALSE(port->check_reachable({.host = ip("127.0.0.9"), .port = 1}));
+}
+
+TEST(DeviceAddress, HoldsSeveralAddressesOfAHostUntilItIsFull) {
+    const char* const dense = "2001:db8:1:2:3:4:5:6";
+    const std::vector<std::vector<const char*>> full_lists{
+        {"10.0.0.1", "10.1.0.1", "10.2.0.1", "10.3.0.1", "10.4.0.1", "254.5.0.1"},
+        {"10.0.0.1", dense, "10.2.0.0"},
+        {dense, "fd00:1::2"},
+        {"fd00::1", "fd00:2::1", "2001:db8::100"}};
+    for (const auto& texts : full_lists) {
+        std::vector<IpAddress> hosts;
+        for (const char* text : texts) {
+            hosts.push_back(ip(text));
+            DeviceAddress address{.port = 7};
+            ASSERT_TRUE(set_host_addresses(address, hosts)) << text;
+            EXPECT_TRUE(std::ranges::equal(host_addresses_of(address), hosts)) << text;
+            EXPECT_TRUE(mentions(describe(address).data(), {texts.front(), ":7"}));
+        }
+        hosts.push_back(ip("10.9.9.9"));
+        DeviceAddress address;
+        EXPECT_FALSE(set_host_addresses(address, hosts));
+        EXPECT_EQ(address, DeviceAddress{});
+    }
+}
+
+TEST(DeviceAddress, AnyBytesReadAsAtLeastOneAddress) {
+    for (const int byte : {0, 1, 0xff}) {
+        for (int flags = 0; flags < 256; ++flags) {
+            DeviceAddress address{.qkey = ~0U, .lid = 0xffff, .pkey = 0xffff};
+            address.flags = static_cast<std::uint8_t>(flags);
+            address.host.fill(static_cast<std::uint8_t>(byte));
+            EXPECT_FALSE(host_addresses_of(address).empty());
+        }
+    }
 }
 
 TEST(DeviceAddress, IsDescribedInTheTermsOfItsLink) {

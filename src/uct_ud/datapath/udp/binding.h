@@ -1,0 +1,30 @@
+// Which of this host's addresses an interface uses.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "uct_ud/datapath/host/host_network.h"
+
+namespace uct_ud::udp {
+
+/// The largest datagram that needs no fragments on that link, within `limit` unless that is 0.
+[[nodiscard]] std::uint32_t datagram_mtu(const LocalAddress& local, std::uint32_t limit) noexcept;
+/// Why the address cannot be used, and the cure; empty if it can.
+[[nodiscard]] std::string obstacle_of(const LocalAddress& local);
+
+struct Binding {
+    LocalAddress local;
+    /// Those that peers are told, starting with `local.ip`. There are more only if none was named.
+    std::vector<IpAddress> addresses;
+    bool named = false;
+    std::uint16_t first_port = 0;  ///< 0 lets the kernel choose.
+    std::uint16_t last_port = 0;
+};
+
+/// `device` is as in Config::device; where it fits several addresses, the preferred one wins.
+Result<Binding> choose_binding(std::string_view device, const HostNetwork& host);
+
+}  // namespace uct_ud::udp
