@@ -25,6 +25,9 @@ enum class ThreadMode : std::uint8_t {
     kSafe,    ///< Any thread may call at any time.
 };
 
+/// For a time that may be "auto".
+inline constexpr std::chrono::nanoseconds kAutoTime{-1};
+
 /// Each field is also a setting of the same name, and a variable: UCTUD_ and the name in capitals.
 struct Config {
     DatapathKind datapath = DatapathKind::kAuto;

@@ -23,13 +23,13 @@ bool admits_text(std::string_view value) noexcept {
 }
 
 std::optional<std::int64_t> parse(const Setting& setting, std::string_view value) {
+    const std::string word = text::fold(value);
+    if (setting.has_auto && word == "auto") return setting.get(Config{});
     if (setting.kind == Kind::kDuration) return text::parse_duration(value);
     if (setting.kind == Kind::kSwitch) return text::parse_switch(value);
-    const std::string word = text::fold(value);
     if (setting.kind == Kind::kChoice) {
         return std::ranges::find(setting.choices, word) - setting.choices.begin();
     }
-    if (setting.has_auto && word == "auto") return setting.get(Config{});
     return text::parse_integer(value);
 }
 
@@ -40,8 +40,10 @@ std::string Setting::variable() const { return std::string{kVariablePrefix} + te
 std::string Setting::allowed() const {
     if (kind == Kind::kText) return "text without NUL bytes";
     if (kind == Kind::kSwitch) return "on or off";
+    const std::string start = has_auto ? "auto or " : "";
     if (kind == Kind::kDuration) {
-        return "a time from " + text::format_duration(least) + " to " + text::format_duration(most);
+        return start + "a time from " + text::format_duration(least) + " to " +
+               text::format_duration(most);
     }
     if (kind == Kind::kChoice) {
         std::string list{choices.front()};
@@ -50,19 +52,19 @@ std::string Setting::allowed() const {
         }
         return list;
     }
-    return std::string{has_auto ? "auto or " : ""} + "a number from " + std::to_string(least) +
-           " to " + std::to_string(most);
+    return start + "a number from " + std::to_string(least) + " to " + std::to_string(most);
 }
 
 std::string Setting::format(const Config& config) const {
     if (kind == Kind::kText) return config.*text;
     const std::int64_t value = get(config);
+    if (is_auto(*this, value)) return "auto";
     if (kind == Kind::kDuration) return text::format_duration(value);
     if (kind == Kind::kSwitch) return value != 0 ? "on" : "off";
     if (kind == Kind::kChoice && admits(*this, value)) {
         return std::string{choices[static_cast<std::size_t>(value)]};
     }
-    return is_auto(*this, value) ? "auto" : std::to_string(value);
+    return std::to_string(value);
 }
 
 bool Setting::is_valid(const Config& config) const noexcept {
