@@ -28,11 +28,13 @@ enum class ThreadMode : std::uint8_t {
 /// For a time that may be "auto".
 inline constexpr std::chrono::nanoseconds kAutoTime{-1};
 
+inline constexpr std::uint32_t kAutoTrafficClass = UINT32_MAX;
+
 /// Each field is also a setting of the same name, and a variable: UCTUD_ and the name in capitals.
 struct Config {
     DatapathKind datapath = DatapathKind::kAuto;
-    /// Verbs: "mlx5_0" or "mlx5_0:1". UDP: "eth0", "192.0.2.1" or "[::1]", each with an optional
-    /// ":PORT". Empty picks one.
+    /// Verbs: "mlx5_0" or "mlx5_0:1". UDP: "eth0", "192.0.2.1", "[::1]" or "10.2.0.0/16", each with
+    /// an optional ":PORT" or ":FIRST-LAST". Empty picks one.
     std::string device;
     /// Upper limit on a datagram, our header included, from 256. 0 takes the device's.
     std::uint32_t mtu = 0;
@@ -71,9 +73,10 @@ struct Config {
     /// Verbs: the InfiniBand partition; 0 picks one, preferring full membership.
     std::uint32_t pkey = 0;
     std::uint32_t service_level = 0;
-    /// The traffic class of verbs, or the IP TOS byte of UDP.
-    std::uint32_t traffic_class = 0;
-    /// Verbs: inline bytes to ask for; the device may grant fewer.
+    /// The traffic class of verbs, or the IP TOS byte of UDP. Auto is the port's on RoCE v2,
+    /// otherwise 0.
+    std::uint32_t traffic_class = kAutoTrafficClass;
+    /// Verbs: inline bytes to ask for; the device may grant fewer, or more than the default.
     std::uint32_t max_inline = 64;
     /// Verbs: signal every send and assume no completion order. Always so on EFA.
     bool signal_all = false;

@@ -1,7 +1,7 @@
 find_package(Threads REQUIRED)
 
-set(sources adapter config cq device domain lock notifier profile qp receive report routing send
-    shared_file unsupported wire)
+set(sources adapter config cq device domain lock lock_free notifier profile qp receive report
+    routing send shared_file unsupported wire)
 list(TRANSFORM sources REPLACE ".+" "src/\\0.cc")
 # Its definitions disagree with the declarations that the others include.
 set_source_files_properties(src/unsupported.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

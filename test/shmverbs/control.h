@@ -36,9 +36,12 @@ enum class Fate : std::uint8_t {
 struct Objects {
     int device_lists = 0, contexts = 0, pds = 0, mrs = 0, ahs = 0, channels = 0, cqs = 0, qps = 0;
     int events = 0;
+    int thread_domains = 0;
+    int lock_free_cqs = 0, lock_free_qps = 0;  ///< Counted above too.
 
     [[nodiscard]] int total() const {
-        return device_lists + contexts + pds + mrs + ahs + channels + cqs + qps + events;
+        return device_lists + contexts + pds + mrs + ahs + channels + cqs + qps + events +
+               thread_domains;
     }
 };
 
@@ -70,6 +73,8 @@ class Adapter {
     virtual void set_gids(const std::vector<GidSlot>& gids) = 0;
     virtual void set_pkeys(const std::vector<std::uint16_t>& pkeys) = 0;
     virtual void set_lid(std::uint16_t lid) = 0;
+    /// RoCE address handles made for it so far lead nowhere from now on. Raises no event.
+    virtual void change_mac() = 0;
 
   protected:
     ~Adapter() = default;

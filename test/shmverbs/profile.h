@@ -11,6 +11,14 @@ namespace shmverbs {
 
 enum class Link : std::uint8_t { kInfiniBand, kRoce, kEfa, kIwarp };
 
+/// How an adapter without Unreliable Datagram says so.
+enum class NoDatagrams : std::uint8_t {
+    kHasThem,
+    kRefusesHandles,       ///< With EOPNOTSUPP, as qedr does.
+    kRefusesQueuePairs,    ///< With EOPNOTSUPP, as MANA does.
+    kFailsHandlesSilently  ///< Without setting errno, as HIP08 does.
+};
+
 struct GidSlot {
     std::string address;  ///< As an IPv6 address, such as "::ffff:10.0.0.1". Empty is a hole.
     int roce_version = 2;
@@ -44,6 +52,17 @@ struct Profile {
     /// Sends are read this many polls, and this long, after their post.
     std::uint64_t late_polls = 0;
     std::uint64_t late_ns = 0;
+
+    std::uint32_t vendor_id = 0;  ///< EFA has its own.
+    NoDatagrams no_datagrams = NoDatagrams::kHasThem;
+    std::string sysfs_folder;             ///< Stands in for /sys/class/infiniband/NAME.
+    std::uint32_t least_inline = 0;       ///< Granted even if less is asked for, as on mlx5.
+    bool needs_relaxed_ordering = false;  ///< Refuses any other registration.
+    bool lock_free_queues = false;        ///< Has thread domains and single-threaded CQs.
+    /// These three are Broadcom's.
+    std::uint32_t length_metadata = 0;  ///< Bits above the length in `byte_len`.
+    bool needs_gather_entry = false;    ///< Fails a send that has none.
+    bool corrupted_by_reset = false;    ///< A reset succeeds, and is a violation.
 };
 
 /// The values of SHMVERBS_PROFILE.

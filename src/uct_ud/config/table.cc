@@ -64,8 +64,8 @@ constexpr std::array kSettings{
         "datapath", kDatapaths,
         "How packets travel. Auto is verbs if an RDMA port is active, otherwise UDP."),
     text(&Config::device, "device",
-         "Verbs: mlx5_0 or mlx5_0:1. UDP: eth0, 192.0.2.1 or [::1], each with an optional :PORT. "
-         "Empty picks one."),
+         "Verbs: mlx5_0 or mlx5_0:1. UDP: eth0, 192.0.2.1, [::1] or 10.2.0.0/16, each with an "
+         "optional :PORT or :FIRST-LAST. Empty picks one."),
     or_auto(number<&Config::mtu>(
         "mtu", 256, 8192,
         "Upper limit on a datagram in bytes, our header included. Auto takes the device's.")),
@@ -109,10 +109,12 @@ constexpr std::array kSettings{
         "pkey", 1, 0xffff,
         "Verbs: the InfiniBand partition. Auto picks one, preferring full membership.")),
     number<&Config::service_level>("service_level", 0, 15, "Verbs: the service level."),
-    number<&Config::traffic_class>("traffic_class", 0, 255,
-                                   "The traffic class of verbs, or the IP TOS byte of UDP."),
-    number<&Config::max_inline>("max_inline", 0, 8192,
-                                "Verbs: inline bytes to ask for; the device may grant fewer."),
+    or_auto(number<&Config::traffic_class>("traffic_class", 0, 255,
+                                           "The traffic class of verbs, or the IP TOS byte of UDP. "
+                                           "Auto is the port's on RoCE v2, otherwise 0.")),
+    number<&Config::max_inline>(
+        "max_inline", 0, 8192,
+        "Verbs: inline bytes to ask for; the device may grant fewer, or more than the default."),
     on_off<&Config::signal_all>(
         "signal_all", "Verbs: signal every send and assume no completion order. Always so on EFA."),
     on_off<&Config::udp_offload>(

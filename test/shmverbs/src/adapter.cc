@@ -66,6 +66,9 @@ Device::Device(Profile wanted, uint32_t host, bool scripted)
              host);
     snprintf(handle.ibdev_path, sizeof handle.ibdev_path, "/sys/class/infiniband/%s",
              title.c_str());
+    if (!profile.sysfs_folder.empty()) {
+        snprintf(handle.ibdev_path, sizeof handle.ibdev_path, "%s", profile.sysfs_folder.c_str());
+    }
     if (profile.link == Link::kInfiniBand)
         port_.lid = profile.lid ? profile.lid : uint16_t(host + 1);
     port_.gids = parse_gids(profile.link,
@@ -218,6 +221,11 @@ void Device::set_pkeys(const std::vector<uint16_t>& pkeys) {
 
 void Device::set_lid(uint16_t lid) {
     change_port(IBV_EVENT_LID_CHANGE, [&] { port_.lid = lid; });
+}
+
+void Device::change_mac() {
+    const std::lock_guard guard(mutex_);
+    ++port_.mac;
 }
 
 std::vector<Device*> devices() {

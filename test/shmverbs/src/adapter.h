@@ -24,6 +24,7 @@ struct PortGid {
 struct PortState {
     bool active = true;
     uint16_t lid = 0;
+    uint32_t mac = 0;
     std::vector<PortGid> gids;
     std::vector<uint16_t> pkeys;
 
@@ -54,6 +55,7 @@ struct Device final : Adapter {
     void set_gids(const std::vector<GidSlot>& gids) override;
     void set_pkeys(const std::vector<uint16_t>& pkeys) override;
     void set_lid(uint16_t lid) override;
+    void change_mac() override;
 
     PortState port() const;
     bool is_efa() const { return profile.link == Link::kEfa; }

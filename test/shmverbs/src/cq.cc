@@ -52,6 +52,7 @@ int scripted_poll_cq(ibv_cq* handle, int wanted, ibv_wc* wc) {
     if (gate.error) return -fail(gate.error);
     const int count = poll_cq(handle, wanted, wc);
     for (int i = 0; i < count; ++i) {
+        wc[i].byte_len |= device_of(handle->context).profile.length_metadata;
         if (wc[i].status == IBV_WC_SUCCESS) continue;
         wc[i].opcode = IBV_WC_RDMA_READ;  // undefined on hardware
         wc[i].byte_len = 1000;
@@ -143,6 +144,7 @@ int ibv_destroy_cq(ibv_cq* handle) {
         }
     }
     device_of(cq->context).count(&Objects::cqs, -1);
+    if (cq->lock_free) device_of(cq->context).count(&Objects::lock_free_cqs, -1);
     delete cq;
     return 0;
 }

@@ -126,6 +126,7 @@ ibv_context* ibv_open_device(ibv_device* device) {
                         .async_fd = context->async_events.fd(),
                         .num_comp_vectors = 1,
                         .abi_compat = __VERBS_ABI_IS_EXTENDED};
+    if (owner.profile.lock_free_queues) offer_lock_free_queues(*context);
     owner.attach(*context);
     return &context->context;
 }
@@ -158,7 +159,7 @@ int ibv_query_device(ibv_context* context, ibv_device_attr* device_attr) {
                     .sys_image_guid = guid(device),
                     .max_mr_size = UINT64_MAX,
                     .page_size_cap = uint64_t(getpagesize()),
-                    .vendor_id = device.is_efa() ? 0x1d0fu : 0,
+                    .vendor_id = device.is_efa() ? 0x1d0fu : profile.vendor_id,
                     .max_qp = 65536,
                     .max_qp_wr = int(profile.max_wr),
                     .max_sge = int(profile.max_sge),

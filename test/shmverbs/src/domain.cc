@@ -30,6 +30,7 @@ int ibv_dealloc_pd(ibv_pd* handle) {
     Guard guard(context_of(pd->context).lock);
     if (pd->users) return fail(EBUSY);
     device_of(pd->context).count(&Objects::pds, -1);
+    if (pd->base) --pd->base->users;
     delete pd;
     return 0;
 }
@@ -40,6 +41,8 @@ ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* address, size_t length, uint64_t iova
     if (gate.error) return fail_null(gate.error);
     constexpr unsigned kRemoteWrites = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
     if (access & IBV_ACCESS_ON_DEMAND) return fail_null(EOPNOTSUPP);
+    if (device.profile.needs_relaxed_ordering && !(access & IBV_ACCESS_RELAXED_ORDERING))
+        return fail_null(EOPNOTSUPP);
     if (length == 0 || (access & kRemoteWrites && !(access & IBV_ACCESS_LOCAL_WRITE)))
         return fail_null(EINVAL);
     if (!is_mapped(address, length)) return fail_null(EFAULT);
@@ -90,6 +93,8 @@ ibv_ah* ibv_create_ah(ibv_pd* pd, ibv_ah_attr* attr) {
     const Gate gate("ibv_create_ah", &device);
     if (gate.error) return fail_null(gate.error);
     const Profile& profile = device.profile;
+    if (profile.no_datagrams == NoDatagrams::kRefusesHandles) return fail_null(EOPNOTSUPP);
+    if (profile.no_datagrams == NoDatagrams::kFailsHandlesSilently) return nullptr;
     const bool global = attr->is_global;
     const PortGid source = device.port().gid_at(global ? attr->grh.sgid_index : 0);
     if (attr->port_num != profile.ports || source.is_hole() ||
@@ -98,6 +103,7 @@ ibv_ah* ibv_create_ah(ibv_pd* pd, ibv_ah_attr* attr) {
     }
     if (uint32_t(device.objects().ahs) >= profile.max_ah) return fail_null(ENOMEM);
     auto* ah = new Ah{{.context = pd->context, .pd = pd}, global, false, *attr, source};
+    if (profile.link == Link::kRoce) ah->mac = find_mac(*ah);
     ah->reachable = leads_to_own_port(*ah);
     device.count(&Objects::ahs, 1);
     Guard guard(context_of(pd->context).lock);

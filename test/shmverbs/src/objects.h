@@ -49,6 +49,7 @@ class Fifo {
 
 struct Pd : ibv_pd {
     unsigned users;
+    Pd* base = nullptr;  // of a parent domain, which stands for it
 };
 
 struct Ah : ibv_ah {
@@ -56,6 +57,7 @@ struct Ah : ibv_ah {
     bool reachable;  // for a device that is not scripted
     ibv_ah_attr path;
     PortGid source;
+    uint32_t mac = 0;  // of the destination when the handle was made
 };
 
 struct alignas(64) Region {
@@ -133,6 +135,7 @@ struct Cq : ibv_cq {
     Interest armed = kNoPacket;
     uint32_t events_raised = 0;
     bool overrun = false;
+    bool lock_free = false;
 };
 
 struct Send {
@@ -202,6 +205,7 @@ struct Qp : ibv_qp {
 
     const ibv_gid gid;
     uint16_t pkey_index = 0;
+    Pd* parent_domain = nullptr;
     std::deque<const Ah*> executed_with;  // the handles of the latest late sends
 };
 
@@ -224,6 +228,7 @@ struct Hop {
     bool source_is_gone = false;
 };
 bool leads_to_own_port(const Ah& ah);
+uint32_t find_mac(const Ah& ah);
 Hop find_hop(const Qp& qp, const Ah& ah, uint32_t qpn, uint64_t length);
 
 // receive.cc
@@ -242,6 +247,9 @@ int req_notify_cq(ibv_cq* handle, int solicited_only);
 
 // qp.cc
 [[gnu::noinline]] void enter_error_state(Qp& qp);
+
+// lock_free.cc
+void offer_lock_free_queues(Context& context);
 
 // notifier.cc
 void start_notifier(Context& context);

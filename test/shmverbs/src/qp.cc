@@ -92,7 +92,9 @@ ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* attr) {
     const Gate gate("ibv_create_qp", &device);
     if (gate.error) return fail_null(gate.error);
     const Profile& profile = device.profile;
-    if (attr->qp_type != IBV_QPT_UD || attr->srq) return fail_null(EOPNOTSUPP);
+    if (attr->qp_type != IBV_QPT_UD || attr->srq ||
+        profile.no_datagrams == NoDatagrams::kRefusesQueuePairs)
+        return fail_null(EOPNOTSUPP);
     if (!attr->send_cq || attr->send_cq->context != pd->context || !attr->recv_cq ||
         attr->recv_cq->context != pd->context || !is_valid(attr->cap, profile))
         return fail_null(EINVAL);
@@ -102,6 +104,7 @@ ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* attr) {
         profile.first_qpn ? profile.first_qpn : (uint32_t(getpid()) * 256 + ordinal) & kQpnMask);
     if (!file) return nullptr;
 
+    attr->cap.max_inline_data = std::max(attr->cap.max_inline_data, profile.least_inline);
     if (profile.ignores_inline_request) attr->cap.max_inline_data = 0;
     device.count(&Objects::qps, 1);
     Context& context = context_of(pd->context);
@@ -120,6 +123,11 @@ ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* attr) {
     ++qp->received().users;
     ++qp->sent().users;
     ++static_cast<Pd*>(pd)->users;
+    if (Pd* base = static_cast<Pd*>(pd)->base) {
+        qp->parent_domain = static_cast<Pd*>(pd);
+        qp->pd = base;
+        device.count(&Objects::lock_free_qps, 1);
+    }
     if (profile.late_polls || profile.late_ns) start_notifier(context);
     return qp;
 }
@@ -134,7 +142,8 @@ int ibv_destroy_qp(ibv_qp* handle) {
     std::erase(qp->received().receivers, qp);
     --qp->received().users;
     --qp->sent().users;
-    --static_cast<Pd*>(qp->pd)->users;
+    --(qp->parent_domain ? qp->parent_domain : static_cast<Pd*>(qp->pd))->users;
+    if (qp->parent_domain) device_of(qp->context).count(&Objects::lock_free_qps, -1);
     delete qp;
     return 0;
 }
@@ -154,6 +163,8 @@ int ibv_modify_qp(ibv_qp* handle, ibv_qp_attr* attr, int mask) {
     if (mask & IBV_QP_PKEY_INDEX) qp.pkey_index = attr->pkey_index;
     if (mask & IBV_QP_QKEY) qp.qkey = attr->qkey;
     if (mask & IBV_QP_SQ_PSN) qp.sq_psn = attr->sq_psn & 0xffffff;
+    if (next == IBV_QPS_RESET && device.profile.corrupted_by_reset)
+        violation("qp %#x: after a reset, completions name the wrong buffers", qp.qp_num);
     if (next == IBV_QPS_RESET) reset(qp, device.profile.fails_like_soft_roce);
     if (next == IBV_QPS_ERR) enter_error_state(qp);
     qp.state = next;

@@ -24,6 +24,13 @@ bool leads_to_own_port(const Ah& ah) {
     return answers_to(device, device.port(), ah);
 }
 
+uint32_t find_mac(const Ah& ah) {
+    for (const Device* device : devices()) {
+        if (const PortState port = device->port(); answers_to(*device, port, ah)) return port.mac;
+    }
+    return 0;
+}
+
 Hop find_hop(const Qp& qp, const Ah& ah, uint32_t qpn, uint64_t length) {
     const Device& source = device_of(qp.context);
     const PortState own = source.port();
@@ -34,7 +41,7 @@ Hop find_hop(const Qp& qp, const Ah& ah, uint32_t qpn, uint64_t length) {
         const PortState port = device->port();
         if (device->profile.link == source.profile.link && port.active &&
             answers_to(*device, port, ah) && shares_partition(own.pkeys[qp.pkey_index], port) &&
-            length <= device->profile.mtu) {
+            port.mac == ah.mac && length <= device->profile.mtu) {
             return {.destination = device->host << kQpnBits | (qpn & kQpnMask)};
         }
     }

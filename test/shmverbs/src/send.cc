@@ -258,6 +258,7 @@ Fate script_last_send(Qp& qp, const ibv_send_wr& wr) {
     const Hop hop = find_hop(qp, *late.ah, wr.wr.ud.remote_qpn, late.bytes_at_post.size());
     late.send.destination = fate == Fate::kDrop ? 0 : hop.destination;
     if (fate == Fate::kFail || hop.source_is_gone) late.status = IBV_WC_LOC_QP_OP_ERR;
+    if (wr.num_sge == 0 && device.profile.needs_gather_entry) late.status = IBV_WC_LOC_QP_OP_ERR;
     if (fate == Fate::kStall) device.stall();
     late.stalled = device.stalling || fate == Fate::kBreakDoorbell;
     return fate;

@@ -68,6 +68,9 @@ class CapturingDatapath final : public Datapath {
         device_->destroy_route(named.inner);
         routes_.erase_and_dispose(routes_.iterator_to(named), std::default_delete<NamedRoute>{});
     }
+    void refresh_route(Route* route) noexcept override {
+        device_->refresh_route(static_cast<NamedRoute*>(route)->inner);
+    }
 
     [[nodiscard]] std::uint64_t error_count() const noexcept override {
         return device_->error_count() + (failed_ ? 1 : 0);

@@ -47,6 +47,12 @@ std::uint64_t grow_buffer(int fd, int name, int forcing_name, std::uint64_t byte
     return buffer_size(fd, name);
 }
 
+/// Without the ECN bits: a router would mark datagrams instead of dropping them, and we read no
+/// marks.
+int tos_byte(std::uint32_t traffic_class) noexcept {
+    return traffic_class == kAutoTrafficClass ? 0 : static_cast<int>(traffic_class & ~3U);
+}
+
 /// An IPv6 socket takes IPv4's options too, for the peers that have that version.
 FileDescriptor open_unbound(const Socket& like) noexcept {
     FileDescriptor opened{socket(like.family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
@@ -106,7 +112,7 @@ Result<Socket> Socket::open(const Binding& binding, const Config& config) {
     const bool has_ipv6 = !std::ranges::all_of(binding.addresses, is_ipv4);
     Socket opened{.family = has_ipv6 ? AF_INET6 : AF_INET,
                   .has_ipv4 = std::ranges::any_of(binding.addresses, is_ipv4),
-                  .traffic_class = static_cast<int>(config.traffic_class),
+                  .traffic_class = tos_byte(config.traffic_class),
                   .mtu = datagram_mtu(binding.local, config.mtu)};
     opened.fd = open_unbound(opened);
     if (!opened.fd) return system_error("open a UDP socket");

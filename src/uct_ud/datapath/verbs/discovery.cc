@@ -1,10 +1,12 @@
 #include "uct_ud/datapath/verbs/discovery.h"
 
 #include <algorithm>
+#include <functional>
 #include <span>
 #include <string_view>
 
 #include "uct_ud/datapath/verbs/errors.h"
+#include "uct_ud/datapath/verbs/queue_pair.h"
 #include "uct_ud/datapath/verbs/sizes.h"
 
 namespace uct_ud {
@@ -62,28 +64,58 @@ Error open_device(ibv_device* device, Port& port) {
     return {};
 }
 
-/// Calls `visit(port, problem)` for each port that `wanted` names (empty: all), until it returns
-/// true.
-template <class Visit>
-void visit_ports(const DeviceList& list, std::string_view wanted, const Config& config,
-                 Visit visit) {
+Error read_state(Port& port) noexcept {
+    const char* name = port.name.c_str();
+    if (const int error = ibv_query_port(port.context(), port.number, &port.attributes)) {
+        return call_failed(name, "query the port", error);
+    }
+    if (port.attributes.state != IBV_PORT_ACTIVE) {
+        return Error{Status::kNoDevice, "%s is %s", name, state_name(port.attributes.state)};
+    }
+    return {};
+}
+
+struct Candidate {
+    Port port;
+    Error problem;
+};
+
+/// The ports that `wanted` names (empty: all): the fastest first, and of equals InfiniBand.
+std::vector<Candidate> find_ports(const DeviceList& list, std::string_view wanted) {
+    const auto merit = [](const Candidate& each) {
+        if (each.problem) return std::pair{std::uint64_t{0}, false};
+        return std::pair{each.port.bits_per_second(), !each.port.is_roce()};
+    };
+    std::vector<Candidate> found;
     const std::string_view wanted_device = wanted.substr(0, wanted.find(':'));
     for (ibv_device* device : list.devices()) {
         const std::string device_name = ibv_get_device_name(device);
         if (!wanted.empty() && wanted_device != device_name) continue;
-        for (unsigned number = 1, count = 1; number <= count; ++number) {
-            Port port;
-            port.name = device_name + ':' + std::to_string(number);
-            port.number = static_cast<std::uint8_t>(number);
-            Error problem = open_device(device, port);
-            if (!problem) {
-                count = port.device.phys_port_cnt;
-                if (wanted != wanted_device && wanted != port.name) continue;
-                problem = prepare_port(port, config);
-            }
-            if (visit(port, problem)) return;
+        Port opened{.name = device_name + ":1"};
+        if (const Error problem = open_device(device, opened)) {
+            found.push_back({std::move(opened), problem});
+            continue;
+        }
+        for (unsigned number = 1; number <= opened.device.phys_port_cnt; ++number) {
+            Candidate next{opened};
+            next.port.name = device_name + ':' + std::to_string(number);
+            next.port.number = static_cast<std::uint8_t>(number);
+            if (wanted != wanted_device && wanted != next.port.name) continue;
+            next.problem = read_state(next.port);
+            const auto place = std::ranges::upper_bound(found, merit(next), std::greater{}, merit);
+            found.insert(place, std::move(next));
         }
     }
+    return found;
+}
+
+/// Every port, with the reason if it cannot serve.
+std::vector<Candidate> examine_ports(const DeviceList& list, const Config& config) {
+    std::vector<Candidate> all = find_ports(list, {});
+    for (auto& [port, problem] : all) {
+        if (!problem) problem = prepare_port(port, config);
+    }
+    return all;
 }
 
 Error no_active_port(const DeviceList& list, const Config& config) {
@@ -94,11 +126,10 @@ Error no_active_port(const DeviceList& list, const Config& config) {
                      config.device.empty() ? "" : ", so none matches ", config.device.c_str()};
     }
     std::string found;
-    visit_ports(list, {}, config, [&](const Port& port, const Error& problem) {
+    for (const auto& [port, problem] : examine_ports(list, config)) {
         if (!found.empty()) found += ", ";
         found += problem.status() == Status::kNoDevice ? problem.message() : port.name;
-        return false;
-    });
+    }
     return Error{Status::kNoDevice,
                  "no active RDMA port%s%.64s (there is: %.300s): set device to an active port, "
                  "bring one up, or set datapath to udp",
@@ -135,33 +166,24 @@ bool protect_against_fork() noexcept {
 
 Error prepare_port(Port& port, const Config& config) {
     const char* name = port.name.c_str();
-    if (const int error = ibv_query_port(port.context(), port.number, &port.attributes)) {
-        return call_failed(name, "query the port", error);
-    }
-    if (port.attributes.state != IBV_PORT_ACTIVE) {
-        return Error{Status::kNoDevice, "%s is %s", name, state_name(port.attributes.state)};
-    }
+    if (const Error error = read_state(port)) return error;
     if (const Sizes sizes{port, config}; sizes.send_slots < Sizes::kMinSendSlots) {
         return Error{Status::kDeviceError,
                      "%s has queues of at most %u entries, and %u are needed: use another device",
                      name, sizes.max_depth, Sizes::kMinSendSlots};
     }
+    if (port.is_roce() && refuses_datagrams(port)) return no_datagrams(name);
     return choose_address(port, config);
 }
 
 Result<Port> open_port(const Config& config) {
     const DeviceList list;
     Error first_failure = list.failure();
-    Port chosen;
-    visit_ports(list, config.device, config, [&](Port& port, const Error& problem) {
-        if (!problem) {
-            chosen = std::move(port);
-        } else if (!first_failure && problem.status() != Status::kNoDevice) {
-            first_failure = problem;
-        }
-        return !problem;
-    });
-    if (chosen.shared) return chosen;
+    for (auto& [port, problem] : find_ports(list, config.device)) {
+        if (!problem) problem = prepare_port(port, config);
+        if (!problem) return std::move(port);
+        if (!first_failure && problem.status() != Status::kNoDevice) first_failure = problem;
+    }
     return first_failure ? first_failure : no_active_port(list, config);
 }
 
@@ -170,12 +192,10 @@ Result<Port> open_port(const Config& config) {
 std::vector<DeviceInfo> list_verbs_devices(const Config& config) {
     std::vector<DeviceInfo> infos;
     std::ptrdiff_t usable = 0;
-    verbs::visit_ports(verbs::DeviceList{}, {}, config,
-                       [&](const verbs::Port& port, const Error& problem) {
-                           infos.insert(problem ? infos.end() : infos.begin() + usable++,
-                                        verbs::summarize(port, problem, config));
-                           return false;
-                       });
+    for (const auto& [port, problem] : verbs::examine_ports(verbs::DeviceList{}, config)) {
+        infos.insert(problem ? infos.end() : infos.begin() + usable++,
+                     verbs::summarize(port, problem, config));
+    }
     return infos;
 }
 

@@ -14,7 +14,7 @@ std::vector<DeviceInfo> list_verbs_devices(const Config& config);
 
 namespace verbs {
 
-/// The first usable port that matches Config::device, with its address chosen. kNoDevice if no
+/// The fastest usable port that matches Config::device, with its address chosen. kNoDevice if no
 /// match is active. May throw std::bad_alloc.
 Result<Port> open_port(const Config& config);
 

@@ -15,6 +15,10 @@ std::array<char, 64> reason(int error) noexcept {
     return text;
 }
 
+Error no_datagrams(const char* device) noexcept {
+    return Error{Status::kNoDevice, "%s is an adapter that has no datagrams", device};
+}
+
 Error call_failed(const char* device, const char* action, int error) noexcept {
     Status status = Status::kDeviceError;
     const char* cure = "check the device with ibv_devinfo, and the kernel log";

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cerrno>
 #include <cstdint>
 
 #include "uct_ud/status.h"
@@ -22,6 +23,13 @@ struct Faults {
     }
     void demand_reset() noexcept { suspect = needs_reset = true; }
 };
+
+[[nodiscard]] inline bool is_unsupported(int error) noexcept {
+    return error == EOPNOTSUPP || error == ENOSYS;
+}
+
+/// kNoDevice, so that another port or UDP is taken.
+[[gnu::cold]] Error no_datagrams(const char* device) noexcept;
 
 /// The text of an errno value.
 [[nodiscard]] std::array<char, 64> reason(int error) noexcept;

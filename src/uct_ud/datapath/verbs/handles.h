@@ -28,6 +28,9 @@ using Handle = std::unique_ptr<T, Destroyer<T, Destroy>>;
 
 using ContextHandle = Handle<ibv_context, ibv_close_device>;
 using PdHandle = Handle<ibv_pd, ibv_dealloc_pd>;
+// The header's own function has internal linkage, which a type must not depend on.
+inline int destroy_thread_domain(ibv_td* td) { return ibv_dealloc_td(td); }
+using TdHandle = Handle<ibv_td, destroy_thread_domain>;
 using MrHandle = Handle<ibv_mr, ibv_dereg_mr>;
 using AhHandle = Handle<ibv_ah, ibv_destroy_ah>;
 using ChannelHandle = Handle<ibv_comp_channel, ibv_destroy_comp_channel>;
@@ -45,11 +48,13 @@ template <class Owner, class Call>
     return 0;
 }
 
-/// Returns 0 or an errno value.
+/// Returns 0 or an errno value. Ordering may be relaxed, since we read a buffer only after its
+/// completion; some adapters allow nothing else, and the rest ignore it or gain.
 [[nodiscard]] inline int register_region(MrHandle& mr, ibv_pd* pd, std::span<const std::byte> bytes,
                                          unsigned access) noexcept {
     return create(mr, [&] {
-        return ibv_reg_mr(pd, const_cast<std::byte*>(bytes.data()), bytes.size(), access);
+        return ibv_reg_mr(pd, const_cast<std::byte*>(bytes.data()), bytes.size(),
+                          access | IBV_ACCESS_RELAXED_ORDERING);
     });
 }
 

@@ -4,15 +4,23 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdio>
 #include <cstring>
+#include <tuple>
 #include <vector>
 
+#include "uct_ud/datapath/host/network.h"
+#include "uct_ud/datapath/host/text_file.h"
 #include "uct_ud/datapath/verbs/errors.h"
 
 namespace uct_ud::verbs {
 namespace {
 
 constexpr std::uint32_t kAmazonVendorId = 0x1d0f;
+constexpr std::uint32_t kBroadcomVendorId = 0x14e4;
+constexpr std::uint32_t kHuaweiVendorId = 0x19e5;
+/// DSCP 26 with ECN, which lossless RoCE fabrics are commonly set up for.
+constexpr std::uint8_t kUsualRoceClass = 106;
 constexpr std::uint16_t kFullMember = 0x8000;
 constexpr std::uint16_t kPartitionBits = 0x7fff;
 constexpr int kAddressableGids = 256;  // an address handle has 8 bits for the index
@@ -77,15 +85,22 @@ Error choose_roce_gid(Port& port) {
         if (error != 0) return call_failed(port.name.c_str(), "read the GID table", error);
         entries.push_back(entry);
     }
-    std::ranges::sort(entries, {},
-                      [](const GidEntry& entry) { return std::pair{rank(entry), entry.index}; });
-    // A table may list addresses that cannot be used, such as those of another network namespace.
+    // A shared adapter also lists the addresses of other containers, which end when those do.
+    const Result<std::vector<LocalAddress>> ours = list_local_addresses();
+    std::ranges::sort(entries, {}, [&](const GidEntry& entry) {
+        const bool foreign = ours && std::ranges::count(*ours, entry.gid, &LocalAddress::ip) == 0;
+        return std::tuple{foreign, rank(entry), entry.index};
+    });
     for (const GidEntry& entry : entries) {
         adopt(port, entry, kRoceRanks[rank(entry)]);
         ibv_ah_attr path = port.path_to(port.address);
-        AhHandle proof;
-        const int error = create(proof, [&] { return ibv_create_ah(port.pd(), &path); });
-        if (error == 0) return {};
+        errno = 0;
+        if (const AhHandle proof{ibv_create_ah(port.pd(), &path)}) return {};
+        const int error = errno;
+        // HIP08 has no address handles, and its provider gives no reason.
+        if (is_unsupported(error) || (error == 0 && port.device.vendor_id == kHuaweiVendorId)) {
+            return no_datagrams(port.name.c_str());
+        }
         if (error == ENOMEM)
             return call_failed(port.name.c_str(), "create an address handle", error);
     }
@@ -135,6 +150,20 @@ int find_pkey(const Port& port, std::uint32_t partition, std::uint16_t& key,
     return key != 0 ? 0 : ENODATA;
 }
 
+/// NVIDIA's drivers show the class that the administrator has given the port.
+std::uint8_t usual_traffic_class(const Port& port) {
+    if (port.address.link != LinkKind::kRoceV2) return 0;
+    const std::string path = std::string{port.context()->device->ibdev_path} + "/tc/" +
+                             std::to_string(port.number) + "/traffic_class";
+    std::uint8_t usual = kUsualRoceClass;
+    for_each_line(path.c_str(), [&](const char* line) {
+        int value = -1;
+        std::sscanf(line, "Global tclass=%d", &value);
+        if (value >= 0 && value <= UINT8_MAX) usual = static_cast<std::uint8_t>(value);
+    });
+    return usual;
+}
+
 Error choose_pkey(Port& port, std::uint32_t wanted) noexcept {
     const int error = find_pkey(port, wanted & kPartitionBits, port.address.pkey, port.slots.pkey);
     if (error == ENODATA) {
@@ -158,6 +187,12 @@ bool Port::is_efa() const noexcept { return device.vendor_id == kAmazonVendorId;
 
 bool Port::is_roce() const noexcept {
     return attributes.link_layer == IBV_LINK_LAYER_ETHERNET && !is_efa();
+}
+
+// These providers then confuse the ids of requests. Broadcom's was mended in rdma-core 47, but
+// nothing tells which release is loaded.
+bool Port::survives_reset() const noexcept {
+    return !is_efa() && device.vendor_id != kBroadcomVendorId;
 }
 
 std::uint64_t Port::bits_per_second() const noexcept {
@@ -194,7 +229,6 @@ ibv_ah_attr Port::path_to(const DeviceAddress& peer) const noexcept {
 
 Error choose_address(Port& port, const Config& config) {
     port.service_level = static_cast<std::uint8_t>(config.service_level);
-    port.traffic_class = static_cast<std::uint8_t>(config.traffic_class);
     const std::uint32_t link_mtu =
         128U << std::clamp(port.attributes.active_mtu, IBV_MTU_256, IBV_MTU_4096);
     port.address.mtu =
@@ -206,7 +240,11 @@ Error choose_address(Port& port, const Config& config) {
         }
     }
     if (const Error error = choose_pkey(port, config.pkey)) return error;
-    return choose_gid(port, config.gid_index);
+    if (const Error error = choose_gid(port, config.gid_index)) return error;
+    port.traffic_class = config.traffic_class == kAutoTrafficClass
+                             ? usual_traffic_class(port)
+                             : static_cast<std::uint8_t>(config.traffic_class);
+    return {};
 }
 
 AddressCheck check_address(const Port& port) noexcept {

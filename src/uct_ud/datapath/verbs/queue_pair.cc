@@ -8,8 +8,6 @@
 namespace uct_ud::verbs {
 namespace {
 
-bool is_unsupported(int error) noexcept { return error == EOPNOTSUPP || error == ENOSYS; }
-
 /// Known limits are 0, 32, 48, 80, 96, 101 and several hundred.
 std::uint32_t next_inline_to_try(std::uint32_t refused) noexcept {
     return refused > 256 ? refused / 2 : (refused - 1) / 16 * 16;
@@ -24,6 +22,15 @@ int discard_completions(ibv_cq* cq) noexcept {
 }
 
 }  // namespace
+
+bool refuses_datagrams(const Port& port) noexcept {
+    const CqHandle cq{ibv_create_cq(port.context(), 2, nullptr, nullptr, 0)};
+    if (!cq) return false;
+    ibv_qp_init_attr request{
+        .send_cq = cq.get(), .recv_cq = cq.get(), .cap = {1, 1, 1, 1}, .qp_type = IBV_QPT_UD};
+    QpHandle qp;
+    return is_unsupported(create(qp, [&] { return ibv_create_qp(port.pd(), &request); }));
+}
 
 Error QueuePair::open(const Port& port, const Sizes& sizes, std::uint32_t wanted_inline,
                       bool signal_all) noexcept {
@@ -43,17 +50,38 @@ Error QueuePair::open(const Port& port, const Sizes& sizes, std::uint32_t wanted
     if (error != 0) {
         return pinning_failed(name, "create a completion queue", error, sizes.locked_bytes());
     }
-    error = create_qp(port.pd(), sizes, wanted_inline, signal_all);
+    const std::uint32_t mtu = port.address.mtu;
+    error = create_qp(lock_free_domain(port), sizes, std::min(wanted_inline, mtu), signal_all);
+    // A provider rounds the room up. The surplus is free, but a size that was set is also a limit.
+    max_inline_ = std::min(
+        max_inline_, wanted_inline == Config{}.max_inline ? mtu : std::min(wanted_inline, mtu));
     if (error != 0) {
         return pinning_failed(name, "create a UD queue pair", error, sizes.locked_bytes());
     }
     return {};
 }
 
+// Few providers have thread domains, and those have a limited number.
+ibv_pd* QueuePair::lock_free_domain(const Port& port) noexcept {
+    ibv_td_init_attr no_options{};
+    thread_domain_.reset(ibv_alloc_td(port.context(), &no_options));
+    if (!thread_domain_) return port.pd();
+    ibv_parent_domain_init_attr parts{.pd = port.pd(), .td = thread_domain_.get()};
+    parent_domain_.reset(ibv_alloc_parent_domain(port.context(), &parts));
+    return parent_domain_ ? parent_domain_.get() : port.pd();
+}
+
 // A flush completes every work request, signaled or not, so each has room.
 int QueuePair::create_cqs(ibv_context* context, const Sizes& sizes) noexcept {
     const auto create_cq = [&](CqHandle& cq, std::uint32_t entries) {
+        ibv_cq_init_attr_ex lock_free{.cqe = entries,
+                                      .channel = channel_.get(),
+                                      .wc_flags = IBV_WC_EX_WITH_BYTE_LEN,
+                                      .comp_mask = IBV_CQ_INIT_ATTR_MASK_FLAGS,
+                                      .flags = IBV_CREATE_CQ_ATTR_SINGLE_THREADED};
         return create(cq, [&] {
+            if (ibv_cq_ex* made = ibv_create_cq_ex(context, &lock_free))
+                return ibv_cq_ex_to_cq(made);
             return ibv_create_cq(context, static_cast<int>(entries), nullptr, channel_.get(), 0);
         });
     };
@@ -75,7 +103,7 @@ int QueuePair::create_qp(ibv_pd* pd, const Sizes& sizes, std::uint32_t wanted_in
                                  .qp_type = IBV_QPT_UD,
                                  .sq_sig_all = signal_all ? 1 : 0};
         const int error = create(qp_, [&] { return ibv_create_qp(pd, &request); });
-        max_inline_ = std::min(bytes, request.cap.max_inline_data);
+        max_inline_ = request.cap.max_inline_data;
         if (error == 0 || bytes == 0) return error;
     }
 }

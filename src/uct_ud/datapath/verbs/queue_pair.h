@@ -12,10 +12,13 @@ namespace uct_ud::verbs {
 /// peers and can tell them. Bit 31 would need privilege.
 inline constexpr std::uint32_t kQkey = 0x75637475;
 
+/// Whether the device refuses UD queue pairs as such. Other failures are left for open() to report.
+[[nodiscard]] bool refuses_datagrams(const Port& port) noexcept;
+
 /// The calls that return an int return 0 or an errno value.
 class QueuePair {
   public:
-    /// Leaves the queue pair in RESET.
+    /// Leaves the queue pair in RESET. `wanted_inline` is as in Config::max_inline.
     Error open(const Port& port, const Sizes& sizes, std::uint32_t wanted_inline,
                bool signal_all) noexcept;
     /// When this returns the device has let go of every buffer. Never poll again.
@@ -41,6 +44,8 @@ class QueuePair {
     [[nodiscard]] bool arm(bool want_sends) noexcept;
 
   private:
+    /// A domain whose queue pairs take no locks, or else the port's own.
+    [[nodiscard]] ibv_pd* lock_free_domain(const Port& port) noexcept;
     [[nodiscard]] int create_cqs(ibv_context* context, const Sizes& sizes) noexcept;
     [[nodiscard]] int create_qp(ibv_pd* pd, const Sizes& sizes, std::uint32_t wanted_inline,
                                 bool signal_all) noexcept;
@@ -48,6 +53,8 @@ class QueuePair {
                               ibv_qp_attr attributes = {}) noexcept;
 
     // Destroyed from the last to the first.
+    TdHandle thread_domain_;
+    PdHandle parent_domain_;
     ChannelHandle channel_;
     CqHandle send_cq_;
     CqHandle receive_cq_;

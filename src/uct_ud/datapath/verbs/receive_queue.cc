@@ -147,7 +147,7 @@ ReceivedBatch ReceiveQueue::lend_around_failures(int count) noexcept {
     for (const ibv_wc& completion :
          std::span{completions_.data(), static_cast<std::size_t>(count)}) {
         if (holds_datagram(completion)) {
-            batch_[good] = {datagram_in(completion.wr_id), completion.byte_len - kGrhSize, good};
+            batch_[good] = {datagram_in(completion.wr_id), datagram_length(completion), good};
             ++good;
         } else if (completion.status == IBV_WC_WR_FLUSH_ERR) {
             faults_.suspect = true;  // an empty buffer is no lost packet

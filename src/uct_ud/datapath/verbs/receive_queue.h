@@ -69,8 +69,13 @@ class ReceiveQueue {
         batch_start_ = used_++;
         return {batch_.data(), 1, poll_batch_ > 1};
     }
+    /// Huge if there is less than a GRH. Older Broadcom providers leave a VLAN tag above 14 bits.
+    static std::uint32_t datagram_length(const ibv_wc& completion) noexcept {
+        return (completion.byte_len & 0x3fffU) - kGrhSize;
+    }
     static bool holds_datagram(const ibv_wc& completion) noexcept {
-        return completion.status == IBV_WC_SUCCESS && completion.byte_len >= kGrhSize;
+        return completion.status == IBV_WC_SUCCESS &&
+               datagram_length(completion) <= kReceiveCapacity;
     }
     static const std::byte* datagram_in(Buffer buffer) noexcept {
         return reinterpret_cast<const std::byte*>(buffer + kGrhSize);
@@ -80,8 +85,8 @@ class ReceiveQueue {
             return false;
         }
         const Buffer buffer = completion.wr_id;
+        packet.length = datagram_length(completion);
         packet.data = datagram_in(buffer);
-        packet.length = completion.byte_len - kGrhSize;
         link.point_at(buffer);
         return true;
     }

@@ -1,19 +1,20 @@
 #include "uct_ud/datapath/verbs/routes.h"
 
 #include <algorithm>
+#include <bit>
 #include <memory>
 #include <new>
+#include <utility>
 
 #include "uct_ud/datapath/verbs/errors.h"
 
 namespace uct_ud::verbs {
 namespace {
 
-constexpr std::uint64_t kSlowCall = 10 * kMillisecond;
-/// A host is left alone for this many times as long as its failure took.
-constexpr std::uint64_t kRestFactor = 9;
-/// And all other hosts for this many.
-constexpr std::uint64_t kSharedRestFactor = 4;
+using Urgency = HandleMaker::Urgency;
+
+/// Each connection to a silent host asks for a refresh.
+constexpr std::uint64_t kRefreshInterval = 50 * kMillisecond;
 
 bool is_unicast(const DeviceAddress& peer) noexcept {
     constexpr std::uint32_t kMulticastQpn = 0xffffff;
@@ -61,7 +62,14 @@ Result<AhRoute*> Routes::add(const DeviceAddress& peer) noexcept {
     std::unique_ptr<AhRoute> route{new (std::nothrow) AhRoute};
     if (!route) return call_failed(port_.name.c_str(), "allocate a route", ENOMEM);
     route->peer = peer;
-    if (const int error = create_handle(*route)) {
+    const int error = maker_.make(peer, Urgency::kNeeded, route->ah);
+    if (error == EINPROGRESS) {
+        return Error{Status::kInProgress,
+                     "%s: the address handle for %s is still waiting for its host: check that the "
+                     "host is up",
+                     port_.name.c_str(), describe(peer).data()};
+    }
+    if (error != 0) {
         const bool exhausted = error == ENOMEM;
         return Error{exhausted ? Status::kLimitReached : Status::kUnreachable,
                      "%s: cannot create an address handle for %s (%s): %s",
@@ -79,49 +87,58 @@ void Routes::remove(AhRoute& route) noexcept {
     routes_.erase_and_dispose(routes_.iterator_to(route), std::default_delete<AhRoute>{});
 }
 
-bool Routes::retire_handles(std::uint64_t last_post) noexcept {
-    const auto has_two = [](const AhRoute& route) { return route.ah && route.retired; };
-    if (std::any_of(routes_.begin(), routes_.end(), has_two)) return false;
-    for (AhRoute& route : routes_) {
-        if (route.ah) route.retired = std::move(route.ah);
-        route.retry_at = 0;
+void Routes::refresh(AhRoute& route) noexcept {
+    if (!port_.is_roce() || !route.ah || route.refreshing.is_linked()) return;
+    if (clock_.read() >= route.next_refresh) refreshing_.push_back(route);
+}
+
+bool Routes::adopt_refreshed(std::uint64_t last_post) noexcept {
+    const std::size_t retired_before = retired_.size();
+    // With thousands of silent hosts, the others wait for a thread anyway.
+    std::size_t turns = HandleMaker::kMostOptionalThreads;
+    for (auto next = refreshing_.begin(); next != refreshing_.end() && turns-- > 0;) {
+        AhRoute& route = *next++;
+        if (!reserve_retired(1)) break;
+        AhHandle fresh;
+        const int error = maker_.make(route.peer, Urgency::kOptional, fresh);
+        if (error == EINPROGRESS) continue;
+        if (error == 0) retired_.push_back({std::exchange(route.ah, std::move(fresh)), last_post});
+        route.next_refresh = clock_.read() + kRefreshInterval;
+        route.refreshing.unlink();
     }
-    rest_until_ = 0;
-    retired_until_ = last_post;
+    return retired_.size() > retired_before;
+}
+
+bool Routes::retire_handles(std::uint64_t last_post) noexcept {
+    if (!reserve_retired(routes_.size())) return false;
+    for (AhRoute& route : routes_) {
+        if (route.ah) retired_.push_back({std::move(route.ah), last_post});
+    }
+    forget_handles();
     return true;
 }
 
-void Routes::collect_retired(std::uint64_t finished_post) noexcept {
-    if (!retired_until_ || finished_post < *retired_until_) return;
-    retired_until_.reset();
-    for (AhRoute& route : routes_) route.retired.reset();
-}
-
-void Routes::forget_handles() noexcept {
-    rest_until_ = 0;
-    for (AhRoute& route : routes_) {
-        route.ah.reset();
-        route.retry_at = 0;
-    }
-}
-
-bool Routes::restore(AhRoute& route) noexcept {
-    if (route.ah) return true;
-    const std::uint64_t start = clock_.read();
-    const bool is_own = route.peer.host == port_.address.host;
-    if (start < route.retry_at || (start < rest_until_ && !is_own)) return false;
-    if (create_handle(route) == 0) return true;
-    const std::uint64_t end = clock_.read();
-    if (end - start >= kSlowCall) {
-        route.retry_at = end + kRestFactor * (end - start);
-        rest_until_ = end + kSharedRestFactor * (end - start);
-    }
+bool Routes::reserve_retired(std::size_t more) noexcept try {
+    retired_.reserve(std::bit_ceil(retired_.size() + more));
+    return true;
+} catch (const std::bad_alloc&) {
     return false;
 }
 
-int Routes::create_handle(AhRoute& route) noexcept {
-    ibv_ah_attr path = port_.path_to(route.peer);
-    return create(route.ah, [&] { return ibv_create_ah(port_.pd(), &path); });
+void Routes::collect(std::uint64_t finished_post) noexcept {
+    const auto is_free = [&](const Retired& each) { return each.last_post <= finished_post; };
+    retired_.erase(retired_.begin(), std::ranges::partition_point(retired_, is_free));
+    maker_.collect();
+}
+
+void Routes::forget_handles() noexcept {
+    for (AhRoute& route : routes_) route.ah.reset();
+    refreshing_.clear();
+    maker_.disown_attempts();
+}
+
+bool Routes::restore(AhRoute& route) noexcept {
+    return route.ah || maker_.make(route.peer, Urgency::kNeeded, route.ah) == 0;
 }
 
 }  // namespace uct_ud::verbs

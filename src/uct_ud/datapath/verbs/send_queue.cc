@@ -21,6 +21,7 @@ void SendQueue::open(const Setup& setup) {
     done_.resize(std::bit_ceil(setup.slots));
     qp_ = setup.qp;
     own_port_ = setup.own_port;
+    marker_byte_ = setup.marker_byte;
     length_limit_ = mtu_ = setup.mtu;
     ordered_ = setup.ordered;
     singles_ = {{{.num_sge = 1, .opcode = IBV_WR_SEND}, {.num_sge = 2, .opcode = IBV_WR_SEND}}};
@@ -118,9 +119,9 @@ void SendQueue::signal_tail() noexcept {
 
 void SendQueue::post_marker() noexcept {
     for (int attempt = 0; attempt < kMarkerAttempts && routes_.restore(*own_port_); ++attempt) {
-        ibv_send_wr request{.opcode = IBV_WR_SEND};
+        ibv_send_wr request{.num_sge = 1, .opcode = IBV_WR_SEND};
         // No datagram is ever delivered to QP 0.
-        fill(request, nullptr, Post::kSignaled, {.route = own_port_}, kMarkerBit | posted_);
+        fill(request, &marker_byte_, Post::kSignaled, {.route = own_port_}, kMarkerBit | posted_);
         if (ibv_post_send(qp_, &request, &refused_) == 0) {
             marker_ = request.wr_id;
             covered_ = posted_;

@@ -22,13 +22,14 @@ static_assert(sizeof(Piece) == sizeof(ibv_sge) &&
 /// Posts are numbered from 1, and the number is the wr_id. A post that the device never gets is
 /// numbered too, and finishes in its turn.
 ///
-/// One slot of the device's queue is kept for the marker: an empty, signaled send to a queue pair
-/// that cannot exist, whose completion covers the unsignaled posts before it.
+/// One slot of the device's queue is kept for the marker: a signaled send of one byte to a queue
+/// pair that cannot exist, whose completion covers the unsignaled posts before it.
 class SendQueue {
   public:
     struct Setup {
         ibv_qp* qp = nullptr;
         AhRoute* own_port = nullptr;
+        Piece marker_byte;  ///< Registered and constant. Broadcom fails a send that is empty.
         std::uint32_t slots = 0;
         std::uint32_t mtu = 0;
         bool ordered = true;  ///< If not, the queue pair signals every send.
@@ -126,6 +127,7 @@ class SendQueue {
     std::vector<std::uint64_t> done_;
 
     AhRoute* own_port_ = nullptr;
+    Piece marker_byte_;
     Routes& routes_;
     Faults& faults_;
     std::array<ibv_send_wr, kMaxPostBatch> chain_{};

@@ -24,8 +24,9 @@ struct Sizes {
     [[nodiscard]] std::uint32_t receive_stride() const noexcept {
         return receive_lead + kReceiveCapacity;
     }
+    /// The receive buffers, and after them the byte that the marker sends.
     [[nodiscard]] std::uint64_t receive_bytes() const noexcept {
-        return (std::uint64_t{receive_slots} + spare_buffers) * receive_stride();
+        return (std::uint64_t{receive_slots} + spare_buffers) * receive_stride() + 1;
     }
     /// The provider's rings. Their layout is its own, so this is a generous estimate.
     [[nodiscard]] std::uint64_t ring_bytes() const noexcept {

@@ -20,6 +20,8 @@ namespace {
 
 /// The longest sleep when no event will announce what we wait for.
 constexpr Nanos kPollInterval = 250 * kMicrosecond;
+/// The same for a refreshed address handle, which may take seconds.
+constexpr Nanos kRefreshPollInterval = 10 * kMillisecond;
 /// How long a stopped send queue may take to flush before we reset it instead.
 constexpr std::uint64_t kFlushPatience = 100 * kMillisecond;
 /// How often we look for a vanished GID or P_Key, in case no event announces its return.
@@ -71,6 +73,9 @@ class VerbsDatapath final : public Datapath {
     Result<Route*> create_route(const DeviceAddress& peer) noexcept override;
     void destroy_route(Route* route) noexcept override {
         routes_.remove(*static_cast<AhRoute*>(route));
+    }
+    void refresh_route(Route* route) noexcept override {
+        if (!death_ && !next_address_search_) routes_.refresh(*static_cast<AhRoute*>(route));
     }
 
     Result<Registration*> register_memory(std::span<const std::byte> bytes) noexcept override {
@@ -135,9 +140,8 @@ class VerbsDatapath final : public Datapath {
 Error VerbsDatapath::open(const Config& config) {
     const bool ordered = !config.signal_all && !port_.is_efa();
     if (const Error error = open_receive_memory()) return error;
-    const std::uint32_t wanted_inline =
-        std::min<std::uint32_t>(config.max_inline, port_.address.mtu);
-    if (const Error error = queue_pair_.open(port_, sizes_, wanted_inline, !ordered)) return error;
+    if (const Error error = queue_pair_.open(port_, sizes_, config.max_inline, !ordered))
+        return error;
     port_.address.port = queue_pair_.get()->qp_num;
     port_.address.qkey = kQkey;
     if (const int error = events_.open(port_.shared->events, *queue_pair_.get(), port_.number)) {
@@ -147,7 +151,13 @@ Error VerbsDatapath::open(const Config& config) {
 
     const Result<AhRoute*> own_port = routes_.add(port_.address);
     if (!own_port) return own_port.error();
-    sends_.open({queue_pair_.get(), *own_port, sizes_.send_slots, port_.address.mtu, ordered});
+    const std::byte* const last_byte = receive_memory_.data() + receive_memory_.size() - 1;
+    sends_.open({.qp = queue_pair_.get(),
+                 .own_port = *own_port,
+                 .marker_byte = {reinterpret_cast<std::uintptr_t>(last_byte), 1, receive_mr_->lkey},
+                 .slots = sizes_.send_slots,
+                 .mtu = port_.address.mtu,
+                 .ordered = ordered});
     receives_.open(queue_pair_.get(), *receive_mr_, sizes_);
     int error = queue_pair_.initialize(port_);
     if (error == 0) error = receives_.fill();
@@ -204,12 +214,15 @@ Nanos VerbsDatapath::arm(bool want_sends) noexcept {
     ::poll(events.data(), events.size(), 0);
     if (((events[0].revents | events[1].revents) & POLLIN) != 0) return 0;
     if (!events_work || faults_.suspect) return kPollInterval;
+    if (routes_.is_refreshing()) return kRefreshPollInterval;
     if (next_address_search_) return Nanos{kAddressSearchInterval};
     return want_sends && !sends_.idle() ? hang_check_interval_ / 4 : kNever;
 }
 
 Error VerbsDatapath::maintain() noexcept {
-    routes_.collect_retired(sends_.finished());
+    // A replaced handle is freed once a completion covers its last post.
+    if (routes_.adopt_refreshed(sends_.posted())) sends_.signal_tail();
+    routes_.collect(sends_.finished());
     read_device_events();
     if (next_address_search_ && clock_.read() >= *next_address_search_) follow_address();
     sends_.collect();  // an unsignaled send can fail too
@@ -320,8 +333,7 @@ bool VerbsDatapath::drain_stopped_sends() noexcept {
 }
 
 void VerbsDatapath::reset_queue_pair() noexcept {
-    // After a reset with unfinished requests, EFA's provider confuses their ids.
-    const int attempts = port_.is_efa() ? 0 : kResetAttempts;
+    const int attempts = port_.survives_reset() ? kResetAttempts : 0;
     int error = EOPNOTSUPP;
     for (int attempt = 0; attempt < attempts && !death_; ++attempt) {
         error = queue_pair_.reset();

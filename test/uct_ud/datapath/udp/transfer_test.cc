@@ -312,9 +312,10 @@ TEST_F(Udp, TheSocketHoldsNoMoreTinyDatagramsThanItClaims) {
     EXPECT_LE(held, capacity);
 }
 
-TEST_F(Udp, TheTrafficClassBecomesTheTosByte) {
+TEST_F(Udp, TheTrafficClassBecomesTheTosByteWithoutItsEcnBits) {
+    EXPECT_EQ(get_option(a, IPPROTO_IP, IP_TOS), 0);
     Config config = udp_config();
-    config.traffic_class = 0x68;
+    config.traffic_class = 0x6a;
     EXPECT_EQ(get_option(Port{config}, IPPROTO_IP, IP_TOS), 0x68);
     if (!has_ipv6_loopback()) GTEST_SKIP() << "no IPv6";
     config.device = "::1";

@@ -177,7 +177,7 @@ TEST_F(VerbsHandles, PassingFailuresAreRetriedOnEitherSide) {
         Cluster net;
         Node& a = net.add_on(faulty);
         Node& b = net.add_on(rig.add({.link = Link::kRoce}));
-        int failures = 0;
+        std::atomic<int> failures = 0;
         rig.on_call([&](const shmverbs::Call& call) {
             const bool ours = call.function == "ibv_create_ah" && call.device == faulty.name();
             return ours && ++failures <= 2 ? ETIMEDOUT : 0;

@@ -3,6 +3,7 @@
 
 #include <stdexcept>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "uct_ud/datapath/verbs/discovery.h"
@@ -42,8 +43,12 @@ class BareNode {
     [[nodiscard]] const DeviceAddress& address() const { return path_->info().address; }
 
     Destination to(const BareNode& peer) {
-        return {must(path_->create_route(peer.address())), peer.address().port,
-                peer.address().qkey};
+        Result<Route*> route = path_->create_route(peer.address());
+        while (route.status() == Status::kInProgress) {
+            std::this_thread::yield();
+            route = path_->create_route(peer.address());
+        }
+        return {must(route), peer.address().port, peer.address().qkey};
     }
 
     /// A registered copy, in a ring that is far larger than any test keeps posted.

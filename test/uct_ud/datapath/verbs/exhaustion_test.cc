@@ -154,9 +154,10 @@ TEST_F(VerbsExhaustion, OpeningFailsCleanlyAtEveryStep) {
                 EXPECT_NE(iface.status(), Status::kNoDevice) << "that would fall back to UDP";
                 return;
             }
-            // These have a second choice: less inline data, and the next GID.
-            EXPECT_TRUE(failed.empty() || failed == "ibv_create_qp" ||
-                        (failed == "ibv_create_ah" && link == Link::kRoce))
+            // These have a second choice: less inline data, the next GID, and no trial queue pair.
+            EXPECT_TRUE(
+                failed.empty() || failed == "ibv_create_qp" ||
+                (link == Link::kRoce && (failed == "ibv_create_ah" || failed == "ibv_create_cq")))
                 << failed;
             EXPECT_EQ(exchange(**iface, **iface), Status::kOk);
         });

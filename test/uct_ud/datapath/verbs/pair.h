@@ -20,6 +20,15 @@ struct Pair {
         return config;
     }
 
+    /// After its GID has moved, `a` loses what it sends until a thread has made a new handle.
+    void await_handle() {
+        EXPECT_TRUE(eventually([&] {
+            a.send(to_b, "probe", Post::kSignaled);
+            a.finished();
+            return !b.receive().empty();
+        }));
+    }
+
     /// Requires that nothing else is on its way.
     void expect_traffic_both_ways() {
         a.send(to_b, "ping", Post::kSignaled);

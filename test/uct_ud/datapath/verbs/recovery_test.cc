@@ -348,8 +348,8 @@ TEST_F(VerbsAddressChange, AGidIsFollowedToItsNewSlot) {
     EXPECT_EQ(pair.b.receive(), Texts{"holds the old handle"});
 
     fail_calls("ibv_create_ah", ETIMEDOUT, 1);
-    pair.a.send(pair.to_b, "finds no route", Post::kSignaled);
-    EXPECT_EQ(pair.a.finished(), 2U);
+    pair.await_handle();
+    const std::uint64_t before = pair.a.finished();
     std::vector<int> slots;
     pair.a_adapter.on_send([&](const Datagram& datagram) {
         slots.push_back(datagram.path.grh.sgid_index);
@@ -357,7 +357,7 @@ TEST_F(VerbsAddressChange, AGidIsFollowedToItsNewSlot) {
     });
     pair.a.send(pair.to_b, "finds one");
     pair.a->signal_tail();
-    EXPECT_EQ(pair.a.finished(), 3U);
+    EXPECT_EQ(pair.a.finished(), before + 1);
     EXPECT_EQ(pair.b.receive(), Texts{"finds one"});
     EXPECT_EQ(slots, (std::vector{4, 4}));
 }
@@ -375,47 +375,26 @@ TEST_F(VerbsAddressChange, AGidMayComeAndGoOnADeviceThatCannotRestartAQueuePair)
     EXPECT_EQ(pair.a.finished(), 1U);
     EXPECT_FALSE(pair.a->maintain());
     EXPECT_EQ(pair.a_adapter.objects().ahs, 1);  // the marker's; the old ones have gone
+    pair.await_handle();
     pair.expect_traffic_both_ways();
 }
 
-TEST_F(VerbsAddressChange, AGidThatKeepsMovingUnderStalledSendsEndsInAReset) {
-    Pair pair{rig, {.link = Link::kRoce}};
-    pair.a_adapter.stall();
+TEST_F(VerbsAddressChange, AGidMayKeepMovingUnderStalledSends) {
+    Adapter& adapter = rig.add({.link = Link::kRoce});
+    BareNode node{config_for(adapter)};
+    const Destination self = node.to(node);
+    adapter.stall();
     std::vector<shmverbs::GidSlot> gids{{"::ffff:10.0.0.2"}};
-    for (int move = 0; move < 2; ++move) {
-        pair.a.send(pair.to_b, "holds a handle");
+    for (const std::string& text : numbers(3)) {
+        node.send(self, text, Post::kSignaled);
         gids.insert(gids.begin(), 4, {});
-        pair.a_adapter.set_gids(gids);
-        EXPECT_FALSE(pair.a->maintain());
-        EXPECT_EQ(says(pair.a.logged, "was reset"), move == 1);
+        adapter.set_gids(gids);
+        EXPECT_FALSE(node->maintain());
     }
-    EXPECT_EQ(pair.a.finished(), 2U);
-    pair.a_adapter.resume();
-    pair.expect_traffic_both_ways();
-}
-
-TEST_F(VerbsAddressChange, HostsThatAreSlowToFailDoNotBlockTheCallerOneAfterAnother) {
-    Pair pair{rig, {.link = Link::kRoce}};
-    BareNode third{config_for(rig.add({.link = Link::kRoce}))};
-    const Destination to_third = pair.a.to(third);
-    pair.a_adapter.set_gids({{"::ffff:10.9.9.9"}, {"::ffff:10.0.0.2"}});
-    EXPECT_FALSE(pair.a->maintain());
-    int attempts = 0;
-    rig.on_call([&](const shmverbs::Call& call) {
-        if (call.function != "ibv_create_ah") return 0;
-        ++attempts;
-        std::this_thread::sleep_for(std::chrono::milliseconds{200});
-        return ETIMEDOUT;
-    });
-    pair.a.send(pair.to_b, "blocks");
-    pair.a.send(to_third, "is lost at once");
-    EXPECT_EQ(attempts, 1);
-    rig.on_call(nullptr);
-    EXPECT_TRUE(eventually([&] {
-        pair.a.send(to_third, "arrives", Post::kSignaled);
-        pair.a.finished();
-        return !third.receive().empty();
-    }));
+    EXPECT_EQ(node.finished(), 0U);
+    adapter.resume();
+    EXPECT_EQ(node.finished(), 3U);
+    EXPECT_EQ(node.receive(), numbers(3));
 }
 
 TEST_F(VerbsAddressChange, SendsAreLostWhileTheGidIsGone) {
@@ -433,6 +412,7 @@ TEST_F(VerbsAddressChange, SendsAreLostWhileTheGidIsGone) {
     EXPECT_FALSE(pair.a->maintain());
     rig.on_call(nullptr);
     EXPECT_TRUE(eventually([&] { return !pair.a->maintain() && pair.a->arm(false) == kNever; }));
+    pair.await_handle();
     pair.expect_traffic_both_ways();
 }
 

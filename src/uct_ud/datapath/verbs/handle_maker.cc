@@ -1,0 +1,113 @@
+#include "uct_ud/datapath/verbs/handle_maker.h"
+
+#include <csignal>
+#include <ctime>
+#include <new>
+#include <utility>
+
+namespace uct_ud::verbs {
+namespace {
+
+/// Half of what the kernel's neighbour table holds by default.
+constexpr std::size_t kMostThreads = 512;
+/// A host that answers takes far less. Waiting for it spares its first packet a retry.
+constexpr Nanos kBriefWait = kMillisecond;
+constexpr std::uint64_t kMemory = 10 * kSecond;
+
+bool join_briefly(pthread_t thread) noexcept {
+    timespec until{};
+    clock_gettime(CLOCK_REALTIME, &until);
+    const Nanos nanos = until.tv_nsec + kBriefWait;
+    until = {.tv_sec = until.tv_sec + nanos / kSecond, .tv_nsec = nanos % kSecond};
+    return pthread_timedjoin_np(thread, nullptr, &until) == 0;
+}
+
+/// The thread inherits a full signal mask, so that it takes none of the program's signals.
+bool start_thread(pthread_t& thread, void* (*body)(void*), void* argument) noexcept {
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    const int error = pthread_create(&thread, nullptr, body, argument);
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+    return error == 0;
+}
+
+}  // namespace
+
+HandleMaker::~HandleMaker() {
+    if (getpid() != creator_) return;  // a forked child has none of the threads
+    for (const Attempt* attempt : running_) pthread_join(attempt->thread, nullptr);
+}
+
+void* HandleMaker::run(void* attempt) noexcept {
+    Attempt& its = *static_cast<Attempt*>(attempt);
+    its.error = create(its.ah, [&] { return ibv_create_ah(its.pd, &its.path); });
+    return nullptr;
+}
+
+int HandleMaker::make(const DeviceAddress& peer, Urgency urgency, AhHandle& out) noexcept try {
+    if (!port_.is_roce() || peer.host == port_.address.host) {
+        ibv_ah_attr path = port_.path_to(peer);
+        return create(out, [&] { return ibv_create_ah(port_.pd(), &path); });
+    }
+    running_.reserve(kMostThreads);
+    Attempt& attempt = attempts_[peer.host];
+    attempt.asked_at = clock_.read();
+    if (attempt.state == Attempt::State::kRunning &&
+        pthread_tryjoin_np(attempt.thread, nullptr) == 0) {
+        attempt.state = Attempt::State::kEnded;
+        std::erase(running_, &attempt);
+    }
+    if (attempt.state == Attempt::State::kEnded && attempt.generation != generation_)
+        attempt = {.asked_at = attempt.asked_at};
+    if (attempt.state == Attempt::State::kIdle) {
+        start(attempt, peer, urgency == Urgency::kNeeded && !attempt.has_failed);
+    }
+    if (attempt.state != Attempt::State::kEnded) return EINPROGRESS;
+    if (attempt.error != 0) {
+        attempt.state = Attempt::State::kIdle;
+        attempt.has_failed = true;
+        return attempt.error;
+    }
+    out = std::move(attempt.ah);
+    attempts_.erase(peer.host);
+    return 0;
+} catch (const std::bad_alloc&) {
+    return ENOMEM;
+}
+
+void HandleMaker::start(Attempt& attempt, const DeviceAddress& peer, bool urgent) noexcept {
+    if (running_.size() >= (urgent ? kMostThreads : kMostOptionalThreads)) return;
+    attempt.pd = port_.pd();
+    attempt.path = port_.path_to(peer);
+    attempt.generation = generation_;
+    if (!start_thread(attempt.thread, run, &attempt)) {
+        if (!running_.empty() || !urgent) return;
+        run(&attempt);  // this process may have no threads, and a delay is better than no handle
+        attempt.state = Attempt::State::kEnded;
+    } else if (urgent && running_.empty() && join_briefly(attempt.thread)) {
+        attempt.state = Attempt::State::kEnded;
+    } else {
+        attempt.state = Attempt::State::kRunning;
+        running_.push_back(&attempt);
+    }
+}
+
+void HandleMaker::collect() noexcept {
+    if (attempts_.empty()) return;
+    std::erase_if(running_, [](Attempt* attempt) {
+        if (pthread_tryjoin_np(attempt->thread, nullptr) != 0) return false;
+        attempt->state = Attempt::State::kEnded;
+        return true;
+    });
+    const std::uint64_t now = clock_.read();
+    if (now < next_sweep_) return;
+    next_sweep_ = now + kMemory / 10;
+    std::erase_if(attempts_, [&](const auto& entry) {
+        return entry.second.state != Attempt::State::kRunning &&
+               now - entry.second.asked_at > kMemory;
+    });
+}
+
+}  // namespace uct_ud::verbs
