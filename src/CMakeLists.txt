@@ -5,8 +5,11 @@ find_library(UCTUD_IBVERBS ibverbs REQUIRED)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS common/*.cc uct_ud/*.cc)
 
 # One unit for the engine: its steps inline into each other, and Boost is parsed once.
-file(GLOB engine CONFIGURE_DEPENDS uct_ud/api/*.cc uct_ud/core/*.cc uct_ud/protocol/*.cc
-     uct_ud/memory/*.cc common/timer_wheel.cc)
+set(engine common/call_gate.cc common/timer_wheel.cc)
+foreach(folder memory protocol port channel ops endpoint iface api)
+    file(GLOB group CONFIGURE_DEPENDS uct_ud/${folder}/*.cc)
+    list(APPEND engine ${group})
+endforeach()
 set_source_files_properties(${engine} PROPERTIES UNITY_GROUP engine)
 
 # One unit for each of these, which builds several times faster.

@@ -3,7 +3,7 @@
 
 #include "items.h"
 #include "memory_link.h"
-#include "uct_ud/core/environment.h"
+#include "uct_ud/iface/environment.h"
 
 namespace uct_ud::micro {
 namespace {

@@ -3,6 +3,7 @@
 
 #include <boost/intrusive/list.hpp>
 #include <boost/intrusive/slist.hpp>
+#include <cassert>
 
 namespace uct_ud {
 
@@ -41,6 +42,7 @@ void unlink(ListLink<Tag>& item) noexcept {
 /// Requires that it is not empty.
 template <class Container>
 auto& take_front(Container& container) noexcept {
+    assert(!container.empty());
     auto& item = container.front();
     container.pop_front();
     return item;

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <bit>
+#include <cassert>
 
 namespace uct_ud {
 
 void TimerWheel::schedule(Timer& timer, Nanos due) noexcept {
+    assert(due >= 0 && due < kNever - kTick);
     timer.hook_.unlink();
     timer.due_ = due;
     place(timer);

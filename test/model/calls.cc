@@ -27,6 +27,7 @@ T take(std::vector<T>& items, std::size_t index) {
 
 App& open(World& world, sim::Host& host) {
     host.options().config.peer_timeout = std::chrono::nanoseconds{world.peer_timeout};
+    host.options().validates = true;
     if (const Error error = host.open()) fail(error.message());
     App& app = world.apps.emplace_back();
     app.world = &world;

@@ -179,6 +179,7 @@ void check_world(World& world) {
                                    0,
                app, "an honest peer's packet was taken for a bad one");
         app.host->check_leaks();
+        validate(*app.iface);
     }
     if (!world.net.violations().empty()) fail(world.net.violations().front());
 }

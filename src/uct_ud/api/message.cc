@@ -1,32 +1,43 @@
-#include "uct_ud/api/access.h"
-#include "uct_ud/core/delivery.h"
-#include "uct_ud/core/transfer.h"
+#include "uct_ud/api/call.h"
 
 namespace uct_ud {
 
-// A handler runs with the lock held.
-KeptMessage Message::keep() noexcept { return uct_ud::keep(*this); }
+KeptMessage Message::keep() noexcept {
+    const auto& delivery = static_cast<Delivery&>(*this);
+    const Call call{engine_of(endpoint().iface())};
+    Packet& packet = delivery.packet();
+    const auto offset = static_cast<std::size_t>(data().data() - packet.bytes().data());
+    RxDescriptor& descriptor = delivery.flow().receiver().keep(packet);
+    return {descriptor.packet.subspan(offset, data().size()), &descriptor};
+}
 
 void Descriptor::release() noexcept {
     auto& descriptor = *static_cast<RxDescriptor*>(this);
-    auto& engine = *static_cast<Engine*>(descriptor.iface);
-    const Access access{engine};
-    if (*engine.entry != Entry::kForked) uct_ud::release(engine, descriptor);
+    Engine& engine = engine_of(*descriptor.iface);
+    const Call call{engine};
+    if (call.is_in_forked_child()) return;
+    Connection* connection = engine.endpoints().table().find(descriptor.charged_to);
+    engine.port().release(descriptor, connection != nullptr ? &connection->rx_share() : nullptr);
+    engine.scheduler().set_quiet_until(0);
 }
 
 std::size_t Offer::size() const noexcept {
-    return static_cast<const IncomingTransfer*>(this)->transfer.size;
+    return static_cast<const IncomingTransfer*>(this)->offered_size();
 }
 
 Status Offer::accept(std::span<std::byte> buffer, Completion& completion) noexcept {
     auto& offer = *static_cast<IncomingTransfer*>(this);
-    return with_access(*offer.engine, [&] { return accept_offer(offer, buffer, completion); });
+    return change_with(engine_of(offer.pool().iface()),
+                       [&] { return IncomingTransfers::accept(offer, buffer, completion); });
 }
 
 void Offer::decline() noexcept {
     auto& offer = *static_cast<IncomingTransfer*>(this);
-    const Access access{*offer.engine};
-    if (*offer.engine->entry != Entry::kForked) decline_offer(offer);
+    Engine& engine = engine_of(offer.pool().iface());
+    const Call call{engine};
+    if (call.is_in_forked_child()) return;
+    IncomingTransfers::decline(offer);
+    engine.scheduler().set_quiet_until(0);
 }
 
 }  // namespace uct_ud

@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <span>
+#include <utility>
 
 #include "common/intrusive.h"
 #include "common/serial.h"
@@ -21,6 +22,17 @@ struct RxDescriptor : Descriptor, ListLink<RxDescriptor> {
 };
 
 using RxDescriptorList = List<RxDescriptor, RxDescriptor>;
+
+/// The spare receive buffers that hold the messages of one connection.
+class RxShare {
+  public:
+    [[nodiscard]] std::uint32_t kept() const noexcept { return kept_; }
+
+  private:
+    friend class RxDescriptors;
+
+    std::uint32_t kept_ = 0;
+};
 
 /// One descriptor for each spare receive buffer of the datapath.
 class RxDescriptors {
@@ -44,14 +56,26 @@ class RxDescriptors {
         return descriptor;
     }
 
-    /// Once it has no reference. The datapath is null after it has been destroyed.
-    void put(Datapath* datapath, RxDescriptor& descriptor) noexcept {
+    /// Adds a reference, and counts the buffer against the share of connection `id`.
+    static void charge(RxDescriptor& descriptor, RxShare& share, std::uint64_t id) noexcept {
+        ++descriptor.references;
+        if (std::exchange(descriptor.charged_to, id) == 0) ++share.kept_;
+    }
+    /// Drops a reference. The datapath and the share are null once they are gone.
+    void release(Datapath* datapath, RxDescriptor& descriptor, RxShare* share) noexcept {
+        assert(descriptor.references > 0);
+        if (--descriptor.references > 0) return;
+        if (share != nullptr && descriptor.charged_to != 0) --share->kept_;
         if (datapath != nullptr) datapath->release(descriptor.packet.data());
         free_.push_front(descriptor);
         ++available_;
         ++returns_;
     }
 
+    /// Whether the connection's messages may take one more buffer.
+    [[nodiscard]] bool has_room(const RxShare& share) const noexcept {
+        return available_ > share.kept_;
+    }
     [[nodiscard]] std::uint32_t available() const noexcept { return available_; }
     /// Changes whenever a buffer comes back.
     [[nodiscard]] std::uint32_t returns() const noexcept { return returns_; }

@@ -10,25 +10,28 @@ namespace uct_ud {
 class SendLedger {
   public:
     SendLedger(SkbPool& pool, PostNumber start) noexcept
-        : pool_{pool}, posted_{start}, signaled_{start}, finished_{start}, last_read_late_{start} {}
+        : pool_{pool}, posted_{start}, signaled_{start}, finished_{start}, last_held_{start} {}
 
     /// Numbers a post of `skb`, which the device copies at once or else reads later. Requires
-    /// that it is not marked read_late.
-    void add_post(Skb& skb, bool read_late) noexcept {
+    /// that it is not marked device_holds.
+    void add_post(Skb& skb, bool device_holds) noexcept {
+        assert(!skb.marks.device_holds);
         skb.post = posted_ = posted_.next();
-        if (!read_late) return;
-        skb.marks.read_late = true;
-        last_read_late_ = posted_;
+        if (!device_holds) return;
+        skb.marks.device_holds = true;
+        last_held_ = posted_;
     }
     /// A completion will come for the latest post.
     void mark_signaled() noexcept { signaled_ = posted_; }
 
     void finish(std::uint32_t count) noexcept {
+        assert(count <= unfinished());
         finished_ = finished_.plus(count);
         if (signaled_.before(finished_)) signaled_ = finished_;
         while (!parked_.empty() && !holds(parked_.front())) pool_.put(take_front(parked_));
     }
 
+    /// The first founding rule: no ACK frees what the device may still read.
     /// For the owner that is done with `skb`: it returns to the pool once the device is done too.
     /// Returns whether that is still to come.
     bool release(Skb& skb) noexcept {
@@ -43,14 +46,14 @@ class SendLedger {
     /// release() for the first `count` of `list`, which were posted in order and end with `last`.
     /// Does nothing, and returns false, unless they can all go to the pool at once.
     [[nodiscard]] bool release_run(Fifo<Skb>& list, Skb& last, std::uint32_t count) noexcept {
-        if (!has_finished(last.post) && !has_finished(last_read_late_)) return false;
+        if (!has_finished(last.post) && !has_finished(last_held_)) return false;
         pool_.put_run(list, last, count);
         return true;
     }
 
     /// Whether the device may still read it.
     [[nodiscard]] bool holds(const Skb& skb) const noexcept {
-        return skb.marks.read_late && !has_finished(skb.post);
+        return skb.marks.device_holds && !has_finished(skb.post);
     }
     [[nodiscard]] bool has_finished(PostNumber post) const noexcept {
         return !finished_.before(post);
@@ -76,7 +79,7 @@ class SendLedger {
     PostNumber posted_;
     PostNumber signaled_;
     PostNumber finished_;
-    PostNumber last_read_late_;
+    PostNumber last_held_;
     Fifo<Skb> parked_;  // held by the device alone
 };
 

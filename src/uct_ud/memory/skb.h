@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "common/clock.h"
+#include "common/copy.h"
 #include "common/intrusive.h"
 #include "common/serial.h"
 #include "uct_ud/datapath/datapath.h"
@@ -37,11 +38,22 @@ struct alignas(64) Skb : QueueLink {
         bool resent = false;
         bool stamped = false;
         /// The latest post did not copy the bytes, so they are frozen until it finishes.
-        bool read_late = false;
+        bool device_holds = false;
         std::uint32_t user_piece_count = 0;
     } marks;
 
     [[nodiscard]] std::byte* data() const noexcept { return own.data(); }
+    /// Copies `bytes` to the end of the packet.
+    void append(std::span<const std::byte> bytes) noexcept {
+        copy_bytes(data() + own.length, bytes);
+        own.length += static_cast<std::uint32_t>(bytes.size());
+    }
+    /// Has the device read `bytes`, which are not empty, after all else.
+    void attach(std::span<const std::byte> bytes, std::uint32_t key) noexcept {
+        assert(!bytes.empty() && marks.user_piece_count < kMaxPieces - 1);
+        user_pieces[marks.user_piece_count++] = {reinterpret_cast<std::uintptr_t>(bytes.data()),
+                                                 static_cast<std::uint32_t>(bytes.size()), key};
+    }
 };
 
 }  // namespace uct_ud

@@ -12,7 +12,7 @@ constexpr std::uint32_t kFutileAnswers = 16;
 
 }  // namespace
 
-Liveness::Verdict Liveness::update(Wait wait, Nanos now, Nanos read_until, Nanos patience,
+Liveness::Verdict Liveness::update(Wait wait, Nanos now, Nanos read_until, Nanos probe_timeout,
                                    Nanos peer_timeout) noexcept {
     const Wait before = std::exchange(wait_, wait);
     const bool progressed = std::exchange(progressed_, false);
@@ -30,7 +30,7 @@ Liveness::Verdict Liveness::update(Wait wait, Nanos now, Nanos read_until, Nanos
     }
     if (before == Wait::kNothing || heard || progressed) silent_since_ = now;
     if (wait != before || progressed || (heard && wait == Wait::kApplication)) {
-        interval_ = std::min(patience, peer_timeout / 4);
+        interval_ = std::min(probe_timeout, peer_timeout / 4);
         ask_at_ = now + interval_;
         stalled_since_ = now;
         retries_ = futile_answers_ = 0;
@@ -39,7 +39,7 @@ Liveness::Verdict Liveness::update(Wait wait, Nanos now, Nanos read_until, Nanos
     // The peer is there and the data will be resent, so only many such answers are a reason to
     // wait.
     if (std::exchange(answered_, false)) {
-        interval_ = std::min(interval_, patience << std::min(futile_answers_ / 4, 20U));
+        interval_ = std::min(interval_, probe_timeout << std::min(futile_answers_ / 4, 20U));
         ask_at_ = now + interval_;
     }
 
@@ -54,7 +54,7 @@ Liveness::Verdict Liveness::update(Wait wait, Nanos now, Nanos read_until, Nanos
         verdict = Verdict::kBlackHole;
     } else if (now >= ask_at_) {
         const Nanos longest =
-            std::min(std::max(kLongestInterval, patience), peer_timeout / kFewestAsks);
+            std::min(std::max(kLongestInterval, probe_timeout), peer_timeout / kFewestAsks);
         // Doubling would make the mean wait unbounded where half of the round trips fail.
         interval_ = std::min(interval_ + interval_ / 2, longest);
         ask_at_ = now + interval_;

@@ -31,9 +31,9 @@ class Liveness {
         answered_ = true;
     }
 
-    /// `patience` is the time until the first kAskAgain of a new wait. Packets that arrived after
-    /// `read_until` may still be in our own receive queue.
-    [[nodiscard]] Verdict update(Wait wait, Nanos now, Nanos read_until, Nanos patience,
+    /// `probe_timeout` is the time until the first kAskAgain of a new wait. Packets that arrived
+    /// after `read_until` may still be in our own receive queue.
+    [[nodiscard]] Verdict update(Wait wait, Nanos now, Nanos read_until, Nanos probe_timeout,
                                  Nanos peer_timeout) noexcept;
     /// When to call that again, or kNever.
     [[nodiscard]] Nanos deadline() const noexcept { return deadline_; }

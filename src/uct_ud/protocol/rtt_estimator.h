@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cassert>
 #include <cstdlib>
 
 #include "common/clock.h"
@@ -19,6 +20,7 @@ class RttEstimator {
 
     /// Requires sample > 0.
     void add(Nanos sample) noexcept {
+        assert(sample > 0);
         min_ = min_ == 0 ? sample : std::min(min_, sample);
         // A timeout only sends a probe, so an early one is cheap and a late one is not: one pause
         // of a host barely raises the estimate, and one quick answer undoes many pauses.

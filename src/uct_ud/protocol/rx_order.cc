@@ -6,6 +6,7 @@ namespace uct_ud {
 
 bool RxOrder::hold(RxDescriptor& packet) noexcept {
     const Psn psn = packet.psn;
+    assert(classify(psn) == Arrival::kEarly);
     const bool follows_newest = !early_.empty() && early_.back().psn.next() == psn;
     auto position = early_.end();
     if (!early_.empty() && psn.before(early_.back().psn)) {

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <bit>
+#include <cassert>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -224,10 +225,12 @@ struct Report {
 
     /// These two require offset < kMaxSpan.
     void set_sacked(std::uint32_t offset) noexcept {
+        assert(offset < kMaxSpan);
         sack[offset / 64] |= std::uint64_t{1} << (offset % 64);
         if (offset / 64 >= sack_words) sack_words = static_cast<std::uint8_t>(offset / 64 + 1);
     }
     [[nodiscard]] bool sacked(std::uint32_t offset) const noexcept {
+        assert(offset < kMaxSpan);
         return (sack[offset / 64] >> (offset % 64) & 1U) != 0;
     }
     /// One past the highest offset that is set.

@@ -11,7 +11,7 @@
 #include <thread>
 
 #include "common/file_descriptor.h"
-#include "uct_ud/core/environment.h"
+#include "uct_ud/iface/environment.h"
 
 namespace uct_ud::test {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "sim/network.h"
 #include "uct_ud/api/stepping.h"
-#include "uct_ud/core/environment.h"
+#include "uct_ud/iface/environment.h"
 
 namespace uct_ud::sim {
 namespace {
@@ -121,6 +121,7 @@ unsigned Host::poll_once(Polling polling) {
     const unsigned work = with_user ? iface_->progress() : progress_without_callbacks(*iface_);
     const std::size_t left = device_ == nullptr ? 0 : std::min(waiting, device_->waiting_packets());
     if (with_user && loop_ && iface_ != nullptr) loop_();
+    if (options_.validates && iface_ != nullptr) validate(*iface_);
     --depth_;
     const Nanos cost = static_cast<Nanos>(waiting - left) * options_.packet_cost;
     busy_until_ = network_.now() + std::max(cost, options_.poll_interval);
@@ -146,7 +147,7 @@ void Host::take_turn() {
         // interface may not want it.
         const bool news =
             device_->waiting_packets() > 0 || (work > 0 && device_->has_completions());
-        const Nanos idle = news ? 0 : idle_time(*iface_);
+        const Nanos idle = news ? 0 : idle_time(*iface_, polling_ == Polling::kBusy);
         --depth_;
         if (idle > 0 || work > 0) spin_time_ = 0;
         if (idle > 0) {

@@ -22,6 +22,7 @@ struct HostOptions {
     Nanos packet_cost = 0;    ///< Processor time for each received packet.
     Nanos poll_interval = 0;  ///< The least time between two calls of progress().
 
+    bool validates = false;  ///< Checks the cached state of the interface after each poll.
     std::uint64_t clock_origin = 0;
     std::optional<std::uint32_t> first_psn;
     std::uint64_t first_post_number = 0;

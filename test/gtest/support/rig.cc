@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <iostream>
 
-#include "uct_ud/core/environment.h"
+#include "uct_ud/iface/environment.h"
 
 namespace uct_ud {
 void PrintTo(Status status, std::ostream* out) { *out << to_string(status); }

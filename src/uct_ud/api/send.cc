@@ -1,0 +1,210 @@
+// The calls that send. The four kinds of message differ only in how they fill a buffer.
+#include "uct_ud/api/call.h"
+
+namespace uct_ud {
+namespace {
+
+using Bytes = std::span<const std::byte>;
+
+// A body has size(), which is known before a buffer is taken, and fill(), which returns the rest.
+struct Filled {
+    Status status = Status::kOk;
+    std::size_t size = 0;  // of what is in the buffer after the header
+    Urgency urgency = Urgency::kNone;
+};
+
+struct ShortBody {
+    Bytes data;
+
+    [[nodiscard]] std::size_t size() const noexcept { return data.size(); }
+    Filled fill(Engine& /*engine*/, Flow& /*flow*/, Skb& skb) const noexcept {
+        copy_bytes(skb.data() + wire::kHeaderSize, data);
+        return {.size = data.size()};
+    }
+};
+
+struct IovBody {
+    std::span<const Bytes> pieces;
+
+    [[nodiscard]] std::size_t size() const noexcept {
+        std::size_t size = 0;
+        for (const Bytes piece : pieces) size += std::min<std::size_t>(piece.size(), kMaxMtu);
+        return size;
+    }
+    Filled fill(Engine& /*engine*/, Flow& /*flow*/, Skb& skb) const noexcept {
+        std::byte* const body = skb.data() + wire::kHeaderSize;
+        std::byte* at = body;
+        for (const Bytes piece : pieces) {
+            copy_bytes(at, piece);
+            at += piece.size();
+        }
+        return {.size = static_cast<std::size_t>(at - body)};
+    }
+};
+
+struct PackedBody {
+    Endpoint::PackCallback pack;
+    void* arg;
+
+    [[nodiscard]] static std::size_t size() noexcept { return 0; }
+    Filled fill(Engine& /*engine*/, Flow& flow, Skb& skb) const noexcept {
+        const std::size_t room = flow.peer().max_payload();
+        const std::size_t size = pack(arg, {skb.data() + wire::kHeaderSize, room});
+        return {size <= room ? Status::kOk : Status::kTooLarge, size};
+    }
+};
+
+struct ZeroCopyBody {
+    Bytes header;
+    std::span<const RegisteredBytes> payload;
+    Completion* completion;
+
+    [[nodiscard]] std::size_t size() const noexcept {
+        std::size_t size = std::min<std::size_t>(header.size(), kMaxMtu);
+        for (const RegisteredBytes& piece : payload) size += piece.bytes.size();
+        return size;
+    }
+    Filled fill(Engine& engine, Flow& flow, Skb& skb) const noexcept {
+        Operation* operation = flow.completions().start(completion, true);
+        if (operation == nullptr) return {Status::kNoMemory};
+        const auto is_used = [](const RegisteredBytes& piece) { return !piece.bytes.empty(); };
+        const std::size_t most = engine.granted().max_zero_copy_iov;
+        const bool copies = payload.size() > most &&
+                            std::cmp_greater(std::ranges::count_if(payload, is_used), most);
+        skb.own.length = wire::kHeaderSize;
+        skb.append(header);
+        for (const RegisteredBytes& piece : payload) {
+            if (!is_used(piece)) continue;
+            operation->use(*piece.region);
+            copies ? skb.append(piece.bytes) : skb.attach(piece.bytes, piece.region->key());
+        }
+        flow.completions().await_next_packet(*operation);
+        // A caller who waits for each completion has only this one in flight.
+        const bool alone = completion != nullptr && flow.sender().window().size() == 0;
+        const bool signal = engine.operations().needs_signal();
+        return {Status::kInProgress, skb.own.length - wire::kHeaderSize,
+                alone ? Urgency::kAck : (signal ? Urgency::kSignal : Urgency::kCompletion)};
+    }
+};
+
+// kOk if a packet with this much after its header may now enter the window of the connection.
+Status admit(Engine& engine, Connection& connection, std::size_t size) noexcept {
+    const Status status = connection.lifecycle().send_status();
+    if (status != Status::kOk) return status;
+    Flow* flow = engine.endpoints().activate(connection);
+    return flow != nullptr ? flow->sender().admit(size) : Status::kNoMemory;
+}
+
+template <class Body>
+[[gnu::always_inline]] inline Status fill_and_commit(Engine& engine, Flow& flow, HandlerId id,
+                                                     const Body& body, bool fast) noexcept {
+    Transmitter& tx = engine.port().tx();
+    Skb& skb = tx.take();
+    const Filled filled = body.fill(engine, flow, skb);
+    if (is_error(filled.status)) [[unlikely]] {
+        tx.ledger().release(skb);
+    } else {
+        const auto length = static_cast<std::uint32_t>(wire::kHeaderSize + filled.size);
+        flow.sender().commit(tx, skb, length, id, filled.urgency, fast);
+    }
+    return filled.status;
+}
+
+// Returns nothing, having done nothing, unless the message needs no check.
+template <class Body>
+[[gnu::always_inline]] inline std::optional<Status> send_unchecked(Engine& engine,
+                                                                   Connection& connection,
+                                                                   HandlerId id,
+                                                                   const Body& body) noexcept {
+    Flow* flow = connection.flow();
+    if (flow == nullptr || body.size() > connection.max_payload()) [[unlikely]]
+        return {};
+    if (flow->sender().is_fast(engine.port().tx())) [[likely]]
+        return fill_and_commit(engine, *flow, id, body, true);
+    if constexpr (std::is_same_v<Body, ShortBody>) {
+        if (flow->sender().add_to_bundle(id, body.data)) return Status::kOk;
+    }
+    return {};
+}
+
+template <class Body>
+[[gnu::noinline]] Status send_checked(Connection& connection, HandlerId id, Body body) noexcept {
+    Engine& engine = engine_of(connection.owner());
+    return change_with(engine, [&] {
+        if (const auto status = send_unchecked(engine, connection, id, body)) return *status;
+        const Status status = admit(engine, connection, body.size());
+        if (status != Status::kOk) return status;
+        return fill_and_commit(engine, *connection.flow(), id, body, false);
+    });
+}
+
+template <class Body>
+[[gnu::always_inline]] inline Status send(Endpoint* endpoint, HandlerId id, Body body) noexcept {
+    auto& connection = *static_cast<Connection*>(endpoint);
+    Engine& engine = engine_of(connection.owner());
+    if (CallGate::State state = 0; engine.gate().try_enter(state)) [[likely]] {
+        const std::optional<Status> status = send_unchecked(engine, connection, id, body);
+        engine.gate().leave_fast(state);
+        if (status) [[likely]]
+            return *status;
+    }
+    return send_checked(connection, id, body);
+}
+
+}  // namespace
+
+[[gnu::flatten]] Status Endpoint::am_short(HandlerId id, Bytes data) noexcept {
+    return send(this, id, ShortBody{data});
+}
+
+[[gnu::flatten]] Status Endpoint::am_short_iov(HandlerId id,
+                                               std::span<const Bytes> pieces) noexcept {
+    return send(this, id, IovBody{pieces});
+}
+
+[[gnu::flatten]] Status Endpoint::am_bcopy(HandlerId id, PackCallback pack, void* arg) noexcept {
+    return pack != nullptr ? send(this, id, PackedBody{pack, arg}) : Status::kInvalidArgument;
+}
+
+[[gnu::flatten]] Status Endpoint::am_zcopy(HandlerId id, Bytes header,
+                                           std::span<const RegisteredBytes> payload,
+                                           Completion* completion) noexcept {
+    const Regions& regions = engine_of(iface()).regions();
+    const auto is_valid = [&regions](const RegisteredBytes& piece) {
+        return piece.bytes.empty() || regions.cover(piece);
+    };
+    if (payload.size() >= kMaxPieces || !std::ranges::all_of(payload, is_valid)) {
+        return Status::kInvalidArgument;
+    }
+    return send(this, id, ZeroCopyBody{header, payload, completion});
+}
+
+Status Endpoint::am_large(HandlerId id, Bytes header, RegisteredBytes payload,
+                          Completion* completion) noexcept {
+    auto& connection = *static_cast<Connection*>(this);
+    Engine& engine = engine_of(iface());
+    return change_with(engine, [&] {
+        if (payload.bytes.size() > wire::kMaxLargeSize) return Status::kTooLarge;
+        if (payload.region != nullptr && !engine.regions().cover(payload)) {
+            return Status::kInvalidArgument;
+        }
+        const std::size_t size = std::min<std::size_t>(header.size(), kMaxMtu);
+        const Status status = admit(engine, connection, wire::kTransferSize + size);
+        if (status != Status::kOk) return status;
+        return connection.flow()->outgoing().offer(id, header, payload, completion);
+    });
+}
+
+Status Endpoint::add_pending(PendingRequest& request) noexcept {
+    auto& connection = *static_cast<Connection*>(this);
+    Engine& engine = engine_of(iface());
+    return change_with(engine, [&] {
+        if (request.callback == nullptr) return Status::kInvalidArgument;
+        const Status status = admit(engine, connection, 0);
+        if (status != Status::kNoResource) return status == Status::kOk ? Status::kBusy : status;
+        connection.flow()->pending().push(request);
+        return Status::kOk;
+    });
+}
+
+}  // namespace uct_ud

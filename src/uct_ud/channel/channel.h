@@ -1,0 +1,35 @@
+// A reliable, ordered exchange of packets with one peer.
+#pragma once
+
+#include "uct_ud/channel/sender.h"
+
+namespace uct_ud {
+
+class Channel : public Link {
+  public:
+    Channel(Port& port, Scheduler& scheduler, Peer& peer) noexcept
+        : Link{port, scheduler, peer},
+          sender_{*this, receiver_, peer.checkpoint()},
+          receiver_{*this, peer.checkpoint().expected_psn} {}
+
+    [[nodiscard]] Sender& sender() noexcept { return sender_; }
+    [[nodiscard]] const Sender& sender() const noexcept { return sender_; }
+    [[nodiscard]] Receiver& receiver() noexcept { return receiver_; }
+    [[nodiscard]] const Receiver& receiver() const noexcept { return receiver_; }
+
+    /// Sends the control packet that the lifecycle has due, if any, else a plain ACK if
+    /// `ack_is_due`. Without room in the device, it has the flow serviced when there is some.
+    void send_control(bool ack_is_due = false) noexcept;
+    /// Spares the wait for the peer's delayed ACK.
+    void ask_for_ack() noexcept;
+
+    [[nodiscard]] Checkpoint checkpoint() const noexcept;
+
+  private:
+    [[nodiscard]] wire::Hello hello() const noexcept;
+
+    Sender sender_;
+    Receiver receiver_;
+};
+
+}  // namespace uct_ud

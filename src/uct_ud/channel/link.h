@@ -1,0 +1,35 @@
+// What the two directions of a channel have in common.
+#pragma once
+
+#include "uct_ud/channel/peer.h"
+#include "uct_ud/channel/scheduler.h"
+#include "uct_ud/port/port.h"
+#include "uct_ud/protocol/liveness.h"
+
+namespace uct_ud {
+
+class Link : public Task {
+  public:
+    Link(Port& port, Scheduler& scheduler, Peer& peer) noexcept
+        : port_{port}, scheduler_{scheduler}, peer_{peer} {}
+    Link(const Link&) = delete;
+    Link& operator=(const Link&) = delete;
+
+    [[nodiscard]] Port& port() const noexcept { return port_; }
+    [[nodiscard]] Scheduler& scheduler() const noexcept { return scheduler_; }
+    [[nodiscard]] Peer& peer() const noexcept { return peer_; }
+    [[nodiscard]] Lifecycle& lifecycle() const noexcept { return peer_.lifecycle(); }
+    [[nodiscard]] Liveness& liveness() noexcept { return liveness_; }
+    [[nodiscard]] const Liveness& liveness() const noexcept { return liveness_; }
+
+    void wake() noexcept { scheduler_.wake(*this); }
+    void wake_now() noexcept { scheduler_.wake_now(*this); }
+
+  private:
+    Port& port_;
+    Scheduler& scheduler_;
+    Peer& peer_;
+    Liveness liveness_;
+};
+
+}  // namespace uct_ud

@@ -1,0 +1,263 @@
+#include "uct_ud/endpoint/connector.h"
+
+namespace uct_ud {
+namespace {
+
+using Phase = Lifecycle::Phase;
+using Outcome = Lifecycle::Outcome;
+
+constexpr Nanos kLongestHalfOpenGrace = kSecond;
+
+Error out_of_memory() noexcept {
+    return Error{Status::kNoMemory, "out of memory for an endpoint: free some, or close others"};
+}
+
+}  // namespace
+
+Result<wire::AddressFields> Connector::read_reachable(const Address& address) const noexcept {
+    if (endpoints_.is_closing()) return closing_error();
+    auto fields = wire::read_address(address.bytes());
+    if (!fields) return fields;
+    if (const Error error = port_.datapath().check_reachable(fields->identity.device)) return error;
+    return fields;
+}
+
+// Null if there is no memory.
+Connection* Connector::create_to(const wire::Identity& peer, bool with_flow) noexcept {
+    Connection* connection = endpoints_.create();
+    if (connection == nullptr) return nullptr;
+    if (endpoints_.locate(*connection, peer) &&
+        (!with_flow || endpoints_.activate(*connection) != nullptr)) {
+        return connection;
+    }
+    endpoints_.destroy(*connection);
+    return nullptr;
+}
+
+Result<Endpoint*> Connector::connect_to_iface(const Address& peer) noexcept {
+    const auto fields = read_reachable(peer);
+    if (!fields) return fields.error();
+    if (fields->connection != 0) {
+        return Error{Status::kInvalidArgument,
+                     "this is the address of an endpoint: pass it to Endpoint::connect(), or use "
+                     "the peer's Iface::address()"};
+    }
+    Connection* shared = endpoints_.table().find_shared(fields->identity);
+    if (shared != nullptr && shared->lifecycle().library_owns() &&
+        shared->identity() == fields->identity) {
+        claim(*shared);
+        return shared;
+    }
+    if (const Error error = endpoints_.check_can_create()) return error;
+    HandshakeLimits& handshakes = endpoints_.handshakes();
+    const bool start_now = handshakes.has_free_slot() && !handshakes.has_queued();
+    Connection* connection = create_to(fields->identity, start_now);
+    if (connection == nullptr) return out_of_memory();
+    connection->lifecycle().on_connect_to_iface();
+    if (shared == nullptr) endpoints_.table().share(*connection);
+    handshakes.queue(*connection);
+    if (start_now) start_request(*connection->flow());
+    return connection;
+}
+
+// The user wants the connection that the peer has asked for already.
+void Connector::claim(Connection& connection) noexcept {
+    if (connection.lifecycle().phase() == Phase::kHalfOpen) {
+        endpoints_.handshakes().leave(connection);
+        connection.flow()->liveness().on_progress();
+        connection.flow()->wake();
+    }
+    connection.lifecycle().on_claim();
+}
+
+void Connector::start_request(Flow& flow) noexcept {
+    endpoints_.handshakes().give_slot(flow.connection());
+    flow.lifecycle().on_turn_to_request();
+    flow.wake();
+    flow.send_control();
+}
+
+void Connector::start_requests() noexcept {
+    const BatchScope batch{port_.tx(), true};
+    while (Connection* connection = endpoints_.handshakes().next_to_start()) {
+        Flow* flow = endpoints_.activate(*connection);
+        if (flow == nullptr) return;
+        start_request(*flow);
+    }
+}
+
+Result<Endpoint*> Connector::create_unconnected() noexcept {
+    if (const Error error = endpoints_.check_can_create()) return error;
+    Connection* connection = endpoints_.create();
+    if (connection == nullptr) return out_of_memory();
+    return connection;
+}
+
+Error Connector::connect_to_endpoint(Connection& connection, const Address& peer) noexcept {
+    if (connection.lifecycle().phase() != Phase::kUnconnected) {
+        return Error{Status::kInvalidState,
+                     "the endpoint has been connected or canceled before: take a new one from "
+                     "create_endpoint()"};
+    }
+    const auto fields = read_reachable(peer);
+    if (!fields) return fields.error();
+    if (fields->connection == 0) {
+        return Error{Status::kInvalidArgument,
+                     "this is the address of an interface: pass it to Iface::connect(), or use the "
+                     "peer's Endpoint::address()"};
+    }
+    Flow* flow = endpoints_.activate(connection);
+    if (flow == nullptr || !endpoints_.locate(connection, fields->identity)) return out_of_memory();
+    connection.lifecycle().on_connect_to_endpoint();
+    set_partner(*flow, fields->connection, fields->first_psn);
+    flow->send_control();
+    return {};
+}
+
+void Connector::set_partner(Flow& flow, wire::ConnectionId remote_id, Psn first_psn) noexcept {
+    endpoints_.table().set_partner(flow.connection(), remote_id);
+    flow.receiver().start_at(first_psn);
+    flow.wake_now();
+}
+
+// A flood of requests displaces only those that have had time to finish.
+bool Connector::make_half_open_room() noexcept {
+    HandshakeLimits& handshakes = endpoints_.handshakes();
+    if (handshakes.half_open_count() < port_.config().max_half_open) return true;
+    Connection& oldest = handshakes.oldest_half_open();
+    const Nanos grace = std::min(kLongestHalfOpenGrace, port_.peer_timeout() / 4);
+    if (port_.time().last() - oldest.idle_since() < grace) return false;
+    endpoints_.end(oldest, Cause::kNeverAnswered);
+    return true;
+}
+
+Flow* Connector::accept_request(const wire::Control& request) noexcept {
+    const wire::Hello& hello = request.hello;
+    if (const Error error = endpoints_.check_can_create()) {
+        const bool full = error.status() == Status::kLimitReached;
+        port_.send_reset(request, full ? wire::Reason::kRefused : wire::Reason::kClosed);
+        return nullptr;
+    }
+    if (port_.datapath().check_reachable(hello.sender.device) || !make_half_open_room()) {
+        return nullptr;
+    }
+    Connection* connection = create_to(hello.sender, true);
+    if (connection == nullptr) return nullptr;
+    connection->touch(port_.time().last());
+    connection->lifecycle().on_new_request();
+    endpoints_.handshakes().add_half_open(*connection);
+    set_partner(*connection->flow(), hello.sender_connection, hello.first_psn);
+    return connection->flow();
+}
+
+void Connector::on_repeated_handshake(Flow& flow) noexcept {
+    ++port_.counters().dropped_duplicate;
+    flow.lifecycle().on_repeated_handshake();
+    flow.wake_now();
+}
+
+// Returns the flow that answers the request, if any.
+Flow* Connector::route_request(const wire::Control& request) noexcept {
+    const wire::Hello& hello = request.hello;
+    ConnectionTable& table = endpoints_.table();
+    Connection* known = table.find_partner_of(hello);
+    if (known != nullptr && known->lifecycle().has_ended() &&
+        !known->lifecycle().was_established()) {
+        table.forget_partner(*known);  // the peer has not paired, and so would ignore its CLOSE
+    } else if (known != nullptr) {
+        Flow* flow = endpoints_.activate(*known);
+        if (flow != nullptr) on_repeated_handshake(*flow);
+        return flow;
+    }
+    if ((hello.flags & wire::Hello::kShared) == 0) return accept_request(request);
+
+    Connection* ours = table.find_shared(hello.sender);
+    if (ours != nullptr && ours->identity() == hello.sender && !ours->lifecycle().has_partner()) {
+        Flow* flow = endpoints_.activate(*ours);
+        if (flow == nullptr) return nullptr;
+        endpoints_.handshakes().leave(*ours);
+        ours->lifecycle().on_crossing_request();
+        set_partner(*flow, hello.sender_connection, hello.first_psn);
+        return flow;
+    }
+    Flow* flow = accept_request(request);
+    if (flow != nullptr) {
+        // The peer has left the one that we shared, though we may not have heard yet.
+        if (ours != nullptr) table.unshare(*ours);
+        table.share(flow->connection());
+    }
+    return flow;
+}
+
+void Connector::on_request(const wire::Control& request) noexcept {
+    if (Flow* flow = route_request(request)) {
+        flow->receiver().on_stamp(wire::Stamp{request.header.psn.raw()});
+    } else {
+        ++port_.counters().dropped_refused;
+    }
+}
+
+// Data is posted without a look at the route, so no handshake may end before there is one.
+bool Connector::lacks_route(const Flow& flow) noexcept {
+    return flow.lifecycle().is_connecting() && !port_.routes().resolve(*flow.peer().host());
+}
+
+void Connector::on_established(Flow& flow, Phase before) noexcept {
+    endpoints_.handshakes().leave(flow.connection(), before);
+    flow.liveness().on_progress();
+    flow.peer().touch(port_.time().last());
+    if (port_.log().wants(LogLevel::kDebug)) {
+        port_.log().write(LogLevel::kDebug, "connected to peer %s",
+                          describe(flow.peer().identity().device).data());
+    }
+    if (!flow.lifecycle().is_shown()) flow.scheduler().post_notice(flow);
+    flow.completions().on_ack();  // a flush may have waited for nothing else
+    flow.wake_now();
+}
+
+bool Connector::on_greeting(Flow& flow, const wire::Control& greeting) noexcept {
+    if (lacks_route(flow)) return false;
+    const wire::Hello& hello = greeting.hello;
+    const Lifecycle before = flow.lifecycle();
+    const bool from_peer = flow.peer().host() == nullptr || hello.sender == flow.peer().identity();
+    const bool from_partner = hello.sender_connection == flow.peer().remote_id();
+    switch (from_peer ? flow.lifecycle().on_greeting(from_partner) : Outcome::kStranger) {
+        case Outcome::kStranger:
+            port_.send_reset(greeting, wire::Reason::kUnknownConnection);
+            [[fallthrough]];
+        case Outcome::kTooEarly:
+            return false;
+        case Outcome::kEstablished:
+            if (!before.has_partner()) set_partner(flow, hello.sender_connection, hello.first_psn);
+            on_established(flow, before.phase());
+            break;
+        case Outcome::kKnown:
+            if (greeting.header.type == wire::Type::kConnectReply) on_repeated_handshake(flow);
+            break;
+    }
+    flow.receiver().on_stamp(wire::Stamp{greeting.header.psn.raw()});
+    flow.receiver().hurry_ack();
+    return true;
+}
+
+bool Connector::on_traffic(Flow& flow) noexcept {
+    if (lacks_route(flow)) return false;
+    const Phase before = flow.lifecycle().phase();
+    const Outcome outcome = flow.lifecycle().on_traffic();
+    if (outcome == Outcome::kEstablished) on_established(flow, before);
+    return outcome != Outcome::kStranger;
+}
+
+bool Connector::on_stale_partner(Flow& flow) noexcept {
+    if (!flow.lifecycle().on_stale_partner()) return false;
+    ConnectionTable& table = endpoints_.table();
+    table.forget_partner(flow.connection());
+    table.unshare(flow.connection());  // so that it cannot pair with a stale request again
+    table.renew_id(flow.connection());
+    flow.peer().set_remote_id(0);
+    flow.liveness().on_progress();
+    flow.wake_now();
+    return true;
+}
+
+}  // namespace uct_ud

@@ -1,0 +1,45 @@
+// Making connections, from either side.
+#pragma once
+
+#include "uct_ud/endpoint/endpoints.h"
+#include "uct_ud/wire/address_blob.h"
+
+namespace uct_ud {
+
+class Connector {
+  public:
+    Connector(Port& port, Endpoints& endpoints) noexcept : port_{port}, endpoints_{endpoints} {}
+
+    /// The fields of an address that this interface can reach.
+    Result<wire::AddressFields> read_reachable(const Address& address) const noexcept;
+    Result<Endpoint*> connect_to_iface(const Address& peer) noexcept;
+    Result<Endpoint*> create_unconnected() noexcept;
+    Error connect_to_endpoint(Connection& connection, const Address& peer) noexcept;
+    /// Sends the queued requests whose turn has come.
+    void start_requests() noexcept;
+
+    void on_request(const wire::Control& request) noexcept;
+    /// For a CREP or an ACK_REQ. Returns whether it is from the flow's partner.
+    [[nodiscard]] bool on_greeting(Flow& flow, const wire::Control& greeting) noexcept;
+    /// For data or a plain ACK. Returns whether the connection is established.
+    [[nodiscard]] bool on_traffic(Flow& flow) noexcept;
+    /// The peer does not know the id that we paired with. Returns whether we ask for another.
+    [[nodiscard]] bool on_stale_partner(Flow& flow) noexcept;
+
+  private:
+    [[nodiscard]] Connection* create_to(const wire::Identity& peer, bool with_flow) noexcept;
+    void start_request(Flow& flow) noexcept;
+    void claim(Connection& connection) noexcept;
+    void set_partner(Flow& flow, wire::ConnectionId remote_id, Psn first_psn) noexcept;
+    void on_established(Flow& flow, Lifecycle::Phase before) noexcept;
+    void on_repeated_handshake(Flow& flow) noexcept;
+    [[nodiscard]] bool lacks_route(const Flow& flow) noexcept;
+    [[nodiscard]] bool make_half_open_room() noexcept;
+    [[nodiscard]] Flow* accept_request(const wire::Control& request) noexcept;
+    [[nodiscard]] Flow* route_request(const wire::Control& request) noexcept;
+
+    Port& port_;
+    Endpoints& endpoints_;
+};
+
+}  // namespace uct_ud

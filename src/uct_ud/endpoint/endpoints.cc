@@ -1,0 +1,173 @@
+#include "uct_ud/endpoint/endpoints.h"
+
+#include "uct_ud/endpoint/failure.h"
+
+namespace uct_ud {
+
+Error closing_error() noexcept {
+    return Error{Status::kInvalidState, "the interface is closing: open another"};
+}
+
+Endpoints::~Endpoints() {
+    table_.for_each([this](Connection& connection) { destroy(connection); });
+}
+
+Error Endpoints::check_can_create() const noexcept {
+    const Port& port = services_.port;
+    if (closing_) return closing_error();
+    if (port.failure()) return port.failure();
+    if (table_.size() >= port.config().max_endpoints) {
+        return Error{Status::kLimitReached,
+                     "the interface has its limit of %u endpoints: close some and call "
+                     "progress(), or raise UCTUD_MAX_ENDPOINTS",
+                     port.config().max_endpoints};
+    }
+    return {};
+}
+
+Connection* Endpoints::create() noexcept {
+    Connection* connection = table_.create(iface_);
+    if (connection == nullptr) return nullptr;
+    const auto random_psn = static_cast<std::uint32_t>(random_.next());
+    connection->save({.next_psn = Psn{first_psn_.value_or(random_psn)}});
+    return connection;
+}
+
+bool Endpoints::locate(Connection& connection, const wire::Identity& peer) noexcept {
+    Port& port = services_.port;
+    Host* host = port.routes().acquire(peer.device);
+    if (host != nullptr) connection.locate(peer, *host, port.device().address.mtu);
+    return host != nullptr;
+}
+
+Flow* Endpoints::make_flow(Connection& connection) noexcept {
+    Flow* flow = connection.flow_ = flows_.create(services_, connection);
+    if (flow == nullptr) return nullptr;
+    active_.push_back(*flow);
+    flow->wake();
+    return flow;
+}
+
+void Endpoints::deactivate(Flow& flow) noexcept {
+    assert(!flow.has_outstanding());
+    flow.connection().save(flow.checkpoint());
+    flow.connection().flow_ = nullptr;
+    flows_.destroy(flow);
+}
+
+void Endpoints::retire(Flow& flow) noexcept {
+    const Lifecycle& lifecycle = flow.lifecycle();
+    if (lifecycle.has_ended() && (lifecycle.is_closed() || lifecycle.library_owns())) {
+        return destroy(flow.connection());
+    }
+    deactivate(flow);
+}
+
+void Endpoints::destroy(Connection& connection) noexcept {
+    handshakes_.leave(connection);
+    if (connection.flow_ != nullptr) deactivate(*connection.flow_);
+    if (connection.host() != nullptr) services_.port.routes().release(*connection.host());
+    table_.destroy(connection);
+}
+
+void Endpoints::log_end(const Connection& connection) noexcept {
+    Port& port = services_.port;
+    const Lifecycle& lifecycle = connection.lifecycle();
+    if (!lifecycle.is_shown() || lifecycle.status() == Status::kCanceled) return;
+    const bool orderly = lifecycle.is_delivered_and_closed();
+    port.counters().endpoint_failures += orderly ? 0 : 1;
+    const LogLevel level = orderly ? LogLevel::kInfo : LogLevel::kError;
+    if (port.log().wants(level))
+        port.log().write(level, "%s", error_of(connection, port).message());
+}
+
+void Endpoints::end(Connection& connection, Cause cause, std::uint8_t detail) noexcept {
+    Lifecycle& lifecycle = connection.lifecycle();
+    if (cause == Cause::kNone || lifecycle.has_ended()) return;
+    handshakes_.leave(connection);
+    table_.unshare(connection);
+    lifecycle.on_end(cause, detail);
+    if (Flow* flow = activate(connection)) {  // without one, only status() tells
+        flow->abort(lifecycle.status());
+        flow->owe_error_handler(lifecycle.is_shown() && !lifecycle.is_closed() &&
+                                cause != Cause::kCanceled);
+    }
+    if (defer_close_packets_) static_cast<void>(lifecycle.take_due_packet());
+    if (closing_ && lifecycle.lost_data() && close_status_ == Status::kOk) {
+        close_status_ = lifecycle.status();
+    }
+    log_end(connection);
+}
+
+Status Endpoints::cancel(Connection& connection, Completion* completion) noexcept {
+    Flow* flow = activate(connection);
+    if (flow == nullptr) return Status::kNoMemory;
+    const bool closed = connection.lifecycle().is_closed();
+    const bool outstanding = flow->has_outstanding();
+    if (outstanding && completion != nullptr) {
+        if (closed) return Status::kInvalidState;
+        if (!flow->completions().add_cancel(*completion)) return Status::kNoMemory;
+    }
+    connection.lifecycle().on_adopt();
+    flow->receiver().stop_delivering();
+    flow->owe_error_handler(false);
+    flow->wake_now();
+    end(connection, Cause::kCanceled);
+    flow->send_control();
+    return outstanding ? Status::kInProgress : Status::kOk;
+}
+
+Status Endpoints::close(Connection& connection, CloseMode mode, Completion* completion) noexcept {
+    // Iface::close() closes them all, and its callbacks may then call this.
+    if (connection.lifecycle().is_closed()) return Status::kOk;
+    Flow* flow = activate(connection);
+    if (flow == nullptr) return Status::kNoMemory;
+    const bool outstanding = flow->has_outstanding();
+    if (outstanding && completion != nullptr && !flow->completions().add_close(*completion)) {
+        return Status::kNoMemory;
+    }
+    connection.lifecycle().on_close();
+    table_.unshare(connection);
+    flow->begin_draining();
+    if (mode == CloseMode::kCancel || !outstanding) {
+        end(connection, Cause::kClosed);
+        flow->send_control();
+    }
+    return outstanding ? Status::kInProgress : Status::kOk;
+}
+
+void Endpoints::close_all() noexcept {
+    Port& port = services_.port;
+    closing_ = true;
+    port.datapath().stop_receiving();
+    defer_close_packets_ = table_.size() > port.device().rx_depth / 4;
+    const BatchScope batch{port.tx(), true};
+    table_.for_each([this](Connection& connection) {
+        const bool is_over = connection.flow_ == nullptr && connection.lifecycle().has_ended();
+        if (is_over || is_error(close(connection, CloseMode::kGraceful, nullptr))) {
+            connection.lifecycle().on_close();
+        }
+    });
+}
+
+void Endpoints::end_all() noexcept {
+    defer_close_packets_ = false;
+    for (Flow& flow : active_) {
+        end(flow.connection(), Cause::kClosed);
+        if (flow.lifecycle().phase() == Lifecycle::Phase::kAnnouncing) flow.lifecycle().on_retry();
+        flow.wake_now();
+    }
+}
+
+void Endpoints::add_stats(IfaceStats& stats) const noexcept {
+    stats.endpoints = table_.size();
+    stats.active_endpoints = flows_.live();
+    stats.endpoint_bytes = table_.heap_bytes() + flows_.heap_bytes();
+}
+
+void Endpoints::validate() const noexcept {
+    handshakes_.validate();
+    for (const Flow& flow : active_) flow.validate();
+}
+
+}  // namespace uct_ud

@@ -1,0 +1,95 @@
+// The connections of an interface and their flows, from their making to their end.
+#pragma once
+
+#include <optional>
+
+#include "uct_ud/endpoint/connection_table.h"
+#include "uct_ud/endpoint/flow.h"
+#include "uct_ud/endpoint/handshake_limits.h"
+
+namespace uct_ud {
+
+/// Nothing is freed under a callback: an end only marks the connection, and retire() frees it.
+class Endpoints {
+  public:
+    /// `seed` decides the connection ids, and the first PSNs unless `first_psn` does.
+    Endpoints(Iface& iface, const FlowServices& services, std::uint64_t seed,
+              std::optional<std::uint32_t> first_psn) noexcept
+        : iface_{iface}, services_{services}, random_{seed}, first_psn_{first_psn} {}
+    Endpoints(const Endpoints&) = delete;
+    Endpoints& operator=(const Endpoints&) = delete;
+    ~Endpoints();
+
+    [[nodiscard]] ConnectionTable& table() noexcept { return table_; }
+    [[nodiscard]] HandshakeLimits& handshakes() noexcept { return handshakes_; }
+    [[nodiscard]] const HandshakeLimits& handshakes() const noexcept { return handshakes_; }
+    [[nodiscard]] List<Flow, Flow>& flows() noexcept { return active_; }
+    /// Whether `holds` is true of every flow. One that fails it is tried first the next time.
+    template <class Predicate>
+    [[nodiscard]] bool all_flows(Predicate holds) noexcept {
+        const auto found = std::ranges::find_if_not(active_, holds);
+        if (found == active_.end()) return true;
+        active_.splice(active_.begin(), active_, found);
+        return false;
+    }
+
+    /// Why no connection can be made now, if so.
+    Error check_can_create() const noexcept;
+    /// An unconnected one. Null if there is no memory.
+    [[nodiscard]] Connection* create() noexcept;
+    /// False if there is no memory.
+    [[nodiscard]] bool locate(Connection& connection, const wire::Identity& peer) noexcept;
+    /// The connection's flow, made if need be. Null if there is no memory.
+    [[nodiscard]] Flow* activate(Connection& connection) noexcept {
+        return connection.flow_ != nullptr ? connection.flow_ : make_flow(connection);
+    }
+    /// Frees an idle flow, and its connection too if that has ended and is nobody's.
+    void retire(Flow& flow) noexcept;
+    /// Requires that a flow, if there is one, holds nothing.
+    void destroy(Connection& connection) noexcept;
+
+    /// Ends the connection, unless it has ended or `cause` is kNone: drops its packets, ends its
+    /// operations, and tells the peer if the cause is ours. Runs no callback.
+    void end(Connection& connection, Cause cause, std::uint8_t detail = 0) noexcept;
+    Status cancel(Connection& connection, Completion* completion) noexcept;
+    Status close(Connection& connection, CloseMode mode, Completion* completion) noexcept;
+
+    /// Closes every connection gracefully, and allows no new one.
+    void close_all() noexcept;
+    [[nodiscard]] bool is_closing() const noexcept { return closing_; }
+    /// The first loss of data since close_all().
+    [[nodiscard]] Status close_status() const noexcept { return close_status_; }
+    /// During shutdown, CLOSE packets wait until all data is acknowledged. Receives are no longer
+    /// reposted, so the peers' RESET replies could use up those that the ACKs need.
+    [[nodiscard]] bool defers_close_packets() const noexcept { return defer_close_packets_; }
+    /// Ends the connections that are still draining, and announces every end.
+    void end_all() noexcept;
+
+    /// Fills in the gauges of endpoints.
+    void add_stats(IfaceStats& stats) const noexcept;
+    void validate() const noexcept;
+
+  private:
+    static constexpr std::size_t kCachedFlows = 256;
+
+    [[nodiscard]] Flow* make_flow(Connection& connection) noexcept;
+    void deactivate(Flow& flow) noexcept;
+    void log_end(const Connection& connection) noexcept;
+
+    Iface& iface_;
+    FlowServices services_;
+    Random random_;
+    std::optional<std::uint32_t> first_psn_;
+    ConnectionTable table_{random_};
+    HandshakeLimits handshakes_;
+    List<Flow, Flow> active_;
+    Recycler<Flow> flows_{kCachedFlows};
+    bool closing_ = false;
+    bool defer_close_packets_ = false;
+    Status close_status_ = Status::kOk;
+};
+
+/// For a call that comes after Iface::close().
+Error closing_error() noexcept;
+
+}  // namespace uct_ud

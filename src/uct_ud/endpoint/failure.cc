@@ -1,0 +1,83 @@
+#include "uct_ud/endpoint/failure.h"
+
+namespace uct_ud {
+
+Error error_of(const Peer& connection, const Port& port) noexcept {
+    const Lifecycle& lifecycle = connection.lifecycle();
+    const Status status = lifecycle.status();
+    const auto peer_text = describe(connection.identity().device);
+    const char* peer = peer_text.data();
+    const double timeout = static_cast<double>(port.peer_timeout()) / kSecond;
+    const auto say = [&](const char* what) { return Error{status, "peer %s %s", peer, what}; };
+    switch (lifecycle.cause()) {
+        case Cause::kNone:
+            break;
+        case Cause::kClosed:
+        case Cause::kCanceled:
+            return Error{status, "the endpoint to %s was canceled or closed here: connect again",
+                         peer};
+        case Cause::kNeverAnswered:
+            return Error{status,
+                         "peer %s never answered in %g s: check that it is running and calls "
+                         "progress(), that its address is current, and that no firewall or "
+                         "partition is between; if it is only slow, raise UCTUD_PEER_TIMEOUT",
+                         peer, timeout};
+        case Cause::kWentSilent:
+            return Error{status,
+                         "peer %s answered before but has been silent for %g s: it or its link "
+                         "has died; if it only computes that long, set "
+                         "UCTUD_BACKGROUND_PROGRESS=on there or raise UCTUD_PEER_TIMEOUT",
+                         peer, timeout};
+        case Cause::kBlackHole:
+            return Error{status,
+                         "peer %s answers, but no data has reached it for %g s: the path "
+                         "probably drops packets of %zu bytes, so lower UCTUD_MTU",
+                         peer, timeout, connection.max_payload() + wire::kHeaderSize};
+        case Cause::kNoRoute:
+            return Error{status, "no route to peer %s in %g s: %s", peer, timeout,
+                         connection.host()->failure()};
+        case Cause::kNoHandler:
+            return Error{status,
+                         "peer %s sent a message for id %u, which has no handler here: set the "
+                         "handler before calling progress()",
+                         peer, lifecycle.cause_detail()};
+        case Cause::kBadPacket:
+            return say("broke the protocol: use the same release of uct_ud on both sides");
+        case Cause::kNoMemory:
+            return say("was dropped for lack of memory here: free some");
+        case Cause::kDeviceDead:
+            return Error{status, "peer %s is cut off: %s", peer, port.failure().message()};
+        case Cause::kBothClosing:
+        case Cause::kPeerClosed:
+            return say("closed the connection: close this endpoint, and connect again if needed");
+        case Cause::kPeerForgot:
+            return say(
+                "does not know this connection, so it has closed it or timed it out: connect "
+                "again");
+        case Cause::kPeerGaveUp:
+            return say(
+                "timed this connection out: call progress() more often, set "
+                "UCTUD_BACKGROUND_PROGRESS=on, or raise UCTUD_PEER_TIMEOUT there");
+        case Cause::kPeerRestarted:
+            return say("has restarted: get its new address and connect again");
+        case Cause::kPeerVersion:
+            return Error{status,
+                         "peer %s speaks protocol version %u and this library version %u: use "
+                         "the same release of uct_ud on both sides",
+                         peer, lifecycle.cause_detail(), wire::kVersion};
+        case Cause::kPeerRefused:
+            return say(
+                "refused the connection at its limit of endpoints: close some or raise "
+                "UCTUD_MAX_ENDPOINTS there");
+        case Cause::kPeerNoHandler:
+            return say(
+                "has no handler for a message that we sent: set it there before calling "
+                "progress()");
+        case Cause::kPeerBadPacket:
+            return say(
+                "says that we broke the protocol: use the same release of uct_ud on both sides");
+    }
+    return {};
+}
+
+}  // namespace uct_ud

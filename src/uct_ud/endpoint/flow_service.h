@@ -1,0 +1,35 @@
+// Looking after flows: their timeouts, their control packets, their turns and their end.
+#pragma once
+
+#include "uct_ud/endpoint/keepalive.h"
+
+namespace uct_ud {
+
+class FlowService {
+  public:
+    FlowService(Port& port, Scheduler& scheduler, Endpoints& endpoints,
+                Keepalive& keepalive) noexcept
+        : port_{port}, scheduler_{scheduler}, endpoints_{endpoints}, keepalive_{keepalive} {}
+
+    /// Runs no callback, and may free flows and connections. Returns whether it sent anything.
+    bool service_awake(Nanos now) noexcept;
+    /// One packet or pending request per turn, until the device or the pool runs out. Returns how
+    /// many.
+    unsigned give_turns() noexcept;
+
+  private:
+    void service(Flow& flow, Nanos now) noexcept;
+    [[nodiscard]] Nanos drain(Flow& flow, Nanos now) noexcept;
+    void reopen_receiver(Flow& flow) noexcept;
+    [[nodiscard]] Nanos probe_timeout(const Flow& flow, Liveness::Wait wait) const noexcept;
+    void watch_peer(Flow& flow, Nanos now) noexcept;
+    void time_out(Flow& flow, Liveness::Verdict verdict) noexcept;
+    void retire(Flow& flow, Nanos last_traffic, Nanos now) noexcept;
+
+    Port& port_;
+    Scheduler& scheduler_;
+    Endpoints& endpoints_;
+    Keepalive& keepalive_;
+};
+
+}  // namespace uct_ud

@@ -1,0 +1,41 @@
+#include "uct_ud/endpoint/flushes.h"
+
+namespace uct_ud {
+
+Status Flushes::flush(Connection& connection, Completion* completion) noexcept {
+    const Lifecycle& lifecycle = connection.lifecycle();
+    // A peer that takes everything and then closes has not made the flush fail.
+    const bool delivered = lifecycle.is_delivered_and_closed() && lifecycle.was_established();
+    if (lifecycle.send_status() != Status::kOk && !delivered) return lifecycle.send_status();
+    if (connection.flow() == nullptr && !lifecycle.is_connecting()) return Status::kOk;
+    Flow* flow = endpoints_.activate(connection);
+    if (flow == nullptr) return Status::kNoMemory;
+    if (!flow->pending().empty() && !flow->pending().is_running()) return Status::kNoResource;
+    if (flow->is_flushed()) return Status::kOk;
+    if (completion != nullptr) {
+        Operation* operation = flow->completions().start(completion, true);
+        if (operation == nullptr) return Status::kNoMemory;
+        flow->outgoing().await_all(*operation);
+    }
+    flow->ask_for_ack();
+    return Status::kInProgress;
+}
+
+bool Flushes::all_flushed() noexcept {
+    const auto is_flushed = [](Flow& flow) { return flow.is_flushed() && flow.pending().empty(); };
+    return endpoints_.all_flows(is_flushed) && !endpoints_.handshakes().has_queued();
+}
+
+Status Flushes::flush_all(Completion* completion) noexcept {
+    if (endpoints_.is_closing()) return Status::kInvalidState;
+    if (all_flushed()) return Status::kOk;
+    if (completion != nullptr) {
+        Operation* operation = operations_.start(nullptr, completion, false);
+        if (operation == nullptr) return Status::kNoMemory;
+        waiting_.push_back(*operation);
+    }
+    for (Flow& flow : endpoints_.flows()) flow.ask_for_ack();
+    return Status::kInProgress;
+}
+
+}  // namespace uct_ud

@@ -1,0 +1,95 @@
+#include "uct_ud/endpoint/inspect.h"
+
+#include "uct_ud/endpoint/failure.h"
+
+namespace uct_ud {
+namespace {
+
+const char* what_it_waits_for(const Connection& connection) noexcept {
+    const Lifecycle& lifecycle = connection.lifecycle();
+    Flow* flow = connection.flow();
+    if (flow != nullptr && flow->completions().count().draining() > 0) {
+        return "send completions from the device";
+    }
+    if (lifecycle.has_ended()) return "close()";
+    if (lifecycle.phase() == Lifecycle::Phase::kUnconnected) return "connect()";
+    if (lifecycle.phase() == Lifecycle::Phase::kQueued) return "other handshakes to end";
+    if (connection.host()->route() == nullptr) return "a route to the peer";
+    if (lifecycle.is_connecting()) return "the peer to answer the handshake";
+    if (flow == nullptr) return "nothing";
+    const Sender& sender = flow->sender();
+    if (sender.credit() == 0) return "the peer to release kept messages or answer offers";
+    if (flow->receiver().is_full()) return "this side to release kept messages or answer offers";
+    if (flow->awaits_turn()) return "room in the send queue, or a send buffer";
+    if (!sender.window().all_acked()) return "an acknowledgement from the peer";
+    if (!flow->outgoing().is_idle()) return "the peer to accept or decline a large message";
+    if (flow->incoming().is_receiving() || flow->receiver().early_count() > 0) {
+        return "data from the peer";
+    }
+    if (!flow->pending().empty()) return "progress()";
+    return flow->completions().wait() == Liveness::Wait::kNothing ? "nothing"
+                                                                  : "the answer to a check";
+}
+
+void add(std::string& text, const char* name, const std::string& value) {
+    text.append(name).append(": ").append(value).append("\n");
+}
+
+void add(std::string& text, const char* name, std::uint64_t value) {
+    add(text, name, std::to_string(value));
+}
+
+void add_flow(std::string& text, Flow& flow) {
+    const TxWindow& window = flow.sender().window();
+    add(text, "next_psn", window.next().raw());
+    add(text, "acked_psn", window.acked().raw());
+    add(text, "expected_psn", flow.receiver().expected().raw());
+    add(text, "in_flight", window.in_flight());
+    add(text, "lost", window.lost());
+    add(text, "unsent", window.unsent());
+    add(text, "retries", flow.liveness().retries());
+    add(text, "pending", flow.pending().size());
+    add(text, "operations", flow.completions().count().open());
+    add(text, "large_outgoing", flow.outgoing().size());
+    add(text, "large_incoming", flow.incoming().receiving());
+    add(text, "large_undecided", flow.incoming().undecided());
+}
+
+}  // namespace
+
+EndpointStats stats_of(const Connection& connection, const Config& config) noexcept {
+    const Flow* flow = connection.flow();
+    const Checkpoint saved = flow != nullptr ? flow->checkpoint() : connection.checkpoint();
+    EndpointStats stats{.resends = saved.resends,
+                        .false_resends = saved.false_resends,
+                        .rtt_ns = std::uint64_t{saved.smoothed_rtt} * wire::kStampNanos,
+                        .min_rtt_ns = std::uint64_t{saved.min_rtt} * wire::kStampNanos,
+                        .window = std::min(Congestion::kFirstWindow, config.max_window),
+                        .credit = saved.credit,
+                        .unacknowledged = saved.abandoned_packets,
+                        .kept_buffers = connection.rx_share().kept()};
+    if (flow != nullptr) {
+        stats.window = flow->sender().path().congestion().window();
+        stats.unacknowledged += flow->sender().window().span();
+        stats.out_of_order = flow->receiver().early_count();
+    }
+    return stats;
+}
+
+std::string dump_of(const Connection& connection, const Port& port) {
+    const Lifecycle& lifecycle = connection.lifecycle();
+    std::string text;
+    add(text, "peer",
+        connection.host() != nullptr ? describe(connection.identity().device).data() : "none");
+    add(text, "state", lifecycle.has_ended() ? "failed" : to_string(lifecycle.phase()));
+    add(text, "waits for", what_it_waits_for(connection));
+    if (lifecycle.has_ended()) add(text, "error", error_of(connection, port).message());
+    add(text, "id", connection.id());
+    add(text, "remote_id", connection.remote_id());
+    const EndpointStats stats = stats_of(connection, port.config());
+    for (const auto& field : endpoint_stat_fields()) add(text, field.name, stats.*field.member);
+    if (connection.flow() != nullptr) add_flow(text, *connection.flow());
+    return text;
+}
+
+}  // namespace uct_ud

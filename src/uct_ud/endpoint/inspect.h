@@ -1,0 +1,14 @@
+// The state of an endpoint, for people and tools.
+#pragma once
+
+#include <string>
+
+#include "uct_ud/endpoint/flow.h"
+
+namespace uct_ud {
+
+[[nodiscard]] EndpointStats stats_of(const Connection& connection, const Config& config) noexcept;
+/// May throw std::bad_alloc.
+[[nodiscard]] std::string dump_of(const Connection& connection, const Port& port);
+
+}  // namespace uct_ud

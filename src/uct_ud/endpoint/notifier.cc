@@ -1,0 +1,125 @@
+#include "uct_ud/endpoint/notifier.h"
+
+#include "uct_ud/endpoint/failure.h"
+
+namespace uct_ud {
+
+HandlerId Delivery::id() const noexcept {
+    const std::byte* at = packet_.bytes().data();
+    const wire::Header header = wire::read_header(at);
+    if (header.type != wire::Type::kBundle) return header.handler;
+    for (at += wire::kHeaderSize;;) {
+        const wire::Record record = wire::read_record(at);
+        at += record.length();
+        if (data().data() <= at) return record.handler;
+    }
+}
+
+Notifier::Notifier(Port& port, Scheduler& scheduler, Endpoints& endpoints) noexcept
+    : port_{port}, scheduler_{scheduler}, endpoints_{endpoints} {
+    on_message_.fill({on_missing_handler, this});
+}
+
+void Notifier::set_message_handler(HandlerId id, Handler<Iface::MessageHandler> handler) noexcept {
+    if (handler.function == nullptr) handler = {on_missing_handler, this};
+    on_message_[id] = handler;
+}
+
+void Notifier::on_missing_handler(void* notifier, Message& message) noexcept {
+    auto& self = *static_cast<Notifier*>(notifier);
+    self.scheduler_.reenter(
+        [&] { self.refuse(static_cast<Delivery&>(message), Cause::kNoHandler); });
+}
+
+// Nothing may follow a message that could not be delivered, whatever else has failed before.
+void Notifier::refuse(const Delivery& message, Cause cause) noexcept {
+    Flow& flow = message.flow();
+    const Packet& packet = message.packet();
+    if (!packet.from_inbox) flow.receiver().retract(wire::read_psn(packet.bytes().data()));
+    ++port_.counters().dropped_closed;
+    flow.receiver().stop_delivering();
+    endpoints_.end(flow.connection(), cause, message.id());
+}
+
+// A reply may acknowledge the packet, so it counts as received from its last message on.
+void Notifier::deliver_bundle(Delivery& message) noexcept {
+    Flow& flow = message.flow();
+    const Packet& packet = message.packet();
+    const auto bytes = packet.bytes();
+    const std::byte* const end = bytes.data() + bytes.size();
+    const std::byte* at = bytes.data() + wire::kHeaderSize;
+    while (at != end && flow.receiver().is_delivering()) {
+        const wire::Record record = wire::read_record(at);
+        const std::byte* const record_end = at + record.length();
+        const std::size_t stride = wire::padded(record.size);
+        at += wire::kRecordHeaderSize;
+        do {
+            message.point_at({at, record.size});
+            at += stride;
+            if (at == end && !packet.from_inbox) flow.receiver().advance();
+            call_handler(record.handler, message);
+        } while (at != record_end && flow.receiver().is_delivering());
+    }
+    // A handler has closed. If the packet had come early, no resend will prompt the refusal.
+    if (at != end && !packet.from_inbox && !flow.lifecycle().has_ended()) flow.refuse_messages();
+}
+
+void Notifier::deliver_offer(Delivery& header, HandlerId id) noexcept {
+    const Handler<Iface::OfferHandler> handler = on_offer_[id];
+    if (handler.function == nullptr) return refuse(header, Cause::kNoHandler);
+    Offer* offer = header.flow().incoming().on_offer(wire::read_transfer(header.data().data()));
+    if (offer == nullptr) return refuse(header, Cause::kNoMemory);
+    header.point_at(header.data().subspan(wire::kTransferSize));
+    scheduler_.run_callback([&] { handler.function(handler.arg, header, *offer); });
+}
+
+void Notifier::deliver(Flow& flow, Packet& packet) noexcept {
+    const wire::Header header = wire::read_header(packet.bytes().data());
+    Delivery message{flow, packet};
+    if (header.type == wire::Type::kBundle) return deliver_bundle(message);
+    if (!packet.from_inbox) flow.receiver().advance();
+    message.point_at(packet.bytes().subspan(wire::kHeaderSize));
+    if (header.type == wire::Type::kOffer) return deliver_offer(message, header.handler);
+    call_handler(header.handler, message);
+}
+
+void Notifier::show(Flow& flow) noexcept {
+    Lifecycle& lifecycle = flow.lifecycle();
+    if (lifecycle.is_shown() || lifecycle.is_closed()) return;
+    lifecycle.on_shown();
+    flow.owe_error_handler(lifecycle.has_ended());
+    const auto handler = on_accept_;
+    if (handler.function == nullptr) return;
+    scheduler_.run_callback([&] { handler.function(handler.arg, flow.connection()); });
+}
+
+void Notifier::dispatch(Flow& flow) noexcept {
+    const Lifecycle& lifecycle = flow.lifecycle();
+    if (lifecycle.was_established()) show(flow);
+    while (RxDescriptor* descriptor = flow.receiver().take_from_inbox()) {
+        Packet packet{.descriptor = descriptor, .from_inbox = true};
+        deliver(flow, packet);
+        flow.receiver().finish_with(packet);
+    }
+    if (!lifecycle.is_open()) {
+        flow.pending().discard(lifecycle.is_closed() ? Status::kCanceled : lifecycle.status());
+    }
+    flow.wake();
+    if (!flow.has_final_callbacks()) return;
+
+    flow.completions().finish_final(lifecycle.lost_data() ? lifecycle.status() : Status::kOk);
+    const auto handler = on_error_;
+    const bool owed = flow.owes_error_handler();
+    flow.owe_error_handler(false);
+    if (!owed || handler.function == nullptr) return;
+    const Error error = error_of(flow.peer(), port_);
+    scheduler_.run_callback([&] { handler.function(handler.arg, flow.connection(), error); });
+}
+
+unsigned Notifier::dispatch_notices() noexcept {
+    unsigned count = 0;
+    for (; Task* task = scheduler_.next_notice(); ++count) dispatch(*static_cast<Flow*>(task));
+    return count;
+}
+
+}  // namespace uct_ud

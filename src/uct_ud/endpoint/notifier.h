@@ -1,0 +1,78 @@
+// Runs the user's handlers, in the order that the API promises.
+#pragma once
+
+#include <array>
+
+#include "uct_ud/endpoint/endpoints.h"
+
+namespace uct_ud {
+
+/// The Message that a handler gets.
+struct Delivery : Message {
+  public:
+    Delivery(Flow& flow, Packet& packet) noexcept
+        : Message{nullptr, 0, flow.connection()}, flow_{flow}, packet_{packet} {}
+
+    void point_at(std::span<const std::byte> data) noexcept {
+        data_ = data.data();
+        size_ = data.size();
+    }
+    [[nodiscard]] Flow& flow() const noexcept { return flow_; }
+    [[nodiscard]] Packet& packet() const noexcept { return packet_; }
+    /// The id of its handler.
+    [[nodiscard]] HandlerId id() const noexcept;
+
+  private:
+    Flow& flow_;
+    Packet& packet_;
+};
+
+template <class Function>
+struct Handler {
+    Function function = nullptr;
+    void* arg = nullptr;
+};
+
+class Notifier {
+  public:
+    Notifier(Port& port, Scheduler& scheduler, Endpoints& endpoints) noexcept;
+
+    void set_message_handler(HandlerId id, Handler<Iface::MessageHandler> handler) noexcept;
+    void set_offer_handler(HandlerId id, Handler<Iface::OfferHandler> handler) noexcept {
+        on_offer_[id] = handler;
+    }
+    void set_accept_handler(Handler<Iface::AcceptHandler> handler) noexcept {
+        on_accept_ = handler;
+    }
+    void set_error_handler(Handler<Iface::ErrorHandler> handler) noexcept { on_error_ = handler; }
+
+    /// Runs the accept handler, unless the user knows of the endpoint.
+    void show(Flow& flow) noexcept;
+    /// Runs the handlers for a packet whose turn has come, and counts it as received.
+    void deliver(Flow& flow, Packet& packet) noexcept;
+    /// Runs the handler of one message, which has been counted.
+    void call_handler(HandlerId id, Delivery& message) noexcept {
+        const Handler<Iface::MessageHandler> handler = on_message_[id];
+        scheduler_.run_callback([&] { handler.function(handler.arg, message); });
+    }
+    /// Runs the callbacks of the flows that have a notice, and returns how many those were.
+    unsigned dispatch_notices() noexcept;
+
+  private:
+    /// Stands in the table for an id that has no handler.
+    static void on_missing_handler(void* notifier, Message& message) noexcept;
+    void refuse(const Delivery& message, Cause cause) noexcept;
+    void deliver_bundle(Delivery& message) noexcept;
+    void deliver_offer(Delivery& header, HandlerId id) noexcept;
+    void dispatch(Flow& flow) noexcept;
+
+    Port& port_;
+    Scheduler& scheduler_;
+    Endpoints& endpoints_;
+    Handler<Iface::AcceptHandler> on_accept_;
+    Handler<Iface::ErrorHandler> on_error_;
+    std::array<Handler<Iface::MessageHandler>, 256> on_message_;
+    std::array<Handler<Iface::OfferHandler>, 256> on_offer_;
+};
+
+}  // namespace uct_ud

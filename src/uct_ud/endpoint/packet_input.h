@@ -1,0 +1,40 @@
+// Admits polled packets, puts the sequenced ones in order, and passes each to its operation.
+#pragma once
+
+#include "uct_ud/endpoint/control_input.h"
+#include "uct_ud/endpoint/notifier.h"
+
+namespace uct_ud {
+
+class PacketInput {
+  public:
+    PacketInput(Port& port, Scheduler& scheduler, Endpoints& endpoints, Connector& connector,
+                Notifier& notifier) noexcept
+        : port_{port},
+          scheduler_{scheduler},
+          endpoints_{endpoints},
+          connector_{connector},
+          notifier_{notifier},
+          control_{port, endpoints, connector} {}
+
+    /// Handles each packet of a poll. Runs handlers if callbacks are allowed.
+    void receive(const ReceivedBatch& batch) noexcept;
+
+  private:
+    const Received* receive_run(const Received* first, const Received* end) noexcept;
+    void receive_any(const Received& received, bool& clock_read) noexcept;
+    void receive_sequenced(const wire::Header& header, const Received& received) noexcept;
+    [[nodiscard]] Flow* admit(const wire::Header& header) noexcept;
+    void on_next(Flow& flow, wire::Type type, const Received& received) noexcept;
+    void on_early(Flow& flow, const wire::Header& header, const Received& received) noexcept;
+    void accept(Flow& flow, Packet packet) noexcept;
+
+    Port& port_;
+    Scheduler& scheduler_;
+    Endpoints& endpoints_;
+    Connector& connector_;
+    Notifier& notifier_;
+    ControlInput control_;
+};
+
+}  // namespace uct_ud

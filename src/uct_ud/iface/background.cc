@@ -1,0 +1,91 @@
+#include "uct_ud/iface/background.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <sys/eventfd.h>
+
+#include <csignal>
+
+namespace uct_ud {
+namespace {
+
+// While the application calls progress(), the thread only looks whether it still does.
+constexpr Nanos kShortestNap = 4 * kMillisecond;
+constexpr Nanos kLongestNap = 16 * kMillisecond;
+constexpr std::size_t kMostDeviceFds = 7;
+
+}  // namespace
+
+Error Background::start() noexcept {
+    // The thread inherits this mask, so that it never takes a signal meant for the application.
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    Error error;
+    try {
+        thread_ = std::thread{[this] { run(); }};
+        pthread_setname_np(thread_.native_handle(), "uctud-progress");
+    } catch (const std::exception& failure) {
+        error = Error{Status::kLimitReached,
+                      "cannot start the progress thread (%s): raise `ulimit -u`, or turn "
+                      "background_progress off",
+                      failure.what()};
+    }
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+    return error;
+}
+
+void Background::stop() noexcept {
+    if (!thread_.joinable()) return;
+    stopping_ = true;
+    gate_.wake_background();
+    thread_.join();
+}
+
+unsigned Background::step() noexcept {
+    const unsigned work = loop_.run_in_background();
+    sleeper_.wake_if_needed(work > 0);
+    return work;
+}
+
+void Background::sleep(Nanos duration, std::span<const int> device_fds) noexcept {
+    assert(device_fds.size() <= kMostDeviceFds);
+    std::array<pollfd, 1 + kMostDeviceFds> fds{{{gate_.wake_fd(), POLLIN, 0}}};
+    std::ranges::transform(device_fds, &fds[1], [](int fd) { return pollfd{fd, POLLIN, 0}; });
+    const timespec timeout{.tv_sec = duration / kSecond, .tv_nsec = duration % kSecond};
+    if (stopping_) return;
+    ppoll(fds.data(), 1 + device_fds.size(), duration == kNever ? nullptr : &timeout, nullptr);
+    eventfd_t count = 0;
+    if (fds[0].revents != 0) eventfd_read(gate_.wake_fd(), &count);
+}
+
+// Makes progress until the application calls again, and sleeps while there is nothing to do.
+void Background::take_turn() noexcept {
+    while (!stopping_ && !user_progressed_.load(std::memory_order_relaxed) && gate_.try_borrow()) {
+        if (gate_.in_callback()) return gate_.give_back(false);
+        while (!gate_.is_wanted() && step() > 0) continue;
+        const Nanos duration = sleeper_.prepare_sleep(loop_.next_background_time());
+        const bool user_will_wake = sleeper_.is_armed();
+        const auto device_fds = port_.datapath().event_fds();
+        gate_.give_back(duration > 0);
+        if (duration == 0) continue;
+        sleep(duration, device_fds);
+        if (user_will_wake) return;  // it has the first right to what woke us
+    }
+}
+
+void Background::run() noexcept {
+    const Nanos longest = std::min(kLongestNap, port_.peer_timeout() / 16);
+    for (Nanos nap = kShortestNap; !stopping_;) {
+        sleep(std::min(nap, longest), {});
+        if (user_progressed_.exchange(false, std::memory_order_relaxed)) {
+            nap = std::min(2 * nap, longest);
+        } else {
+            take_turn();
+            nap = kShortestNap;
+        }
+    }
+}
+
+}  // namespace uct_ud

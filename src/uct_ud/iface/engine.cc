@@ -1,0 +1,96 @@
+#include "uct_ud/iface/engine.h"
+
+#include <sys/random.h>
+
+#include "uct_ud/iface/shutdown.h"
+
+namespace uct_ud {
+namespace {
+
+std::uint64_t system_seed() noexcept {
+    std::uint64_t seed = 0;
+    if (getrandom(&seed, sizeof seed, GRND_NONBLOCK) == sizeof seed) return seed;
+    return mix(SystemClock{}.read()) ^ static_cast<std::uint64_t>(getpid());
+}
+
+Capabilities capabilities_of(const DatapathInfo& device) noexcept {
+    const std::size_t max_message = device.address.mtu - wire::kHeaderSize;
+    const std::size_t max_inline = std::max<std::size_t>(device.max_inline, wire::kHeaderSize);
+    return {.datapath = device.kind,
+            .device = device.device.c_str(),
+            .gid_index = device.gid_index,
+            .mtu = device.address.mtu,
+            .max_message = max_message,
+            .max_inline = std::min(max_message, max_inline - wire::kHeaderSize),
+            .max_iov = kMaxPieces - 1,
+            .max_zero_copy_iov = std::min<std::size_t>(device.max_pieces, kMaxPieces) - 1,
+            .max_large = wire::kMaxLargeSize,
+            .tx_queue_depth = device.tx_depth,
+            .rx_queue_depth = device.rx_depth,
+            .ordered_completions = device.ordered_completions};
+}
+
+Result<Iface::Ptr> open_engine(const Config& config, Environment& environment) {
+    if (const Error error = config.validate()) return error;
+    Port::Parts parts{.config = config,
+                      .log = std::make_unique<Log>(),
+                      .datapath = std::move(environment.datapath),
+                      .incarnation = environment.seed ? mix(*environment.seed) : system_seed(),
+                      .first_post = PostNumber{environment.first_post_number}};
+    if (!parts.datapath) {
+        auto opened = open_datapath(config, *parts.log);
+        if (!opened) return opened.error();
+        parts.datapath = std::move(*opened);
+    }
+    const DatapathInfo& device = parts.datapath->info();
+    if (const Error error = parts.pool.allocate(config.tx_buffers, device.address.mtu))
+        return error;
+    const auto registration = parts.datapath->register_memory(parts.pool.memory());
+    if (!registration) return registration.error();
+    parts.pool.fill((*registration)->key);
+
+    auto engine = std::make_unique<Engine>(std::move(parts), environment);
+    if (const Error error = engine->start()) return error;
+    return Iface::Ptr{engine.release()};
+}
+
+}  // namespace
+
+Result<Iface::Ptr> open_iface(const Config& config, Environment environment) noexcept {
+    try {
+        return open_engine(config, environment);
+    } catch (const std::bad_alloc&) {
+        return Error{Status::kNoMemory,
+                     "out of memory while opening the interface: free some, or lower tx_buffers "
+                     "and rx_spare_buffers"};
+    }
+}
+
+Engine::Engine(Port::Parts&& parts, const Environment& environment)
+    : port_{std::move(parts), environment.clock != nullptr ? *environment.clock : system_clock_,
+            *this},
+      capabilities_{capabilities_of(port_.device())},
+      endpoints_{*this, services(), environment.seed ? *environment.seed : system_seed(),
+                 environment.first_psn} {}
+
+Error Engine::start() noexcept {
+    const Config& config = port_.config();
+    const bool shared = config.thread_mode == ThreadMode::kSafe;
+    if (const Error error = gate_.open(shared, config.background_progress)) return error;
+    return config.background_progress ? background_.start() : Error{};
+}
+
+Status Engine::finish_close() noexcept {
+    finishing_ = true;
+    background_.stop();
+    sleeper_.disarm();
+    Shutdown{services(), endpoints_, flushes_, loop_}.run();
+    return endpoints_.close_status();
+}
+
+void Engine::validate() const noexcept {
+    port_.tx().validate();
+    endpoints_.validate();
+}
+
+}  // namespace uct_ud

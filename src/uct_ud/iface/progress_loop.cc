@@ -1,0 +1,123 @@
+#include "uct_ud/iface/progress_loop.h"
+
+namespace uct_ud {
+namespace {
+
+constexpr int kMostSkippedServices = 4;
+constexpr Nanos kLongAbsence = kMillisecond;
+
+}  // namespace
+
+bool ProgressLoop::waits_for_returns() const noexcept {
+    return scheduler_.has_blocked() || scheduler_.has_turns() || operations_.has_draining() ||
+           flushes_.is_waiting() || port_.routes().has_retired();
+}
+
+Nanos ProgressLoop::next_background_time() const noexcept {
+    if (scheduler_.is_urgent() || scheduler_.has_awake() || endpoints_.handshakes().can_start() ||
+        (waits_for_returns() && seen_returns_ != returns())) {
+        return 0;
+    }
+    return std::min({scheduler_.next_timer(), port_.tail_due(), keepalive_.due()});
+}
+
+Nanos ProgressLoop::next_work_time() const noexcept {
+    return has_callbacks() || unseen_background_work_ ? 0 : next_background_time();
+}
+
+unsigned ProgressLoop::run_callbacks() noexcept {
+    const BatchScope replies{port_.tx(), operations_.has_several_done()};
+    const unsigned count = operations_.dispatch();
+    return count + notifier_.dispatch_notices();
+}
+
+[[gnu::noinline]] unsigned ProgressLoop::service(Nanos now) noexcept {
+    scheduler_.set_urgent(false);
+    if (port_.maintain(now)) {
+        endpoints_.table().for_each(
+            [this](Connection& connection) { endpoints_.end(connection, Cause::kDeviceDead); });
+    }
+    unsigned work = scheduler_.expire_timers(now);
+    if (now >= keepalive_.due()) {
+        keepalive_.sweep(now);
+        ++work;
+    }
+    // Taken first: what comes back during this call is looked at by the next.
+    if (std::exchange(seen_returns_, returns()) != returns()) scheduler_.wake_blocked();
+    if (endpoints_.handshakes().can_start()) connector_.start_requests();
+    work += flows_.service_awake(now) ? 1U : 0U;
+    port_.routes().collect();
+    if (scheduler_.has_turns()) work += flows_.give_turns();
+    if (operations_.has_draining()) operations_.collect();
+    if (scheduler_.callbacks_allowed() && has_callbacks()) work += run_callbacks();
+    flushes_.update();
+    port_.tx().flush();
+    port_.watch_tail(now);
+    return work;
+}
+
+// Everything that a progress call does besides polling.
+[[gnu::noinline]] unsigned ProgressLoop::run_due_work(Nanos now) noexcept {
+    const auto next_due = [this] {
+        return has_callbacks() ? 0 : std::min(next_background_time(), port_.maintenance_due());
+    };
+    unsigned work = port_.tx().reap() ? 1 : 0;
+    if (now >= next_due()) work += service(now);
+    // Send completions that nothing waits for can stay in their queue until the next ACK.
+    const SendLedger& ledger = port_.tx().ledger();
+    const bool awaits_device =
+        ledger.expects_completion() && (waits_for_returns() || ledger.has_parked());
+    scheduler_.set_quiet_until(awaits_device ? 0 : next_due());
+    return work;
+}
+
+unsigned ProgressLoop::after_poll(Nanos now) noexcept {
+    skipped_services_ = 0;
+    return now < scheduler_.quiet_until() ? 0 : run_due_work(now);
+}
+
+[[gnu::noinline]] unsigned ProgressLoop::on_packets(const ReceivedBatch batch) noexcept {
+    Stopwatch& time = port_.time();
+    const Nanos before_poll = time.last();
+    input_.receive(batch);
+    port_.tx().flush();
+    port_.on_polled(batch.drained != 0, before_poll);
+    // A caller that seldom comes has kept its peers waiting. A full batch pays for the clock.
+    const bool was_away = !batch.drained && time.read() - before_poll > kLongAbsence;
+    // The caller may be waiting for this very message, so what can wait does: for one call, or
+    // for a few while more packets are waiting.
+    if (!was_away && !scheduler_.is_urgent() &&
+        skipped_services_++ < (batch.drained ? 1 : kMostSkippedServices)) {
+        return batch.count;
+    }
+    return batch.count + after_poll(time.read());
+}
+
+[[gnu::always_inline]] inline unsigned ProgressLoop::step() noexcept {
+    port_.tx().flush();
+    const ReceivedBatch batch = port_.datapath().poll();
+    if (batch.count > 0) return on_packets(batch);
+    // A thread can be descheduled between a poll and a reading, so only the earlier one is safe.
+    if (batch.drained) port_.on_polled(true, port_.time().last());
+    return after_poll(port_.time().read());
+}
+
+unsigned ProgressLoop::run() noexcept {
+    unsigned work = 0;
+    if (unseen_background_work_) [[unlikely]] {
+        unseen_background_work_ = false;
+        scheduler_.set_quiet_until(0);
+        work = 1 + run_callbacks();  // its messages come before those of this poll
+    }
+    return work + step();
+}
+
+unsigned ProgressLoop::run_in_background() noexcept {
+    scheduler_.allow_callbacks(false);
+    const unsigned work = step();
+    scheduler_.allow_callbacks(true);
+    unseen_background_work_ |= work > 0;
+    return work;
+}
+
+}  // namespace uct_ud

@@ -1,0 +1,68 @@
+// The order of a progress call.
+#pragma once
+
+#include "uct_ud/endpoint/flow_service.h"
+#include "uct_ud/endpoint/flushes.h"
+#include "uct_ud/endpoint/packet_input.h"
+
+namespace uct_ud {
+
+class ProgressLoop {
+  public:
+    ProgressLoop(const FlowServices& shared, Endpoints& endpoints, Connector& connector,
+                 Notifier& notifier, Flushes& flushes) noexcept
+        : port_{shared.port},
+          scheduler_{shared.scheduler},
+          operations_{shared.operations},
+          offers_{shared.offers},
+          endpoints_{endpoints},
+          connector_{connector},
+          notifier_{notifier},
+          flushes_{flushes},
+          input_{port_, scheduler_, endpoints, connector, notifier},
+          keepalive_{port_.config(), endpoints},
+          flows_{port_, scheduler_, endpoints, keepalive_} {}
+
+    /// Returns non-zero if it did anything. Requires that no callback is running.
+    unsigned run() noexcept;
+    /// The same without user callbacks, which wait for run().
+    unsigned run_in_background() noexcept;
+    /// Runs the completions and notices that are ready, and returns how many.
+    unsigned run_callbacks() noexcept;
+
+    /// When run() next has work if the device has no news; 0 if it has some now.
+    [[nodiscard]] Nanos next_work_time() const noexcept;
+    /// The same for run_in_background().
+    [[nodiscard]] Nanos next_background_time() const noexcept;
+
+  private:
+    unsigned step() noexcept;
+    unsigned on_packets(ReceivedBatch batch) noexcept;
+    unsigned after_poll(Nanos now) noexcept;
+    unsigned run_due_work(Nanos now) noexcept;
+    unsigned service(Nanos now) noexcept;
+    [[nodiscard]] std::uint64_t returns() const noexcept {
+        return port_.returns() + offers_.returns();
+    }
+    [[nodiscard]] bool has_callbacks() const noexcept {
+        return scheduler_.has_notices() || operations_.has_done();
+    }
+    [[nodiscard]] bool waits_for_returns() const noexcept;
+
+    Port& port_;
+    Scheduler& scheduler_;
+    Operations& operations_;
+    const OfferPool& offers_;
+    Endpoints& endpoints_;
+    Connector& connector_;
+    Notifier& notifier_;
+    Flushes& flushes_;
+    PacketInput input_;
+    Keepalive keepalive_;
+    FlowService flows_;
+    int skipped_services_ = 0;
+    bool unseen_background_work_ = false;
+    std::uint64_t seen_returns_ = 0;  ///< Blocked flows are woken when returns() differs.
+};
+
+}  // namespace uct_ud

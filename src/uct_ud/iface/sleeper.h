@@ -1,0 +1,33 @@
+// An application that sleeps between progress calls.
+#pragma once
+
+#include "uct_ud/iface/progress_loop.h"
+#include "uct_ud/iface/waker.h"
+
+namespace uct_ud {
+
+class Sleeper {
+  public:
+    Sleeper(Port& port, Scheduler& scheduler, const ProgressLoop& loop) noexcept
+        : port_{port}, scheduler_{scheduler}, loop_{loop} {}
+
+    Result<int> event_fd() noexcept;
+    Status arm() noexcept;
+    [[nodiscard]] bool is_armed() const noexcept { return armed_; }
+    void disarm() noexcept { armed_ = false; }
+    /// After a call that may have made work for a thread which sleeps on the descriptor.
+    void wake_if_needed(bool did_work) noexcept;
+
+    /// Asks the device for an event. Returns how long a thread whose next work is `due` may sleep.
+    [[nodiscard]] Nanos prepare_sleep(Nanos due) noexcept;
+
+  private:
+    Port& port_;
+    Scheduler& scheduler_;
+    const ProgressLoop& loop_;
+    Waker waker_;
+    bool armed_ = false;
+    Nanos armed_until_ = kNever;
+};
+
+}  // namespace uct_ud

@@ -1,0 +1,81 @@
+#include "uct_ud/ops/completions.h"
+
+namespace uct_ud {
+
+void Completions::finish_all(Fifo<Operation>& operations, Status status) noexcept {
+    while (!operations.empty()) finish(take_front(operations), status);
+}
+
+[[gnu::flatten]] void Completions::on_ack() noexcept {
+    if (!awaits_ack() || !channel_.lifecycle().was_established()) return;
+    const Psn acked = channel_.sender().window().acked();
+    while (awaits_ack() && !acked.before(awaiting_ack_.front().psn_)) {
+        finish(take_front(awaiting_ack_), Status::kOk);
+    }
+    channel_.wake_now();
+}
+
+void Completions::await_transfers(Operation& operation, std::uint64_t transfer) noexcept {
+    operation.transfer_ = transfer;
+    awaiting_transfers_.push_back(operation);
+}
+
+void Completions::on_transfers_sent(std::uint64_t transfer) noexcept {
+    while (!awaiting_transfers_.empty() && awaiting_transfers_.front().transfer_ <= transfer) {
+        await_window(take_front(awaiting_transfers_));
+    }
+    on_ack();
+}
+
+Status Completions::check(Completion* completion) noexcept {
+    if (completion == nullptr && !awaiting_echo_.empty()) return Status::kInProgress;
+    Operation* operation = start(completion, false);
+    if (operation == nullptr) return Status::kNoMemory;
+    const Nanos now = channel_.port().time().read();
+    channel_.peer().touch(now);
+    operation->stamp_ = data_stamp(now);
+    awaiting_echo_.push_back(*operation);
+    channel_.lifecycle().on_ack_wanted();
+    channel_.wake();
+    return Status::kInProgress;
+}
+
+void Completions::on_echo(wire::Stamp echo) noexcept {
+    while (!awaiting_echo_.empty() && !echo.before(awaiting_echo_.front().stamp_)) {
+        finish(take_front(awaiting_echo_), Status::kOk);
+        channel_.liveness().on_progress();
+    }
+}
+
+void Completions::refresh_checks(Nanos now) noexcept {
+    for (Operation& check : awaiting_echo_) {
+        if (!data_stamp(now).before(check.stamp_)) break;
+        check.stamp_ = data_stamp(now);
+    }
+}
+
+bool Completions::add_cancel(Completion& completion) noexcept {
+    Operation* operation = operations_.start(nullptr, &completion, false);
+    if (operation != nullptr) cancels_.push_back(*operation);
+    return operation != nullptr;
+}
+
+bool Completions::add_close(Completion& completion) noexcept {
+    assert(close_ == nullptr);
+    close_ = operations_.start(nullptr, &completion, false);
+    return close_ != nullptr;
+}
+
+void Completions::finish_final(Status close_status) noexcept {
+    while (!cancels_.empty()) operations_.finish_now(take_front(cancels_), Status::kOk, &count_);
+    if (Operation* close = std::exchange(close_, nullptr)) {
+        operations_.finish_now(*close, close_status, &count_);
+    }
+}
+
+void Completions::abort_rest(Status status) noexcept {
+    finish_all(awaiting_transfers_, status);
+    finish_all(awaiting_echo_, status);
+}
+
+}  // namespace uct_ud

@@ -1,0 +1,78 @@
+// What each operation of one flow waits for.
+#pragma once
+
+#include "uct_ud/channel/channel.h"
+#include "uct_ud/ops/operations.h"
+
+namespace uct_ud {
+
+class Completions {
+  public:
+    Completions(Channel& channel, Operations& operations) noexcept
+        : channel_{channel}, operations_{operations}, count_{channel} {}
+
+    [[nodiscard]] const OperationCount& count() const noexcept { return count_; }
+
+    /// Null if there is no memory. A flush waits for those with `is_send`.
+    [[nodiscard]] Operation* start(Completion* completion, bool is_send) noexcept {
+        return operations_.start(&count_, completion, is_send);
+    }
+    void finish(Operation& operation, Status status) noexcept {
+        operations_.finish(operation, status, channel_.sender().window().last_held_post());
+    }
+
+    /// The operation is over when the peer has all that is in the window now.
+    void await_window(Operation& operation) noexcept {
+        operation.psn_ = channel_.sender().window().next();
+        awaiting_ack_.push_back(operation);
+    }
+    /// The same with the packet that is about to enter the window.
+    void await_next_packet(Operation& operation) noexcept {
+        await_window(operation);
+        operation.psn_ = operation.psn_.next();
+    }
+    [[nodiscard]] bool awaits_ack() const noexcept { return !awaiting_ack_.empty(); }
+    void on_ack() noexcept;
+
+    /// The same, from when the transfers before `transfer` have all their packets in the window.
+    void await_transfers(Operation& operation, std::uint64_t transfer) noexcept;
+    /// Those before `transfer` have.
+    void on_transfers_sent(std::uint64_t transfer) noexcept;
+    void on_transfers_withdrawn() noexcept { finish_all(awaiting_transfers_, Status::kCanceled); }
+
+    /// Asks the peer for a sign of life.
+    Status check(Completion* completion) noexcept;
+    void on_echo(wire::Stamp echo) noexcept;
+    /// After a very long pause the stamp of a check would look like one that is still to come.
+    void refresh_checks(Nanos now) noexcept;
+    void cancel_checks() noexcept { finish_all(awaiting_echo_, Status::kCanceled); }
+
+    /// The completions of cancel() and close() come after all else. False if there is no memory.
+    [[nodiscard]] bool add_cancel(Completion& completion) noexcept;
+    [[nodiscard]] bool add_close(Completion& completion) noexcept;
+    [[nodiscard]] bool has_final() const noexcept { return !cancels_.empty() || close_ != nullptr; }
+    void finish_final(Status close_status) noexcept;
+
+    /// Ends those that wait for a packet, and later those that wait behind the transfers.
+    void abort_sends(Status status) noexcept { finish_all(awaiting_ack_, status); }
+    void abort_rest(Status status) noexcept;
+
+    [[nodiscard]] Liveness::Wait wait() const noexcept {
+        return awaiting_echo_.empty() ? Liveness::Wait::kNothing : Liveness::Wait::kAnswer;
+    }
+    [[nodiscard]] bool is_idle() const noexcept { return count_.open() == 0 && !has_final(); }
+
+  private:
+    void finish_all(Fifo<Operation>& operations, Status status) noexcept;
+
+    Fifo<Operation> awaiting_ack_;
+    Channel& channel_;
+    Operations& operations_;
+    OperationCount count_;
+    Fifo<Operation> awaiting_transfers_;
+    Fifo<Operation> awaiting_echo_;
+    Fifo<Operation> cancels_;
+    Operation* close_ = nullptr;
+};
+
+}  // namespace uct_ud

@@ -1,0 +1,107 @@
+// The peer's large messages on one flow: its offers, our answers, and then the segments.
+#pragma once
+
+#include "uct_ud/ops/completions.h"
+
+namespace uct_ud {
+
+class IncomingTransfers;
+class OfferPool;
+
+/// Its ListLink is for while it is undecided.
+class IncomingTransfer : public Offer, public QueueLink, public ListLink<IncomingTransfer> {
+  public:
+    IncomingTransfer(OfferPool& pool, const wire::Transfer& offer) noexcept
+        : pool_{pool}, transfer_{offer} {}
+
+    [[nodiscard]] OfferPool& pool() const noexcept { return pool_; }
+    [[nodiscard]] std::size_t offered_size() const noexcept { return transfer_.size; }
+
+  private:
+    friend class IncomingTransfers;
+
+    OfferPool& pool_;
+    IncomingTransfers* flow_ = nullptr;  ///< Null once that has ended.
+    Status status_without_flow_ = Status::kOk;
+    wire::Transfer transfer_;  ///< The offer, and after the decision the answer.
+    std::span<std::byte> rest_;
+    Operation* operation_ = nullptr;
+};
+
+/// The offers of one interface.
+class OfferPool {
+  public:
+    explicit OfferPool(Iface& iface) noexcept : iface_{iface} {}
+    OfferPool(const OfferPool&) = delete;
+    OfferPool& operator=(const OfferPool&) = delete;
+    ~OfferPool() {
+        while (!orphans_.empty()) memory_.destroy(orphans_.front());
+    }
+
+    [[nodiscard]] Iface& iface() const noexcept { return iface_; }
+    /// Changes with each decision and each answer.
+    [[nodiscard]] std::uint64_t returns() const noexcept { return returns_; }
+
+  private:
+    friend class IncomingTransfers;
+    static constexpr std::size_t kCached = 1024;
+
+    Iface& iface_;
+    Recycler<IncomingTransfer> memory_{kCached};
+    List<IncomingTransfer, IncomingTransfer> orphans_;  ///< Undecided, of flows that have ended.
+    std::size_t undecided_ = 0;
+    std::uint64_t returns_ = 0;
+};
+
+class IncomingTransfers {
+  public:
+    IncomingTransfers(Channel& channel, Completions& completions, OfferPool& pool) noexcept
+        : channel_{channel}, completions_{completions}, pool_{pool} {}
+
+    /// Whether the peer may make one more offer, after `ahead` packets that may be offers too.
+    [[nodiscard]] bool has_room(std::size_t ahead = 0) const noexcept;
+    /// Null if there is no memory.
+    [[nodiscard]] Offer* on_offer(const wire::Transfer& transfer) noexcept;
+    /// These two work also after the offer's flow has ended.
+    static Status accept(IncomingTransfer& offer, std::span<std::byte> buffer,
+                         Completion& completion) noexcept;
+    static void decline(IncomingTransfer& offer) noexcept;
+
+    [[nodiscard]] bool has_answer() const noexcept {
+        return !to_answer_.empty() && channel_.sender().has_message_room();
+    }
+    /// Requires has_answer(), a buffer and room in the device.
+    void send_answer() noexcept;
+    Cause on_segment(std::span<const std::byte> bytes) noexcept;
+    void abort(Status status) noexcept;
+
+    [[nodiscard]] std::size_t undecided() const noexcept { return undecided_count_; }
+    [[nodiscard]] std::size_t receiving() const noexcept { return receiving_.size(); }
+    [[nodiscard]] bool is_receiving() const noexcept { return !receiving_.empty(); }
+    [[nodiscard]] Liveness::Wait wait() const noexcept {
+        return is_receiving() || undecided_count_ > 0 ? Liveness::Wait::kApplication
+                                                      : Liveness::Wait::kNothing;
+    }
+    [[nodiscard]] bool is_idle() const noexcept {
+        return wait() == Liveness::Wait::kNothing && to_answer_.empty();
+    }
+    void validate() const noexcept {
+        assert(undecided_.size() == undecided_count_ && to_answer_.size() == unsent_answers_);
+    }
+
+  private:
+    static IncomingTransfers* decide(IncomingTransfer& offer) noexcept;
+    void orphan(IncomingTransfer& offer, Status status) noexcept;
+    void finish(IncomingTransfer& transfer, Status status) noexcept;
+
+    Channel& channel_;
+    Completions& completions_;
+    OfferPool& pool_;
+    List<IncomingTransfer, IncomingTransfer> undecided_;
+    Fifo<IncomingTransfer> to_answer_;
+    Fifo<IncomingTransfer> receiving_;  ///< In the order of our answers.
+    std::size_t undecided_count_ = 0;
+    std::size_t unsent_answers_ = 0;
+};
+
+}  // namespace uct_ud

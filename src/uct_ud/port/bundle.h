@@ -1,0 +1,83 @@
+// A packet of several messages that waits in a batch, and so can still grow.
+#pragma once
+
+#include "common/copy.h"
+#include "uct_ud/memory/skb.h"
+#include "uct_ud/wire/format.h"
+
+namespace uct_ud {
+
+/// The packet's length and its last record's repeats are right only after seal().
+class OpenBundle {
+  public:
+    /// `skb` holds one record of one message. Requires that the previous bundle is sealed.
+    void open(Skb& skb, std::size_t max_payload) noexcept {
+        assert(skb_ == nullptr);
+        skb_ = &skb;
+        record_ = skb.data() + wire::kHeaderSize;
+        at_ = skb.data() + skb.own.length;
+        end_ = record_ + max_payload;
+        kind_ = wire::load<std::uint64_t>(record_);
+    }
+
+    /// Adds a message like the last one, if it fits. Requires that it is not empty.
+    [[nodiscard]] bool repeat(std::uint8_t handler, std::span<const std::byte> data) noexcept {
+        assert(!data.empty());
+        if (wire::Record{handler, data.size()}.header() != kind_ ||
+            wire::padded(data.size()) > room()) {
+            return false;
+        }
+        write(data);
+        return true;
+    }
+
+    /// Adds any message, if it fits. Requires a size within max_payload.
+    [[nodiscard]] bool append(std::uint8_t handler, std::span<const std::byte> data) noexcept {
+        if (!data.empty() && repeat(handler, data)) return true;
+        const wire::Record record{handler, data.size()};
+        if (record.length() > room()) return false;
+        count_repeats();
+        record_ = at_;
+        kind_ = record.header();
+        wire::store(record_, kind_);
+        at_ += wire::kRecordHeaderSize;
+        write(data);
+        return true;
+    }
+
+    [[nodiscard]] bool is_open() const noexcept { return skb_ != nullptr; }
+    void seal() noexcept {
+        if (skb_ == nullptr) return;
+        count_repeats();
+        skb_->own.length = static_cast<std::uint32_t>(at_ - skb_->data());
+        skb_ = nullptr;
+        end_ = at_;
+    }
+
+  private:
+    [[nodiscard]] std::size_t room() const noexcept { return static_cast<std::size_t>(end_ - at_); }
+
+    void write(std::span<const std::byte> data) noexcept {
+        std::byte* const start = at_;
+        const std::size_t padded = wire::padded(data.size());
+        at_ = start + padded;
+        if (padded != data.size()) wire::store(start + padded - 8, std::uint64_t{0});
+        copy_bytes(start, data);
+    }
+
+    void count_repeats() noexcept {
+        wire::Record record = wire::read_record(record_);
+        const auto length = static_cast<std::size_t>(at_ - record_);
+        if (length == record.length()) return;
+        record.repeats = (length - record.length()) / wire::padded(record.size);
+        wire::store(record_, record.header());
+    }
+
+    std::byte* at_ = nullptr;
+    std::byte* end_ = nullptr;
+    std::uint64_t kind_ = 0;  ///< The last record's header, without repeats.
+    std::byte* record_ = nullptr;
+    Skb* skb_ = nullptr;
+};
+
+}  // namespace uct_ud

@@ -1,0 +1,85 @@
+#include "uct_ud/port/port.h"
+
+namespace uct_ud {
+namespace {
+
+constexpr Nanos kMaintenanceInterval = 10 * kMillisecond;
+// How long unsignaled posts may keep buffers and routes when nobody waits for them.
+constexpr Nanos kTailDelay = kMillisecond;
+
+}  // namespace
+
+Port::Port(Parts&& parts, Clock& clock, Iface& iface)
+    : config_{std::move(parts.config)},
+      log_{std::move(parts.log)},
+      time_{clock},
+      pool_{std::move(parts.pool)},
+      datapath_{std::move(parts.datapath)},
+      device_{datapath_->info()},
+      identity_{device_.address, parts.incarnation},
+      fingerprint_{wire::fingerprint(device_.address)},
+      tx_{*datapath_, pool_, time_, parts.first_post},
+      spares_{iface, config_.rx_spare_buffers},
+      routes_{*datapath_, tx_.ledger(), time_},
+      credits_{device_.rx_depth} {}
+
+void Port::destroy_datapath() noexcept {
+    datapath_.reset();
+    tx_.on_device_gone();
+}
+
+bool Port::maintain(Nanos now) noexcept {
+    backlog_.update(now, drained_at_, counters_.packets_received + datapath_->error_count(),
+                    device_.rx_capacity);
+    if (now < maintenance_due_) return false;
+    maintenance_due_ = now + kMaintenanceInterval;
+    if (failure_) return false;
+    failure_ = datapath_->maintain();
+    if (failure_) log_->write(LogLevel::kError, "%s", failure_.message());
+    return static_cast<bool>(failure_);
+}
+
+void Port::watch_tail(Nanos now) noexcept {
+    const SendLedger& ledger = tx_.ledger();
+    if (!has_unsignaled_tail()) {
+        tail_due_ = kNever;
+    } else if (tail_due_ == kNever || ledger.will_finish(tail_post_)) {
+        tail_post_ = ledger.posted();
+        tail_due_ = now + kTailDelay;
+    } else if (now >= tail_due_) {
+        static_cast<void>(tx_.await(ledger.posted()));
+        tail_due_ = kNever;
+    }
+}
+
+void Port::send_reset(const wire::Control& to, wire::Reason reason) noexcept {
+    const DeviceAddress& peer = to.hello.sender.device;
+    if (datapath_->check_reachable(peer) || !tx_.can_post_control()) return;
+    Host* host = routes_.acquire(peer);
+    if (host == nullptr) return;
+    if (routes_.resolve(*host)) {
+        wire::Control reset;
+        reset.header = {.type = wire::Type::kReset,
+                        .handler = wire::kVersion,
+                        .connection = to.hello.sender_connection};
+        reset.hello = {.sender = identity_,
+                       .sender_connection = to.header.connection,
+                       .reason = reason,
+                       .target_device = wire::fingerprint(peer),
+                       .target_incarnation = to.hello.sender.incarnation};
+        tx_.post_control(reset, {host->route(), peer.port, peer.qkey}, false);
+    }
+    routes_.release(*host);
+}
+
+IfaceStats Port::stats() const noexcept {
+    IfaceStats stats = counters_;
+    stats.packets_sent = tx_.post_count();
+    stats.device_errors = datapath_ ? datapath_->error_count() : 0;
+    stats.address_handles = routes_.route_count();
+    stats.tx_buffers_in_use = pool_.in_use();
+    stats.rx_spare_buffers_in_use = spares_.capacity() - spares_.available();
+    return stats;
+}
+
+}  // namespace uct_ud

@@ -1,0 +1,124 @@
+// The device of an interface, and what its connections share of it.
+#pragma once
+
+#include <memory>
+
+#include "uct_ud/memory/rx_descriptors.h"
+#include "uct_ud/port/route_table.h"
+#include "uct_ud/port/transmitter.h"
+#include "uct_ud/protocol/backlog.h"
+#include "uct_ud/protocol/credits.h"
+
+namespace uct_ud {
+
+class Port {
+  public:
+    /// What has to exist before a Port can.
+    struct Parts {
+        Config config;
+        std::unique_ptr<Log> log;
+        SkbPool pool;  ///< Filled. It outlives the datapath, which reads it.
+        std::unique_ptr<Datapath> datapath;
+        std::uint64_t incarnation = 0;
+        PostNumber first_post;
+    };
+
+    /// Kept messages name `iface`. May throw std::bad_alloc.
+    Port(Parts&& parts, Clock& clock, Iface& iface);
+
+    [[nodiscard]] const Config& config() const noexcept { return config_; }
+    [[nodiscard]] Nanos peer_timeout() const noexcept { return config_.peer_timeout.count(); }
+    [[nodiscard]] const DatapathInfo& device() const noexcept { return device_; }
+    [[nodiscard]] const wire::Identity& identity() const noexcept { return identity_; }
+    [[nodiscard]] std::uint64_t fingerprint() const noexcept { return fingerprint_; }
+
+    [[nodiscard]] Log& log() noexcept { return *log_; }
+    [[nodiscard]] Stopwatch& time() noexcept { return time_; }
+    [[nodiscard]] Transmitter& tx() noexcept { return tx_; }
+    [[nodiscard]] const Transmitter& tx() const noexcept { return tx_; }
+    [[nodiscard]] RouteTable& routes() noexcept { return routes_; }
+    [[nodiscard]] const RouteTable& routes() const noexcept { return routes_; }
+    [[nodiscard]] CreditPool& credits() noexcept { return credits_; }
+    [[nodiscard]] IfaceStats& counters() noexcept { return counters_; }
+    /// Requires has_datapath(), which holds until destroy_datapath().
+    [[nodiscard]] Datapath& datapath() const noexcept {
+        assert(has_datapath());
+        return *datapath_;
+    }
+    [[nodiscard]] bool has_datapath() const noexcept { return datapath_ != nullptr; }
+    /// Finishes every post, even on a device that has stalled.
+    void destroy_datapath() noexcept;
+
+    [[nodiscard]] const RxDescriptors& spares() const noexcept { return spares_; }
+    [[nodiscard]] RxDescriptor& retain(const Received& packet) noexcept {
+        return spares_.retain(datapath(), packet);
+    }
+    [[gnu::noinline]] void release(RxDescriptor& descriptor, RxShare* share) noexcept {
+        spares_.release(datapath_.get(), descriptor, share);
+    }
+
+    /// After a poll that began no earlier than `before_poll`.
+    void on_polled(bool drained, Nanos before_poll) noexcept {
+        if (drained) {
+            drained_at_ = before_poll;
+        } else {
+            backlog_.on_full_poll(drained_at_);
+        }
+    }
+    /// Every packet not yet polled arrived after this.
+    [[nodiscard]] Nanos drained_at() const noexcept { return drained_at_; }
+    /// The packets that arrived before this have been polled, as of the last maintain().
+    [[nodiscard]] Nanos read_until() const noexcept { return backlog_.read_until(); }
+
+    /// Handles device events if that is due. Returns whether the device has just died.
+    [[nodiscard]] bool maintain(Nanos now) noexcept;
+    void maintain_soon() noexcept { maintenance_due_ = 0; }
+    [[nodiscard]] Nanos maintenance_due() const noexcept { return maintenance_due_; }
+    /// Why the device is dead, if it is.
+    [[nodiscard]] const Error& failure() const noexcept { return failure_; }
+
+    /// The last posts before a queue goes idle would never get a completion; this signals them.
+    void watch_tail(Nanos now) noexcept;
+    /// When to call that again: 0 if at once, kNever if nothing waits behind an unsignaled post.
+    [[nodiscard]] Nanos tail_due() const noexcept {
+        return tail_due_ == kNever && has_unsignaled_tail() ? 0 : tail_due_;
+    }
+    /// Changes whenever the device or the user gives something back.
+    [[nodiscard]] std::uint64_t returns() const noexcept {
+        return tx_.ledger().finished().raw() + pool_.returns() + spares_.returns();
+    }
+
+    /// Answers a packet that has a Hello, keeping no state. Best effort: the peer asks again.
+    void send_reset(const wire::Control& to, wire::Reason reason) noexcept;
+
+    /// The counters, and the gauges of the device and its buffers.
+    [[nodiscard]] IfaceStats stats() const noexcept;
+
+  private:
+    [[nodiscard]] bool has_unsignaled_tail() const noexcept {
+        return (tx_.ledger().has_parked() || routes_.has_retired()) &&
+               tx_.ledger().unsignaled() > 0;
+    }
+
+    Config config_;
+    std::unique_ptr<Log> log_;
+    Stopwatch time_;
+    SkbPool pool_;
+    std::unique_ptr<Datapath> datapath_;
+    const DatapathInfo device_;
+    const wire::Identity identity_;
+    const std::uint64_t fingerprint_;
+    Transmitter tx_;
+    RxDescriptors spares_;
+    RouteTable routes_;
+    CreditPool credits_;
+    IfaceStats counters_;
+    Nanos drained_at_ = 0;
+    Backlog backlog_;
+    Nanos maintenance_due_ = 0;
+    Nanos tail_due_ = kNever;
+    PostNumber tail_post_;
+    Error failure_;
+};
+
+}  // namespace uct_ud

@@ -1,0 +1,83 @@
+#include "uct_ud/protocol/cause.h"
+
+namespace uct_ud {
+
+Status status_of(Cause cause) noexcept {
+    switch (cause) {
+        case Cause::kNone:
+            return Status::kOk;
+        case Cause::kClosed:
+        case Cause::kCanceled:
+            return Status::kCanceled;
+        case Cause::kNeverAnswered:
+        case Cause::kWentSilent:
+        case Cause::kBlackHole:
+            return Status::kTimedOut;
+        case Cause::kNoRoute:
+            return Status::kUnreachable;
+        case Cause::kNoHandler:
+        case Cause::kPeerNoHandler:
+            return Status::kNoHandler;
+        case Cause::kBadPacket:
+        case Cause::kPeerBadPacket:
+            return Status::kProtocolError;
+        case Cause::kNoMemory:
+            return Status::kNoMemory;
+        case Cause::kDeviceDead:
+            return Status::kDeviceError;
+        case Cause::kBothClosing:
+        case Cause::kPeerClosed:
+        case Cause::kPeerForgot:
+        case Cause::kPeerGaveUp:
+            return Status::kClosedByPeer;
+        case Cause::kPeerRestarted:
+            return Status::kPeerRestarted;
+        case Cause::kPeerVersion:
+            return Status::kVersionMismatch;
+        case Cause::kPeerRefused:
+            return Status::kLimitReached;
+    }
+    return Status::kProtocolError;
+}
+
+bool is_ours_to_announce(Cause cause) noexcept {
+    return cause == Cause::kClosed || cause == Cause::kCanceled || cause == Cause::kNoHandler ||
+           cause == Cause::kBadPacket || cause == Cause::kNoMemory || cause == Cause::kBlackHole ||
+           cause == Cause::kBothClosing;
+}
+
+wire::Reason reason_to_tell(Cause cause) noexcept {
+    switch (status_of(cause)) {
+        case Status::kTimedOut:
+            return wire::Reason::kTimedOut;
+        case Status::kNoHandler:
+            return wire::Reason::kNoHandler;
+        case Status::kProtocolError:
+            return wire::Reason::kProtocolError;
+        default:
+            return wire::Reason::kClosed;
+    }
+}
+
+Cause cause_told(wire::Reason reason) noexcept {
+    switch (reason) {
+        case wire::Reason::kUnknownConnection:
+            return Cause::kPeerForgot;
+        case wire::Reason::kRestarted:
+            return Cause::kPeerRestarted;
+        case wire::Reason::kVersion:
+            return Cause::kPeerVersion;
+        case wire::Reason::kRefused:
+            return Cause::kPeerRefused;
+        case wire::Reason::kNoHandler:
+            return Cause::kPeerNoHandler;
+        case wire::Reason::kProtocolError:
+            return Cause::kPeerBadPacket;
+        case wire::Reason::kTimedOut:
+            return Cause::kPeerGaveUp;
+        default:
+            return Cause::kPeerClosed;
+    }
+}
+
+}  // namespace uct_ud

@@ -1,0 +1,39 @@
+// Why a connection ends, and what that means to the user and to the peer.
+#pragma once
+
+#include "uct_ud/status.h"
+#include "uct_ud/wire/format.h"
+
+namespace uct_ud {
+
+/// Lower layers return one of these, and Endpoints::end() acts on it.
+enum class [[nodiscard]] Cause : std::uint8_t {
+    kNone,
+    kClosed,
+    kCanceled,
+    kNeverAnswered,
+    kWentSilent,
+    kBlackHole,
+    kNoRoute,
+    kNoHandler,
+    kBadPacket,
+    kNoMemory,
+    kDeviceDead,
+    kBothClosing,  ///< Each side would wait for the other to take its data.
+    kPeerClosed,
+    kPeerForgot,
+    kPeerGaveUp,
+    kPeerRestarted,
+    kPeerVersion,
+    kPeerRefused,
+    kPeerNoHandler,
+    kPeerBadPacket,
+};
+
+[[nodiscard]] Status status_of(Cause cause) noexcept;
+/// Whether the peer can learn of it only from our CLOSE.
+[[nodiscard]] bool is_ours_to_announce(Cause cause) noexcept;
+[[nodiscard]] wire::Reason reason_to_tell(Cause cause) noexcept;
+Cause cause_told(wire::Reason reason) noexcept;
+
+}  // namespace uct_ud
