@@ -24,3 +24,6 @@ uctud_add_test(ud_perf_matrix_verbs COMMAND ${matrix} verbs LABELS verbs DEPENDS
 
 uctud_add_test(compare COMMAND python3 -B ${here}/compare_test.py LABELS release
                ENVIRONMENT PYTHONPATH=${bench})
+
+uctud_add_gtest(histogram_test SOURCES histogram_test.cc LABELS release)
+target_include_directories(histogram_test PRIVATE ${PROJECT_SOURCE_DIR}/bench/ud_perf)

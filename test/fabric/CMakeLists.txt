@@ -1,8 +1,3 @@
-# This folder sorts before the one that defines uctud_add_gtest.
-if(NOT COMMAND uctud_add_gtest)
-    add_subdirectory(../gtest ../gtest)
-endif()
-
 if(NOT TARGET uctud-fi)
     uctud_add_test(fabric_test COMMAND sh -c "echo no suitable libfabric was found && exit 77")
     return()

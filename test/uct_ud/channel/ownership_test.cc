@@ -74,7 +74,7 @@ TEST_F(Ownership, TheAckOfTheOriginalDoesNotFreeAResend) {
     EXPECT_TRUE(buffers_return(a));
 }
 
-TEST_F(Ownership, NorDoesItCompleteAZeroCopySendOrAFlush) {
+TEST_F(Ownership, TheAckOfTheOriginalCompletesNoSendOrFlushWhileAResendIsPosted) {
     Stream& ab = establish(a, b);
     const Memory source = memory(a, 2000);
     Done& sent_out = done();

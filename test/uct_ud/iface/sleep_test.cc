@@ -2,8 +2,8 @@
 #include <random>
 
 #include "datapath/checks.h"
-#include "process/child.h"
-#include "process/node.h"
+#include "iface/child.h"
+#include "iface/node.h"
 
 namespace uct_ud::test {
 namespace {

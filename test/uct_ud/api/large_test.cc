@@ -89,7 +89,7 @@ TEST_P(Large, OnlyWhatFitsTheBufferMoves) {
     }
 }
 
-TEST_P(Large, ADeclinedOneEndsSoAndTheEndpointGoesOn) {
+TEST_P(Large, ADeclinedMessageEndsWithDeclinedAndTheEndpointGoesOn) {
     Node& a = add();
     Node& b = add();
     Stream& ab = connect(a, b);
@@ -101,7 +101,7 @@ TEST_P(Large, ADeclinedOneEndsSoAndTheEndpointGoesOn) {
     EXPECT_TRUE(deliver(ab));
 }
 
-TEST_P(Large, AnUnacceptedOneCostsNoBuffersAndBlocksNothing) {
+TEST_P(Large, AnUnacceptedMessageCostsNoBuffersAndBlocksNothing) {
     Node& a = add();
     Node& b = add();
     Stream& ab = establish(a, b);
@@ -128,7 +128,7 @@ TEST_P(Large, AnUnacceptedOneCostsNoBuffersAndBlocksNothing) {
     EXPECT_LT(waiting.sent.order, flushed.order);
 }
 
-TEST_P(Large, SmallMessagesPassOneThatIsMoving) {
+TEST_P(Large, SmallMessagesPassALargeOneThatIsMoving) {
     Node& a = add();
     Node& b = add();
     Stream& ab = establish(a, b);
@@ -157,7 +157,7 @@ TEST_P(Large, OffersKeepTheirPlaceAndMayBeAcceptedInAnyOrder) {
     for (Transfer& each : transfers) each.expect_intact();
 }
 
-TEST_P(Large, TheyMoveBothWaysAtOnceAndAcrossDifferentMtus) {
+TEST_P(Large, MessagesMoveBothWaysAtOnceAndAcrossDifferentMtus) {
     Node& a = add();
     config.mtu = 256;
     Node& b = add();
@@ -208,7 +208,7 @@ TEST_P(Large, OffersBeyondAPeersShareOfTheLimitWaitTheirTurn) {
     for (Transfer& transfer : transfers) transfer.expect_intact();
 }
 
-TEST_P(Large, OneWithoutAnOfferHandlerFailsBothEndpoints) {
+TEST_P(Large, AnOfferWithoutAHandlerFailsBothEndpoints) {
     Node& a = add();
     Node& b = add();
     b->set_offer_handler(kTextId, nullptr, nullptr);
@@ -237,7 +237,7 @@ TEST_P(Large, AnOfferOutlivesItsEndpoint) {
     EXPECT_EQ(untouched.count, 1);
 }
 
-TEST_P(Large, AGracefulCloseWaitsForOneToBeAccepted) {
+TEST_P(Large, AGracefulCloseWaitsForAnOfferToBeAccepted) {
     Node& a = add();
     Node& b = add();
     Stream& ab = establish(a, b);
@@ -283,7 +283,7 @@ class LargeOnTheWire : public WireTest {
     Stream& ab = establish(a, b);
 };
 
-TEST_F(LargeOnTheWire, TheySurviveLossDuplicationAndReordering) {
+TEST_F(LargeOnTheWire, MessagesSurviveLossDuplicationAndReordering) {
     net().faults() = {.loss = 0.05, .burst = 0.005, .duplicate = 0.05, .reorder = 0.1};
     for (std::size_t i = 0; i < 20; ++i) {
         Transfer transfer{*this, a, ab, i * 30'001, i % 2 == 0};
@@ -327,7 +327,7 @@ TEST_F(LargeOnTheWire, AGracefulCloseGivesAnOfferUpAfterThePeerTimeout) {
     EXPECT_EQ(transfer.sent.status, Status::kCanceled);
 }
 
-TEST_F(LargeOnTheWire, OrAsSoonAsThePeerSendsAMessage) {
+TEST_F(LargeOnTheWire, AGracefulCloseGivesAnOfferUpWhenThePeerSendsAMessage) {
     const Transfer transfer{*this, a, ab, 100'000};
     Done& closed = done();
     ASSERT_EQ(ab->close(CloseMode::kGraceful, &closed), Status::kInProgress);
@@ -336,7 +336,7 @@ TEST_F(LargeOnTheWire, OrAsSoonAsThePeerSendsAMessage) {
     EXPECT_EQ(transfer.sent.status, Status::kCanceled);
 }
 
-TEST_F(LargeOnTheWire, ButNotWhileTheAcceptanceIsInOurOwnQueue) {
+TEST_F(LargeOnTheWire, AGracefulCloseKeepsAnOfferWhoseAcceptanceIsInOurOwnQueue) {
     Transfer transfer{*this, a, ab, 100'000};
     Done& closed = done();
     ASSERT_EQ(ab->close(CloseMode::kGraceful, &closed), Status::kInProgress);
@@ -350,7 +350,7 @@ TEST_F(LargeOnTheWire, ButNotWhileTheAcceptanceIsInOurOwnQueue) {
     transfer.expect_intact();
 }
 
-TEST_F(LargeOnTheWire, BackgroundProgressMovesOneThatWasAccepted) {
+TEST_F(LargeOnTheWire, BackgroundProgressMovesAMessageThatWasAccepted) {
     Transfer transfer{*this, a, ab, kMebibyte};
     transfer.accept(wait_for_offer(*this, b), kMebibyte);
     for (Node* node : {&a, &b}) node->host().set_polling(sim::Polling::kBackground);

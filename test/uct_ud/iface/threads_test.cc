@@ -4,7 +4,7 @@
 #include <atomic>
 #include <barrier>
 
-#include "process/node.h"
+#include "iface/node.h"
 
 namespace uct_ud::test {
 namespace {

@@ -59,7 +59,9 @@ TEST_F(Failure, ASilentPeerFailsEachOperationOnceAndNoOtherEndpoint) {
     expect_a_silent_peer_to_fail_alone(true);
 }
 
-TEST_F(Failure, TheSameHoldsWithoutAnErrorHandler) { expect_a_silent_peer_to_fail_alone(false); }
+TEST_F(Failure, ASilentPeerFailsAloneWithoutAnErrorHandler) {
+    expect_a_silent_peer_to_fail_alone(false);
+}
 
 TEST_F(Failure, ATimeoutSaysWhetherThePeerEverAnswered) {
     Node& a = add();

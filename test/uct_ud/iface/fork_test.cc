@@ -1,7 +1,7 @@
 // A fork in the middle of a stream.
 #include "datapath/checks.h"
-#include "process/child.h"
-#include "process/node.h"
+#include "iface/child.h"
+#include "iface/node.h"
 
 namespace uct_ud::test {
 namespace {

@@ -1,4 +1,4 @@
-// The sender's and receiver's policies, on made-up samples.
+// Congestion control, on made-up samples.
 #include <gtest/gtest.h>
 
 #include "uct_ud/protocol/congestion.h"
@@ -10,7 +10,7 @@ constexpr Nanos kBase = 10 * kMicrosecond;
 constexpr std::uint32_t kLoneCredit = 768;
 constexpr std::uint32_t kCrowdCredit = 3;
 
-struct Path {
+struct SampledPath {
     void run(int rounds, Nanos delay, std::uint32_t credit) {
         for (int i = 0; i < rounds; ++i) {
             congestion.on_in_flight(congestion.window());
@@ -26,7 +26,7 @@ struct Path {
 };
 
 TEST(Congestion, JitterDoesNotTakeALoneSenderBelowTwoPackets) {
-    Path path;
+    SampledPath path;
     for (int i = 0; i < 50; ++i) {
         path.run(9, 20 * kBase, kLoneCredit);
         EXPECT_EQ(path.congestion.pause(), 0);
@@ -36,7 +36,7 @@ TEST(Congestion, JitterDoesNotTakeALoneSenderBelowTwoPackets) {
 }
 
 TEST(Congestion, OneOfACrowdGoesBelowOnePacketAndComesBack) {
-    Path path;
+    SampledPath path;
     path.run(10, 10 * kBase, kCrowdCredit);
     EXPECT_GT(path.congestion.pause(), 10 * kBase);
     path.run(60, kBase, kLoneCredit);
@@ -46,7 +46,7 @@ TEST(Congestion, OneOfACrowdGoesBelowOnePacketAndComesBack) {
 
 TEST(Congestion, APathThatBecomesLongerIsLearnt) {
     for (const std::uint32_t credit : {kLoneCredit, kCrowdCredit}) {
-        Path path;
+        SampledPath path;
         path.run(200, 20 * kBase, credit);
         EXPECT_EQ(path.rtt.min(), 20 * kBase);
         EXPECT_EQ(path.congestion.window(), 512U);

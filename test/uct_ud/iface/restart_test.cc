@@ -1,6 +1,6 @@
 // Peers that are killed, or vanish, and whose addresses are used again.
-#include "process/child.h"
-#include "process/node.h"
+#include "iface/child.h"
+#include "iface/node.h"
 
 namespace uct_ud::test {
 namespace {

@@ -1,74 +1,16 @@
-// The building blocks against simple models, on generated inputs. RC_PARAMS sets the seed.
-#include <gtest/gtest.h>
-#include <rapidcheck.h>
+// Properties of the two windows.
+#include "common/property.h"
 
 #include <array>
 #include <map>
 #include <set>
 #include <vector>
 
-#include "common/timer_wheel.h"
 #include "uct_ud/protocol/rx_order.h"
 #include "uct_ud/protocol/tx_window.h"
 
 namespace uct_ud {
 namespace {
-
-// In [0, end), at full range however small the test case is meant to be.
-std::uint64_t below(std::uint64_t end) {
-    return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange<std::uint64_t>(0, end));
-}
-std::uint32_t below32(std::uint64_t end) { return static_cast<std::uint32_t>(below(end)); }
-
-// Half of them wrap within a window.
-Psn any_psn() { return Psn{below(2) == 0 ? 0U - below32(64) : below32(1ULL << 32U)}; }
-
-void expect_property(void (*property)()) { EXPECT_TRUE(rc::check(std::function{property})); }
-
-TEST(SerialNumbers, CompareByDistanceAcrossTheWrap) {
-    expect_property([] {
-        const Psn from = any_psn();
-        const std::uint32_t steps = below32(1ULL << (1 + below(31)));
-        const Psn to = from.plus(steps);
-        RC_ASSERT(to.ahead_of(from) == steps);
-        RC_ASSERT(to.since(from) == static_cast<std::int32_t>(steps));
-        RC_ASSERT(from.since(to) == -static_cast<std::int32_t>(steps));
-        RC_ASSERT(from.before(to) == (steps > 0));
-        RC_ASSERT(!to.before(from));
-    });
-}
-
-TEST(TimerWheel, ExpiresEachTimerOnceNeverEarlyAndUnderATickLate) {
-    expect_property([] {
-        std::array<Timer, 8> timers;
-        TimerWheel wheel;
-        std::map<const Timer*, Nanos> model;
-        Nanos now = 0;
-        const auto any_duration = [] { return static_cast<Nanos>(below(1ULL << below(48))); };
-        for (int step = 0; step < 100; ++step) {
-            Timer& timer = timers[below(timers.size())];
-            const std::uint64_t action = below(5);
-            if (action < 2) {
-                wheel.schedule(timer, model[&timer] = now + any_duration());
-            } else if (action == 2) {
-                timer.cancel();
-                model.erase(&timer);
-            } else {
-                const Nanos check = wheel.next_check();
-                now = action == 3 && check != kNever ? std::max(now, check) : now + any_duration();
-                while (const Timer* expired = wheel.pop_expired(now)) {
-                    RC_ASSERT(now >= check && now >= model.at(expired));
-                    model.erase(expired);
-                }
-                for (const auto& [waiting, due] : model) {
-                    RC_ASSERT(now < due + TimerWheel::kTick);
-                    RC_ASSERT(wheel.next_check() > now);
-                    RC_ASSERT(wheel.next_check() < due + TimerWheel::kTick);
-                }
-            }
-        }
-    });
-}
 
 wire::Report through_the_wire(const wire::Report& report) {
     wire::Control sent{.header = {.type = wire::Type::kAck, .handler = wire::kVersion},
@@ -126,7 +68,7 @@ class WindowModel {
     void send() {
         if (pool_.available() == 0) return;
         Skb& skb = pool_.take();
-        RC_ASSERT(!read_late_.contains(&skb));
+        RC_ASSERT(!device_holds_.contains(&skb));
         for (const auto& [offset, other] : unacked_) RC_ASSERT(other != &skb);
         window_.push_sent(skb);
         unacked_[sent_++] = &skb;
@@ -163,14 +105,14 @@ class WindowModel {
 
     void finish(std::uint32_t posts) {
         ledger_.finish(posts);
-        std::erase_if(read_late_,
+        std::erase_if(device_holds_,
                       [this](const auto& post) { return ledger_.has_finished(post.second); });
     }
     [[nodiscard]] std::uint32_t unfinished() const { return ledger_.unfinished(); }
 
     void expect_all_back_in_the_end() {
         window_.abandon();
-        RC_ASSERT(pool_.in_use() >= read_late_.size());
+        RC_ASSERT(pool_.in_use() >= device_holds_.size());
         finish(unfinished());
         RC_ASSERT(pool_.in_use() == 0U);
     }
@@ -179,10 +121,10 @@ class WindowModel {
     static constexpr std::uint32_t kBuffers = 12;
 
     void post(Skb& skb) {
-        const bool read_late = below(2) == 0;
-        skb.marks.read_late = false;
-        ledger_.add_post(skb, read_late);
-        if (read_late) read_late_[&skb] = skb.post;
+        const bool device_holds = below(2) == 0;
+        skb.marks.device_holds = false;
+        ledger_.add_post(skb, device_holds);
+        if (device_holds) device_holds_[&skb] = skb.post;
     }
 
     SkbPool pool_;
@@ -193,7 +135,7 @@ class WindowModel {
     Nanos now_ = 0;
     std::uint32_t sent_ = 0;
     std::map<std::uint32_t, const Skb*> unacked_;
-    std::map<const Skb*, PostNumber> read_late_;
+    std::map<const Skb*, PostNumber> device_holds_;
 };
 
 TEST(TxWindow, ReusesABufferOnlyWhenThePeerAndTheDeviceAreDoneWithIt) {

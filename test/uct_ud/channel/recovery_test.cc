@@ -55,7 +55,7 @@ TEST_F(Recovery, ABurstOfTwentyIsRepairedInAFewRoundTrips) {
     EXPECT_EQ(a->stats().resends, 20U);
 }
 
-TEST_F(Recovery, SoIsOneAtTheTail) {
+TEST_F(Recovery, ALostTailBurstIsRepairedInAFewRoundTrips) {
     Node& a = add();
     Stream& ab = warm_stream(a, add());
     watch(Fate::kDrop, a, Type::kMessage, 20);
@@ -219,7 +219,7 @@ TEST(Goodput, ReorderingIsSeldomTakenForLoss) {
     EXPECT_LT(stream_with({.reorder = 0.05, .reorder_delay = kRoundTrip}).resent_share(), 0.01);
 }
 
-TEST(Goodput, TheSameDefaultsFillALongPath) {
+TEST(Goodput, TheDefaultsFillALongPath) {
     const sim::TrafficResult result =
         sim::run_stream({.gigabits = 1, .round_trip = 10 * kMillisecond}, {}, kMessages, 1);
     EXPECT_EQ(result.failure, "");

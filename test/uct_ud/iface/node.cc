@@ -1,4 +1,4 @@
-#include "process/node.h"
+#include "iface/node.h"
 
 #include <fcntl.h>
 #include <linux/filter.h>

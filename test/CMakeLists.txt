@@ -3,7 +3,7 @@ find_package(GTest REQUIRED)
 # Compiling the tests takes far longer than running them, hence -O0, one precompiled header, and
 # one unit for each program.
 add_library(gtest_runner OBJECT main.cc)
-target_include_directories(gtest_runner PUBLIC . .. ../uct_ud)
+target_include_directories(gtest_runner PUBLIC . uct_ud)
 target_link_libraries(gtest_runner PUBLIC GTest::gtest)
 target_compile_options(gtest_runner PRIVATE -O0)
 target_precompile_headers(gtest_runner PRIVATE <gtest/gtest.h> <algorithm> <chrono> <functional>

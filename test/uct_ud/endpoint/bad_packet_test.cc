@@ -132,7 +132,7 @@ TEST_F(BadPackets, AnAckOfWhatWasNeverSentFreesNothing) {
     expect_no_harm();
 }
 
-TEST_F(BadPackets, SuchAnAckOnAMessageDropsTheMessage) {
+TEST_F(BadPackets, AMessageThatAcknowledgesWhatWasNeverSentIsDropped) {
     for (const bool in_a_stream : {false, true}) {
         if (in_a_stream) {
             ab->send(3);

@@ -52,7 +52,9 @@ void run_every_schedule(bool crossed) {
 }
 
 TEST(HandshakeSchedules, AnyFateOfTheFirstSixPacketsEndsConnected) { run_every_schedule(false); }
-TEST(HandshakeSchedules, TheSameHoldsForCrossedConnects) { run_every_schedule(true); }
+TEST(HandshakeSchedules, AnyFateOfTheFirstSixPacketsOfACrossedConnectEndsConnected) {
+    run_every_schedule(true);
+}
 
 wire::ConnectionId id_of(const Endpoint& endpoint) {
     const Address address = endpoint.address();
@@ -108,7 +110,7 @@ TEST_F(Handshake, LostRepliesDoNotStallThePeer) {
     EXPECT_TRUE(buffers_return(a));
 }
 
-TEST_F(Handshake, NorDoTheyInACrossedConnectWhoseOtherSideIsEstablished) {
+TEST_F(Handshake, LostRepliesDoNotStallACrossedConnectWhoseOtherSideIsEstablished) {
     watch([this](const Packet& packet) {
         const bool from_b = packet.from == b.index();
         const bool early = now() < kFewRoundTrips && !packet.is(Type::kConnectRequest);

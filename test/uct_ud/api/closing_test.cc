@@ -144,7 +144,7 @@ TEST_P(Closing, AGracefulCloseDeliversWhatWasAcceptedAndTellsThePeer) {
     EXPECT_TRUE(a.failures.empty());
 }
 
-TEST_P(Closing, BeforeTheHandshakeStillDelivers) {
+TEST_P(Closing, ACloseBeforeTheHandshakeStillDelivers) {
     Node& a = add();
     Stream& ab = connect(a, add());
     ab.send(5);
@@ -164,7 +164,7 @@ TEST_P(Closing, AnIdleEndpointClosesAtOnce) {
     EXPECT_EQ(untouched.count, 1);
 }
 
-TEST_P(Closing, NothingIsDeliveredAfterItAndThePeerLearnsSo) {
+TEST_P(Closing, NothingIsDeliveredAfterACloseAndThePeerLearnsSo) {
     Node& a = add();
     Node& b = add();
     Stream& ab = establish(a, b);

@@ -299,7 +299,7 @@ TEST_P(Callbacks, MaySendAndFlush) {
         });
 }
 
-TEST_P(Callbacks, ProgressAndArmDoNothingInThem) {
+TEST_P(Callbacks, ProgressAndArmDoNothingInACallback) {
     from_every_callback(
         medium(),
         [](Scene& scene, Endpoint&) {
@@ -404,13 +404,17 @@ class Overtaking : public WireTest {
     Stream& ac = establish(a, c);
 };
 
-TEST_F(Overtaking, NotFromAMessageHandler) { expect_order_with_a_send_from(From::kMessage); }
-TEST_F(Overtaking, NotFromACompletion) { expect_order_with_a_send_from(From::kCompletion); }
-TEST_F(Overtaking, NotFromAnotherEndpointsRequest) {
+TEST_F(Overtaking, NoSendPassesARequestFromAMessageHandler) {
+    expect_order_with_a_send_from(From::kMessage);
+}
+TEST_F(Overtaking, NoSendPassesARequestFromACompletion) {
+    expect_order_with_a_send_from(From::kCompletion);
+}
+TEST_F(Overtaking, NoSendPassesARequestFromAnotherEndpointsRequest) {
     expect_order_with_a_send_from(From::kRequest);
 }
 
-TEST_F(Overtaking, NotFromAHandlerThatRunsJustAfterTheAck) {
+TEST_F(Overtaking, NoSendPassesARequestFromAHandlerThatRunsJustAfterTheAck) {
     a.on_message = [this](Message&) { send_eleven(); };
     queue_ten();
     reverse(ac).send(1);
@@ -418,7 +422,7 @@ TEST_F(Overtaking, NotFromAHandlerThatRunsJustAfterTheAck) {
     expect_order();
 }
 
-TEST_F(Overtaking, NotFromACompletionOfTheSameEndpoint) {
+TEST_F(Overtaking, NoSendPassesARequestFromACompletionOfTheSameEndpoint) {
     Done& flushed = done();
     flushed.then = [this] { send_eleven(); };
     ac.send(1);
@@ -427,7 +431,7 @@ TEST_F(Overtaking, NotFromACompletionOfTheSameEndpoint) {
     expect_order();
 }
 
-TEST_F(Overtaking, NotFromAnotherInterfacesHandler) {
+TEST_F(Overtaking, NoSendPassesARequestFromAnotherInterfacesHandler) {
     Stream& cb = establish(c, b);
     b.on_message = [this](Message&) { send_eleven(); };
     queue_ten();

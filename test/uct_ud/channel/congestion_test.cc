@@ -7,7 +7,7 @@ namespace uct_ud {
 namespace {
 
 // Below 8 packets, the window has every packet ask for an ACK of its own.
-TEST(CongestionWindow, OfAPingPongRecoversFromStrayDelaysAndGrowsNoFurther) {
+TEST(CongestionWindow, InAPingPongItRecoversFromStrayDelaysAndGrowsNoFurther) {
     constexpr Nanos kBase = 2 * kMicrosecond;
     Congestion congestion{512, 32 * kMicrosecond};
     RttEstimator estimator{kBase, kBase};

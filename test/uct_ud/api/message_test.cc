@@ -133,7 +133,7 @@ TEST_P(Messages, AreAcceptedBeforeTheHandshakeEnds) {
     EXPECT_TRUE(ab->connected());
 }
 
-TEST_P(Messages, ALoneOneLeavesWithoutAProgressCall) {
+TEST_P(Messages, ALoneMessageLeavesWithoutAProgressCall) {
     Node& a = add();
     Stream& ab = establish(a, add());
     a.pause();
@@ -188,7 +188,7 @@ void expect_calls_from_pack_to_be_refused(Rig& rig) {
 
 TEST_P(Messages, CallsFromPackAreRefused) { expect_calls_from_pack_to_be_refused(*this); }
 
-TEST_P(Messages, CallsFromPackAreRefusedInThreadSafeModeToo) {
+TEST_P(Messages, CallsFromPackAreRefusedInThreadSafeMode) {
     config.thread_mode = ThreadMode::kSafe;
     expect_calls_from_pack_to_be_refused(*this);
 }
@@ -210,7 +210,7 @@ TEST_P(Messages, EachIdHasItsOwnHandler) {
     EXPECT_EQ(log, (Texts{"255:x", "0:y"}));
 }
 
-TEST_P(Messages, OneWithoutAHandlerFailsBothEndpoints) {
+TEST_P(Messages, AMessageWithoutAHandlerFailsBothEndpoints) {
     Node& a = add();
     Node& b = add();
     Stream& ab = establish(a, b);
@@ -237,7 +237,7 @@ TEST_P(Messages, AHandlerRepliesOnTheEndpointOfTheMessage) {
     EXPECT_EQ(two.texts, Texts{"two"});
 }
 
-TEST_P(Messages, KeptOnesOutliveLaterTrafficAndTheirEndpoint) {
+TEST_P(Messages, KeptMessagesOutliveLaterTrafficAndTheirEndpoint) {
     config.rx_queue_depth = 64;
     Node& a = add();
     Node& b = add();

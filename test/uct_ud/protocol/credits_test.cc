@@ -1,0 +1,40 @@
+#include "uct_ud/protocol/credits.h"
+
+#include <gtest/gtest.h>
+
+namespace uct_ud {
+namespace {
+
+std::uint32_t share_among(std::size_t senders, std::uint32_t depth) {
+    CreditPool pool{depth};
+    for (CreditPool::Epoch& sender : std::vector<CreditPool::Epoch>(senders)) {
+        pool.on_packets(sender, 1, 0);
+        pool.on_packets(sender, 1, 0);
+    }
+    return pool.share();
+}
+
+TEST(CreditPool, SendersShareThreeQuartersOfTheQueue) {
+    EXPECT_EQ(share_among(1, 1024), 768U);
+    EXPECT_EQ(share_among(8, 1024), 96U);
+}
+
+TEST(CreditPool, AShareIsAtLeastOnePacketAndAtMostTheSpan) {
+    EXPECT_EQ(share_among(5000, 1024), 1U);
+    EXPECT_EQ(share_among(1, 65536), wire::kMaxSpan);
+}
+
+TEST(CreditPool, ASenderThatStopsIsForgottenAfterTwoEpochs) {
+    CreditPool pool{1024};
+    CreditPool::Epoch steady = 0;
+    CreditPool::Epoch brief = 0;
+    pool.on_packets(steady, 1, 0);
+    pool.on_packets(brief, 1, 0);
+    pool.on_packets(steady, 1, 60 * kMillisecond);
+    EXPECT_EQ(pool.share(), 384U);
+    pool.on_packets(steady, 1, 120 * kMillisecond);
+    EXPECT_EQ(pool.share(), 768U);
+}
+
+}  // namespace
+}  // namespace uct_ud
