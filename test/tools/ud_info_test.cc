@@ -8,9 +8,10 @@ TEST(UdInfo, ShowsSettingsDevicesAndLimits) {
     const Outcome outcome = run("UCTUD_PEER_TIMEOUT=2000MS UCTUD_MTU=1k " UD_INFO " -d lo");
     EXPECT_EQ(outcome.exit_status, 0);
     EXPECT_EQ(outcome.err, "");
-    EXPECT_TRUE(mentions(
-        outcome.out, {"UCTUD_PEER_TIMEOUT=2s  (default: 30s)", "udp   127.0.0.1  IPv4, MTU 1024",
-                      "device           127.0.0.1", "Locked memory"}));
+    EXPECT_TRUE(
+        mentions(outcome.out,
+                 {"UCTUD_PEER_TIMEOUT=2s  (default: 30s)", "udp   127.0.0.1  IPv4, MTU 1024",
+                  "device           127.0.0.1", "chosen for UDP because device", "Locked memory"}));
     for (const SettingInfo& setting : *describe_settings({})) {
         EXPECT_TRUE(mentions(outcome.out, {setting.variable + "=", setting.meaning.substr(0, 20)}));
     }
@@ -60,8 +61,9 @@ TEST(UdInfo, ShowsTheChosenGidAndWeighsLockedMemory) {
         run("prlimit --memlock=65536 env ASAN_OPTIONS=verify_asan_link_order=0 SHMVERBS_DIR=" +
             folder / "" + " SHMVERBS_PROFILE=roce LD_PRELOAD=" SHMVERBS " " UD_INFO " -x verbs");
     EXPECT_EQ(outcome.exit_status, 0) << outcome.err;
-    EXPECT_TRUE(mentions(outcome.out, {"verbs shm0:1  RoCE", "GID ::ffff:", "RoCE v2", "GID index",
-                                       "limit: 64 KiB; one interface needs", "`ulimit -l`"}));
+    EXPECT_TRUE(mentions(
+        outcome.out, {"verbs shm0:1  RoCE", "GID ::ffff:", "RoCE v2", "GID index", "100 Gbit/s",
+                      "chosen for verbs", "limit: 64 KiB; one interface needs", "`ulimit -l`"}));
     EXPECT_EQ(outcome.out.find("only UDP works"), std::string::npos);
 }
 

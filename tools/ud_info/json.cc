@@ -19,7 +19,8 @@ Json to_json(const uct_ud::DeviceInfo& device) {
             {"mtu", device.mtu},
             {"max_queue_depth", device.max_queue_depth},
             {"max_sge", device.max_sge},
-            {"locked_bytes", device.locked_bytes}};
+            {"locked_bytes", device.locked_bytes},
+            {"bits_per_second", device.bits_per_second}};
 }
 
 Json to_json(const Opened& opened) {

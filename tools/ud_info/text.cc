@@ -27,9 +27,12 @@ std::string paragraph(const std::string& text, std::size_t indent) {
 std::string kibibytes(std::uint64_t bytes) { return fmt::format("{} KiB", (bytes + 1023) / 1024); }
 
 std::string describe(const uct_ud::DeviceInfo& device) {
-    std::string text =
-        fmt::format("  {:<5} {}  {}, MTU {}{}\n", to_string(device.datapath), device.name,
-                    device.link_layer, device.mtu, device.usable ? "" : ", not usable");
+    std::string text = fmt::format("  {:<5} {}  {}, MTU {}", to_string(device.datapath),
+                                   device.name, device.link_layer, device.mtu);
+    if (device.bits_per_second != 0) {
+        text += fmt::format(", {:g} Gbit/s", static_cast<double>(device.bits_per_second) / 1e9);
+    }
+    text += device.usable ? "\n" : ", not usable\n";
     if (device.datapath == uct_ud::DatapathKind::kVerbs && device.usable) {
         text += fmt::format("        GID {} at index {}\n", device.address, device.gid_index);
         text += fmt::format("        queues of up to {}, {} gather entries, locks {}\n",

@@ -19,11 +19,6 @@ namespace {
 
 using Opened = Result<std::unique_ptr<Datapath>>;
 
-std::vector<DeviceInfo> all_verbs_devices(Config config) {
-    config.device.clear();
-    return list_verbs_devices(config);
-}
-
 std::string_view without_port(std::string_view name) { return name.substr(0, name.find(':')); }
 
 /// Calls `verbs` or `udp`, whichever opens the device that `config` means.
@@ -37,7 +32,7 @@ std::invoke_result_t<OpenUdp> open_either(const Config& config, OpenVerbs verbs,
         return udp();
     }
     std::string rdma_names;
-    for (const DeviceInfo& device : all_verbs_devices(config)) {
+    for (const DeviceInfo& device : list_verbs_devices(config)) {
         if (without_port(device.name) == without_port(config.device)) return verbs();
         rdma_names.append(rdma_names.empty() ? "" : ", ").append(device.name);
     }
@@ -71,7 +66,7 @@ Opened open_datapath(const Config& config, const Log& log) {
 
 Result<std::vector<DeviceInfo>> list_devices(const Config& config) noexcept try {
     if (const Error error = config.validate()) return error;
-    std::vector<DeviceInfo> devices = all_verbs_devices(config);
+    std::vector<DeviceInfo> devices = list_verbs_devices(config);
     const auto udp = list_udp_devices(config);
     if (!udp) return udp.error();
     // Both lists have their usable devices first.

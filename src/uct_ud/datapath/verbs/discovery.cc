@@ -196,6 +196,9 @@ std::vector<DeviceInfo> list_verbs_devices(const Config& config) {
         infos.insert(problem ? infos.end() : infos.begin() + usable++,
                      verbs::summarize(port, problem, config));
     }
+    if (usable > 0 && config.device.empty()) {
+        infos.front().note += "; chosen for verbs as the fastest port that works";
+    }
     return infos;
 }
 
