@@ -13,12 +13,11 @@ if(libfabric_version VERSION_LESS 1.17)
     return()
 endif()
 find_package(Boost 1.74 REQUIRED)
+find_package(Threads REQUIRED)
 
 # libfabric loads only files whose name ends in fi.so, so this has no version.
-add_library(uctud-fi MODULE
-    address_vector.cc completion_queue.cc config.cc connection.cc domain.cc event_queue.cc
-    fabric.cc info.cc
-    matcher.cc provider.cc rdm_endpoint.cc sender.cc transfer_calls.cc transport.cc)
+file(GLOB_RECURSE provider_sources CONFIGURE_DEPENDS *.cc)
+add_library(uctud-fi MODULE ${provider_sources})
 set_target_properties(uctud-fi PROPERTIES
     CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON INSTALL_RPATH "$ORIGIN/.."
     LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
@@ -27,7 +26,10 @@ target_include_directories(uctud-fi PRIVATE ..)
 target_include_directories(uctud-fi SYSTEM PRIVATE ${UCTUD_LIBFABRIC_HEADERS})
 target_compile_definitions(uctud-fi PRIVATE UCTUD_FABRIC_MAJOR=${PROJECT_VERSION_MAJOR}
                                             UCTUD_FABRIC_MINOR=${PROJECT_VERSION_MINOR})
-target_link_libraries(uctud-fi PRIVATE uct_ud::uct_ud Boost::headers ${UCTUD_LIBFABRIC})
+# A unique symbol would keep the provider loaded after dlclose().
+target_compile_options(uctud-fi PRIVATE -fno-plt $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
+target_link_libraries(uctud-fi PRIVATE uct_ud::uct_ud Boost::headers ${UCTUD_LIBFABRIC}
+                      Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(uctud-fi PRIVATE LINKER:-z,relro
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 

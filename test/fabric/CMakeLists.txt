@@ -17,18 +17,24 @@ target_precompile_headers(fabric_node REUSE_FROM gtest_runner)
 target_link_libraries(fabric_node PUBLIC GTest::gtest ${UCTUD_LIBFABRIC})
 
 uctud_add_gtest(fabric_test
-    SOURCES completions_test.cc failure_test.cc memory_test.cc messages_test.cc setup_test.cc
+    SOURCES atomics_test.cc completions_test.cc counters_test.cc failure_test.cc
+            foreign_peer_test.cc matching_test.cc memory_test.cc messages_test.cc
+            multi_receive_test.cc progress_test.cc rma_test.cc setup_test.cc
     LIBRARIES fabric_node uct_ud::uct_ud DEPENDS uctud-fi ENVIRONMENT ${plain_crashes})
+target_include_directories(fabric_test PRIVATE ${PROJECT_SOURCE_DIR}/src)
 uctud_add_gtest(fabric_threads_test SOURCES threads_test.cc LIBRARIES fabric_node
                 LABELS plain threads DEPENDS uctud-fi ENVIRONMENT ${plain_crashes})
 uctud_add_gtest(fabric_unload_test SOURCES unload_test.cc
                 LIBRARIES ${UCTUD_LIBFABRIC} ${CMAKE_DL_LIBS}
                 DEPENDS uctud-fi ENVIRONMENT ${plain_crashes})
 
-set(transfers --gtest_filter=Messages.*:Completions.*:LeavingPeer.*:Discovery.*Rdma*:Discovery.Names*)
-uctud_add_test(fabric_test_on_shmverbs COMMAND fabric_test ${transfers} LABELS release
-    DEPENDS uctud-fi shmverbs
-    ENVIRONMENT LD_PRELOAD=$<TARGET_FILE:shmverbs> TEST_VERBS_DEVICE=shm0 SHMVERBS_ABORT=1)
+set(transfers Messages.* Completions.* LeavingPeer.* Rma.* Atomics.* Counters.* MultiReceive.*
+    Progress.* Discovery.*Rdma* Discovery.Names*)
+list(JOIN transfers : transfers)
+uctud_add_test(fabric_test_on_shmverbs COMMAND fabric_test --gtest_filter=${transfers}
+    LABELS release DEPENDS uctud-fi shmverbs
+    ENVIRONMENT LD_PRELOAD=$<TARGET_FILE:shmverbs> TEST_VERBS_DEVICE=shm0 SHMVERBS_ABORT=1
+                SHMVERBS_LOSS=0.01 SHMVERBS_DUP=0.01 SHMVERBS_REORDER=0.01)
 
 set(old_headers ${CMAKE_CURRENT_BINARY_DIR}/old_headers)
 file(WRITE ${old_headers}/rdma/fabric.h "#define FI_MAJOR_VERSION 1\n#define FI_MINOR_VERSION 16\n")

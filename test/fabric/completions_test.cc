@@ -1,5 +1,6 @@
 // When operations complete, and how their completions are read.
 #include <chrono>
+#include <cstring>
 #include <thread>
 
 #include "node.h"
@@ -59,18 +60,13 @@ TEST_F(Completions, DeliveryMeansThatThePostedBufferHoldsTheData) {
         Bytes sent = pattern(size), received(size);
         b.receive(received, 1);
         a.send(to_b, sent, 1, FI_DELIVERY_COMPLETE);
-        // The peer's thread acknowledges all that it can between the peer's rare calls.
-        while (a.events.empty()) {
-            b.poll();
-            run_briefly({&a});
-        }
-        EXPECT_EQ(net.next(a).err, 0);
+        EXPECT_EQ(Network{&a}.next(a).err, 0);
         EXPECT_TRUE(received == sent);
         EXPECT_EQ(net.next(b).err, 0);
     }
 }
 
-TEST_F(Completions, DeliveryWaitsForACallAtThePeerButNotForAReceive) {
+TEST_F(PolledPair, DeliveryWaitsForThePeerButNotForAReceive) {
     Bytes sent = pattern(kSmall);
     a.send(to_b, sent, 1, FI_DELIVERY_COMPLETE);
     run_briefly({&a});
@@ -122,10 +118,10 @@ TEST(Inject, SpansSeveralPacketsOfASmallMtu) {
 
 TEST_F(Completions, EveryAcceptedInjectArrivesWithoutAnotherCallAtTheSender) {
     std::size_t accepted = 0;
-    Bytes sent = pattern(900);
+    Bytes sent = pattern(900), received(900);
     while (accepted < 500 && fi_tinject(a.ep, sent.data(), sent.size(), to_b, 1) == 0) ++accepted;
     ASSERT_GT(accepted, 0U);
-    for (std::size_t i = 0; i < accepted; ++i) b.receive(sent, 1);
+    for (std::size_t i = 0; i < accepted; ++i) b.receive(received, 1);
     Network{&b}.run_until([&] { return b.events.size() == accepted; });
 }
 
@@ -197,8 +193,12 @@ TEST_F(Completions, EachFormatWritesEntriesOfItsOwnSize) {
 
 TEST_F(Completions, AnErrorWaitsItsTurnAndFitsTheCallersBuffer) {
     Bytes bytes;
+    a.receive(bytes, 1, to_b);
+    net.exchange(a, b);
+    b.close_endpoint();
+    net.next(a);
+    a.send(a.insert(a), bytes, 2);
     a.send(to_b, bytes, 1);
-    check(a.receive_with(FI_PEEK, 1, &a));
     std::array<fi_cq_tagged_entry, 2> entries{};
     std::array<char, 4> text{};
     fi_cq_err_entry error{.err_data = text.data(), .err_data_size = text.size()};
@@ -208,8 +208,26 @@ TEST_F(Completions, AnErrorWaitsItsTurnAndFitsTheCallersBuffer) {
     EXPECT_EQ(fi_cq_readerr(a.cq, &error, 0), 1);
     EXPECT_EQ(error.err_data_size, text.size());
     std::array<char, 64> printed{};
-    EXPECT_STREQ(fi_cq_strerror(a.cq, error.prov_errno, text.data(), printed.data(), 64), "no ");
+    EXPECT_EQ(std::strlen(fi_cq_strerror(a.cq, error.prov_errno, text.data(), printed.data(), 64)),
+              text.size() - 1);
     EXPECT_EQ(fi_cq_read(a.cq, entries.data(), 2), -FI_EAGAIN);
+}
+
+TEST_F(Completions, AMissedPeekOrACancelWritesNothingThroughErrData) {
+    Bytes bytes;
+    check(a.receive_with(FI_PEEK, 1, &a));
+    a.receive(bytes, 1);
+    check(fi_cancel(&a.ep->fid, &bytes));
+    for (const int expected : {FI_ENOMSG, FI_ECANCELED}) {
+        std::string stack_garbage = "untouched";
+        fi_cq_err_entry error{.err_data = stack_garbage.data(), .err_data_size = 8};
+        ASSERT_EQ(fi_cq_readerr(a.cq, &error, 0), 1);
+        EXPECT_EQ(error.err, expected);
+        EXPECT_EQ(stack_garbage, "untouched");
+        EXPECT_EQ(error.err_data_size, 0U);
+        EXPECT_STREQ(fi_cq_strerror(a.cq, error.prov_errno, error.err_data, nullptr, 0),
+                     fi_strerror(expected));
+    }
 }
 
 TEST_F(Completions, AQueueThatIsNeverEmptyStillDrivesItsEndpoint) {

@@ -3,7 +3,6 @@
 #include <cstring>
 
 #include "node.h"
-#include "uct_ud/uct_ud.h"
 
 namespace fabric_test {
 namespace {
@@ -72,6 +71,18 @@ TEST_F(DeadPeer, FailsEveryOperationThatNeedsItAndNoOther) {
     Bytes sent = pattern(8);
     c.send(c.insert(a), sent, 1);
     EXPECT_EQ((Network{&a, &c}.next(a).op_context), &from_anyone);
+}
+
+TEST_F(DeadPeer, FailsTheAccessesThatItHadNotAnswered) {
+    Bytes read(kLarge), written(kLarge), added(8);
+    check(fi_read(a.ep, read.data(), kLarge, nullptr, to_b, 0, 1, &read));
+    check(fi_write(a.ep, written.data(), kLarge, nullptr, to_b, 0, 1, &written));
+    check(fi_atomic(a.ep, added.data(), 1, nullptr, to_b, 0, 1, FI_INT64, FI_SUM, &added));
+    for (const Bytes* context : {&read, &written, &added}) {
+        const Event event = alone.next(a);
+        EXPECT_EQ(event.op_context, context);
+        EXPECT_EQ(event.err, FI_ETIMEDOUT);
+    }
 }
 
 TEST_F(DeadPeer, StaysDeadUntilItsAddressIsInsertedAgain) {
@@ -211,6 +222,17 @@ TEST_F(LeavingPeer, DeliversItsLastMessages) {
     EXPECT_EQ(received, sent);
 }
 
+TEST_F(LeavingPeer, DeliversTheInjectsThatStillWaitedForTheWindow) {
+    constexpr std::size_t kCount = 1000;
+    const Setting linger{"UCTUD_LINGER", nullptr};
+    const Setting window{"UCTUD_MAX_WINDOW", "4"};
+    Node leaving;
+    const fi_addr_t to = leaving.insert(b);
+    for (std::size_t i = 0; i < kCount; ++i) check(fi_tinject(leaving.ep, &i, sizeof i, to, i));
+    leaving.close_endpoint();
+    EXPECT_EQ(net.await_unexpected(b, kCount - 1).len, sizeof kCount);
+}
+
 TEST_F(LeavingPeer, FailsWhatItHadNotMatched) {
     Bytes offered = pattern(kLarge), never;
     a.send(to_b, offered, 1);
@@ -249,50 +271,6 @@ TEST_F(LeavingPeer, OfAnotherKindIsUnreachable) {
     Bytes bytes;
     a.send(a.insert(*ipv6), bytes, 1);
     EXPECT_EQ(net.next(a).err, FI_EHOSTUNREACH);
-}
-
-/// Runs `talk` on a plain uct_ud connection to a node, which must end it and go on working.
-void expect_cut_off(const std::function<uct_ud::Status(uct_ud::Endpoint&)>& talk) {
-    Node node;
-    uct_ud::Config config;
-    ASSERT_FALSE(config.read_environment());
-    const uct_ud::Iface::Ptr iface = *uct_ud::Iface::open(config);
-    uct_ud::Endpoint& endpoint = **iface->connect(*uct_ud::Address::parse(node.name()));
-    ASSERT_FALSE(is_error(talk(endpoint)));
-    const Network net{&node};
-    net.run_until([&] {
-        iface->progress();
-        return is_error(endpoint.status());
-    });
-    EXPECT_EQ(endpoint.status(), uct_ud::Status::kClosedByPeer);
-    net.exchange(node, node);
-}
-
-Bytes envelope(std::uint32_t word, std::size_t extra = 0) {
-    Bytes bytes(4 + extra);
-    for (std::size_t i = 0; i < 4; ++i) bytes[i] = static_cast<std::byte>(word >> (8 * i));
-    return bytes;
-}
-
-TEST(ForeignPeer, IsCutOffAtItsFirstBadMessage) {
-    constexpr uct_ud::HandlerId kStart = 0, kMore = 1, kNotice = 2;
-    constexpr std::uint32_t kTagged = 1U << 31U;
-    const Bytes payload(10);
-    for (const auto& message :
-         {std::pair{kStart, Bytes(3)}, std::pair{kStart, envelope(kTagged, 7)},
-          std::pair{kStart, envelope(65537)}, std::pair{kStart, envelope(1, 2)},
-          std::pair{kMore, Bytes(1)}, std::pair{kNotice, Bytes{}},
-          std::pair{kNotice, Bytes{std::byte{1}}}, std::pair{kNotice, Bytes{std::byte{99}}}}) {
-        expect_cut_off([&](auto& peer) { return peer.am_short(message.first, message.second); });
-    }
-    expect_cut_off([&](auto& peer) {
-        static_cast<void>(peer.am_short(kStart, envelope(5)));
-        return peer.am_short(kStart, envelope(0));
-    });
-    for (const Bytes& header : {Bytes(3), envelope(0, 1)}) {
-        expect_cut_off(
-            [&](auto& peer) { return peer.am_large(kStart, header, {payload}, nullptr); });
-    }
 }
 
 /// Closes a node's objects in the given order, again and again until none is busy. The buffers go

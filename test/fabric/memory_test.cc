@@ -53,7 +53,8 @@ auto without_memory(Call call, std::size_t from_size = 0) {
     return result;
 }
 
-using NoMemory = Pair;
+/// Only the calling thread runs out.
+using NoMemory = PolledPair;
 
 TEST_F(NoMemory, FailsACallAndLeavesTheEndpointWorking) {
     Bytes bytes(kLarge);
@@ -62,7 +63,7 @@ TEST_F(NoMemory, FailsACallAndLeavesTheEndpointWorking) {
     fid_ep* ep = nullptr;
     const auto send = [&] { return fi_send(a.ep, bytes.data(), kLarge, nullptr, to_b, &a); };
     EXPECT_EQ(without_memory(send), -FI_ENOMEM);
-    net.exchange(a, b);
+    check(a.receive_with(0, 2, &a, nullptr, to_b));  // Connects.
     EXPECT_EQ(without_memory(send), -FI_ENOMEM);
     EXPECT_EQ(without_memory([&] { return a.receive_with(0, 1, &a); }), -FI_ENOMEM);
     EXPECT_EQ(without_memory([&] { return fi_cq_open(a.domain, &attr, &cq, &a); }), -FI_ENOMEM);
@@ -119,6 +120,7 @@ TEST_F(NoMemory, ForACompletionOverrunsTheQueueAfterWhatItHolds) {
 TEST(NoMemoryInAConnectionStorm, LeavesNoEndpointThatCrashesWhenItFails) {
     constexpr std::size_t kDeadPeers = 150;
     const Setting timeout{"UCTUD_PEER_TIMEOUT", "50ms"};
+    const WithoutThreads polled;
     Node a;
     std::vector<fi_addr_t> peers;
     while (peers.size() < kDeadPeers) peers.push_back(a.insert(Node{}));
@@ -137,6 +139,39 @@ TEST(NoMemoryInAConnectionStorm, LeavesNoEndpointThatCrashesWhenItFails) {
     EXPECT_GE(refusals, kDeadPeers);
     Network{&a}.run_until([&] { return a.events.size() == kDeadPeers; });
     EXPECT_EQ(std::ranges::count(a.events, 0, &Event::err), 0);
+}
+
+using SteadyState = PolledPair;
+
+TEST_F(SteadyState, AllocatesNothingForMessagesOrAccesses) {
+    Window window{b, Bytes(kLarge), 1};
+    Bytes sent = pattern(kLarge), received(kLarge);
+    const auto await = [&](std::size_t completions) {
+        for (fi_cq_tagged_entry entry; completions > 0;) {
+            for (fid_cq* cq : {a.cq, b.cq}) completions -= fi_cq_read(cq, &entry, 1) == 1;
+        }
+    };
+    const auto round = [&] {
+        for (const std::size_t size : kSizes) {
+            // The first is unexpected, and is passed over.
+            for (const std::uint64_t tag : {1U, 2U}) {
+                check(fi_tsend(a.ep, sent.data(), size, nullptr, to_b, tag, &a));
+            }
+            check(fi_trecv(b.ep, received.data(), size, nullptr, to_a, 2, 0, &b));
+            await(size == kLarge ? 2 : 3);
+            check(fi_trecv(b.ep, received.data(), size, nullptr, to_a, 1, 0, &b));
+            await(size == kLarge ? 2 : 1);
+            check(fi_write(a.ep, sent.data(), size, nullptr, to_b, 0, 1, &a));
+            check(fi_read(a.ep, received.data(), size, nullptr, to_b, 0, 1, &a));
+            await(2);
+        }
+    };
+    constexpr std::size_t kRounds = 20;
+    for (std::size_t i = 0; i < kRounds; ++i) round();
+    const std::size_t before = allocations_left;
+    for (std::size_t i = 0; i < kRounds; ++i) round();
+    // Of 12 operations a round. The library may still grow a cache when it resends.
+    EXPECT_LT(before - allocations_left, kRounds);
 }
 
 }  // namespace

@@ -87,6 +87,26 @@ TEST_F(Messages, EveryCallCarriesItsBytesTagAndData) {
     expect(fi_tinjectdata(a.ep, p, kSmall, kData, to_b, kTag), FI_TAGGED | kWithData, false);
 }
 
+TEST_F(Messages, AreGatheredFromAndScatteredOverSeveralBuffers) {
+    for (const std::size_t size : kSizes) {
+        for (const bool expected : {true, false}) {
+            Bytes sent = pattern(size), received(size + 1);
+            const std::array<iovec, 4> from{
+                {{&sent[0], 3}, {nullptr, 0}, {&sent[3], size - 10}, {&sent[size - 7], 7}}};
+            // The byte at 50 is left out.
+            const std::array<iovec, 3> to{
+                {{nullptr, 0}, {&received[0], 50}, {&received[51], size - 50}}};
+            check(fi_tsendv(a.ep, from.data(), nullptr, from.size(), to_b, 1, &sent));
+            if (!expected) net.await_unexpected(b, 1);
+            check(fi_trecvv(b.ep, to.data(), nullptr, to.size(), to_a, 1, 0, &received));
+            EXPECT_EQ(net.next(b).len, size);
+            EXPECT_EQ(net.next(a).err, 0);
+            sent.insert(sent.begin() + 50, std::byte{});
+            EXPECT_TRUE(received == sent);
+        }
+    }
+}
+
 TEST_F(Messages, TaggedAndUntaggedNeverMatchEachOther) {
     Bytes sent = pattern(kLarge);
     Bytes tagged(kLarge);
@@ -153,7 +173,7 @@ TEST_F(Messages, ThatAreUnexpectedDoNotBlockLaterOnes) {
 
 TEST_F(Messages, WaitAtTheSenderWhileTheReceiverHoldsTooMany) {
     constexpr std::size_t kEager = 65536;
-    constexpr std::size_t kCount = 65;  // Just over 4 MiB.
+    constexpr std::size_t kCount = 64;  // With their records, just over 4 MiB.
     Bytes sent = pattern(kEager);
     Bytes received(kEager);
     for (std::size_t i = 0; i < kCount; ++i) a.send(to_b, sent, 1);
@@ -315,14 +335,14 @@ TEST_F(Messages, ThatAreDiscardedAreGoneAndTheirSendsSucceed) {
     }
 }
 
-TEST_F(Messages, CanBeReceivedOrDiscardedWhenHalfHasArrived) {
+TEST_F(PolledPair, AMessageCanBeReceivedOrDiscardedWhenHalfHasArrived) {
     for (const bool discard : {false, true}) {
-        // A new connection takes only a few packets, and the rest waits for the sender to poll.
+        const Setting window{"UCTUD_MAX_WINDOW", "4"};
         Node sender;
         Bytes sent = pattern(60'000), received(60'000), next = pattern(kMedium, 1);
         const fi_addr_t to = sender.insert(b);
         sender.send(to, sent, 1);
-        Network{&b}.await_unexpected(b, 1);
+        Network{&b, &sender}.await_unexpected(b, 1);
         if (discard) {
             check(b.receive_with(FI_PEEK | FI_DISCARD, 1, &b));
             EXPECT_EQ(net.next(b).len, sent.size());
@@ -357,18 +377,19 @@ TEST_F(Messages, CancelEndsOnlyAReceiveThatIsStillUnmatched) {
 
 TEST_F(Messages, BadCallsAreRefused) {
     Bytes bytes(a.info->tx_attr->inject_size + 1);
-    const std::array<iovec, 2> pieces{};
+    const std::array<iovec, 5> pieces{};
     const fi_msg message{.addr = to_b};
     EXPECT_EQ(fi_inject(a.ep, bytes.data(), bytes.size(), to_b), -FI_EMSGSIZE);
     EXPECT_EQ(fi_send(a.ep, &a, a.info->ep_attr->max_msg_size + 1, nullptr, to_b, &a),
               -FI_EMSGSIZE);
     EXPECT_EQ(fi_inject(a.ep, nullptr, 0, to_b + 1), -FI_EINVAL);
     EXPECT_EQ(fi_recv(a.ep, nullptr, 0, nullptr, to_b + 1, &a), -FI_EINVAL);
-    EXPECT_EQ(fi_sendv(a.ep, pieces.data(), nullptr, 2, to_b, &a), -FI_EINVAL);
-    EXPECT_EQ(fi_recvv(a.ep, pieces.data(), nullptr, 2, to_b, &a), -FI_EINVAL);
+    EXPECT_EQ(fi_sendv(a.ep, pieces.data(), nullptr, 5, to_b, &a), -FI_EINVAL);
+    EXPECT_EQ(fi_recvv(a.ep, pieces.data(), nullptr, 5, to_b, &a), -FI_EINVAL);
     EXPECT_EQ(fi_sendmsg(a.ep, &message, FI_FENCE), -FI_EBADFLAGS);
     EXPECT_EQ(fi_sendmsg(a.ep, &message, FI_COMMIT_COMPLETE), -FI_EBADFLAGS);
-    EXPECT_EQ(fi_recvmsg(a.ep, &message, FI_MULTI_RECV), -FI_EBADFLAGS);
+    EXPECT_EQ(fi_recvmsg(a.ep, &message, FI_MULTI_RECV), -FI_EINVAL);
+    EXPECT_EQ(a.receive_with(FI_MULTI_RECV, 0, &a), -FI_EBADFLAGS);
     EXPECT_EQ(fi_recvmsg(a.ep, &message, FI_PEEK), -FI_EBADFLAGS);
     EXPECT_EQ(a.receive_with(FI_DISCARD, 0, &a), -FI_EBADFLAGS);
     EXPECT_EQ(a.receive_with(FI_PEEK | FI_CLAIM, 0, nullptr), -FI_EINVAL);

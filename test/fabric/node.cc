@@ -43,7 +43,7 @@ Bytes pattern(std::size_t size, std::size_t seed) {
 
 Info make_hints() {
     Info hints{fi_allocinfo()};
-    hints->caps = FI_MSG | FI_TAGGED | FI_DIRECTED_RECV;
+    hints->caps = FI_MSG | FI_TAGGED | FI_DIRECTED_RECV | FI_RMA | FI_ATOMIC;
     hints->ep_attr->type = FI_EP_RDM;
     hints->fabric_attr->prov_name = strdup("uctud");
     return hints;
@@ -82,11 +82,17 @@ Node::Node(const Options& options) {
     if (!options.enable) return;
     check(fi_ep_bind(ep, &av->fid, 0));
     check(fi_ep_bind(ep, &cq->fid, options.bind_flags));
+    for (const std::uint64_t flags : options.counted) {
+        fi_cntr_attr attr{.wait_obj = FI_WAIT_UNSPEC};
+        check(fi_cntr_open(domain, &attr, &counters.emplace_back(), nullptr));
+        check(fi_ep_bind(ep, &counters.back()->fid, flags));
+    }
     check(fi_enable(ep));
 }
 
 Node::~Node() {
     close(ep);
+    for (fid_cntr*& counter : counters) close(counter);
     close(av);
     close(cq);
     close(domain);
@@ -130,9 +136,11 @@ ssize_t Node::receive_with(std::uint64_t flags, std::uint64_t tag, void* context
 void Node::poll() {
     while (true) {
         fi_cq_tagged_entry entry{};
-        const ssize_t result = fi_cq_read(cq, &entry, 1);
+        fi_addr_t source = FI_ADDR_NOTAVAIL;
+        const ssize_t result = fi_cq_readfrom(cq, &entry, 1, &source);
         if (result == -FI_EAGAIN) return;
         Event event{{entry.op_context, entry.flags, entry.len, entry.buf, entry.data, entry.tag}};
+        event.source = source;
         if (result == -FI_EAVAIL) {
             ASSERT_EQ(fi_cq_readerr(cq, &event, 0), 1);
             event.text = fi_cq_strerror(cq, event.prov_errno, event.err_data, nullptr, 0);
@@ -143,6 +151,13 @@ void Node::poll() {
         if (event.err == FI_EOVERRUN) return;
     }
 }
+
+Window::Window(Node& node, Bytes initial, std::uint64_t key, std::uint64_t rights)
+    : bytes{std::move(initial)} {
+    check(fi_mr_reg(node.domain, bytes.data(), bytes.size(), rights, 0, key, 0, &mr, nullptr));
+}
+
+void Window::close() { fabric_test::close(mr); }
 
 void Network::run_until(const std::function<bool()>& done) const {
     const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds{30};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <gtest/gtest.h>
+#include <rdma/fi_atomic.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_errno.h>
 #include <rdma/fi_tagged.h>
@@ -33,7 +34,7 @@ struct FreeInfo {
 };
 using Info = std::unique_ptr<fi_info, FreeInfo>;
 
-/// Asks for the provider, with both kinds of message and directed receives.
+/// Asks for the provider, with messages, directed receives, RMA and atomics.
 Info make_hints();
 /// Null if the provider does not answer.
 Info get_info(const Info& hints);
@@ -54,6 +55,7 @@ class Setting {
 /// A completion; `err` is 0 for a success.
 struct Event : fi_cq_err_entry {
     std::string text;
+    fi_addr_t source = FI_ADDR_NOTAVAIL;
 };
 
 struct Node {
@@ -65,6 +67,8 @@ struct Node {
         /// If not, the endpoint is left unbound.
         bool enable = true;
         bool has_context = true;
+        /// Each of these gets a counter.
+        std::vector<std::uint64_t> counted;
     };
 
     Node() : Node{Options{}} {}
@@ -94,7 +98,21 @@ struct Node {
     fid_av* av = nullptr;
     fid_cq* cq = nullptr;
     fid_ep* ep = nullptr;  ///< Its context, if any, is this node.
+    std::vector<fid_cntr*> counters;
     std::deque<Event> events;
+};
+
+/// Memory of a node that peers may access.
+struct Window {
+    Window(Node& node, Bytes initial, std::uint64_t key,
+           std::uint64_t rights = FI_REMOTE_READ | FI_REMOTE_WRITE);
+    ~Window() { close(); }
+    Window(const Window&) = delete;
+    Window& operator=(const Window&) = delete;
+    void close();
+
+    Bytes bytes;
+    fid_mr* mr = nullptr;
 };
 
 /// Throws, which fails the test, unless `result` is 0.
@@ -117,6 +135,11 @@ class Network {
     std::vector<Node*> nodes_;
 };
 
+/// With no thread, a node does nothing unless it is polled.
+class WithoutThreads {
+    Setting no_thread_{"UCTUD_BACKGROUND_PROGRESS", "off"};
+};
+
 /// Two nodes that have each other's address.
 class Pair : public testing::Test {
   protected:
@@ -126,5 +149,7 @@ class Pair : public testing::Test {
     fi_addr_t to_a = b.insert(a);
     Network net{&a, &b};
 };
+
+class PolledPair : WithoutThreads, public Pair {};
 
 }  // namespace fabric_test

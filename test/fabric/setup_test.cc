@@ -18,7 +18,11 @@ TEST(Discovery, OffersOneReliableEndpointWithNoDemands) {
     EXPECT_STREQ(info->fabric_attr->name, std::getenv("UCTUD_DATAPATH"));
     EXPECT_STREQ(info->domain_attr->name, std::getenv("UCTUD_DEVICE"));
     EXPECT_EQ(info->ep_attr->type, FI_EP_RDM);
-    EXPECT_EQ(info->caps, FI_MSG | FI_TAGGED | FI_SEND | FI_RECV | FI_LOCAL_COMM | FI_REMOTE_COMM);
+    EXPECT_EQ(info->caps, FI_MSG | FI_TAGGED | FI_SEND | FI_RECV | FI_DIRECTED_RECV |
+                              FI_MULTI_RECV | FI_SOURCE | FI_RMA | FI_ATOMIC | FI_READ | FI_WRITE |
+                              FI_REMOTE_READ | FI_REMOTE_WRITE | FI_RMA_EVENT | FI_LOCAL_COMM |
+                              FI_REMOTE_COMM);
+    EXPECT_EQ(info->src_addrlen, sizeof(Name));
     EXPECT_EQ(info->mode, 0U);
     EXPECT_EQ(info->domain_attr->mr_mode, 0);
     EXPECT_EQ(info->domain_attr->threading, FI_THREAD_SAFE);
@@ -48,10 +52,10 @@ TEST(Discovery, RefusesWhatIsNotImplemented) {
     using Edit = void (*)(fi_info&);
     int position = 0;
     for (const Edit edit : std::initializer_list<Edit>{
-             [](fi_info& h) { h.caps |= FI_RMA; },
-             [](fi_info& h) { h.caps |= FI_ATOMIC; },
-             [](fi_info& h) { h.caps |= FI_MULTI_RECV; },
-             [](fi_info& h) { h.caps |= FI_SOURCE; },
+             [](fi_info& h) { h.caps |= FI_FENCE; },
+             [](fi_info& h) { h.caps |= FI_TRIGGER; },
+             [](fi_info& h) { h.caps |= FI_SOURCE_ERR; },
+             [](fi_info& h) { h.src_addr = strdup("here"), h.src_addrlen = 5; },
              [](fi_info& h) { h.caps |= FI_HMEM; },
              [](fi_info& h) { h.addr_format = FI_SOCKADDR_IN; },
              [](fi_info& h) { h.ep_attr->type = FI_EP_MSG; },
@@ -60,10 +64,10 @@ TEST(Discovery, RefusesWhatIsNotImplemented) {
              [](fi_info& h) { h.tx_attr->op_flags = FI_COMMIT_COMPLETE; },
              [](fi_info& h) { h.tx_attr->comp_order = FI_ORDER_STRICT; },
              [](fi_info& h) { h.tx_attr->inject_size = 961; },
-             [](fi_info& h) { h.rx_attr->iov_limit = 2; },
-             [](fi_info& h) { h.domain_attr->data_progress = FI_PROGRESS_AUTO; },
+             [](fi_info& h) { h.rx_attr->iov_limit = 5; },
+             [](fi_info& h) { h.tx_attr->rma_iov_limit = 2; },
              [](fi_info& h) { h.domain_attr->cq_data_size = 9; },
-             [](fi_info& h) { h.domain_attr->cntr_cnt = 1; },
+             [](fi_info& h) { h.ep_attr->max_order_war_size = 4097; },
              [](fi_info& h) { h.domain_attr->name = strdup("no-such-device"); },
              [](fi_info& h) { h.fabric_attr->name = strdup("no-such-fabric"); },
          }) {
@@ -72,8 +76,34 @@ TEST(Discovery, RefusesWhatIsNotImplemented) {
         EXPECT_FALSE(get_info(hints)) << position;
         ++position;
     }
-    fi_info* info = nullptr;
-    EXPECT_EQ(fi_getinfo(kVersion, "127.0.0.1", "7000", 0, make_hints().get(), &info), -FI_ENODATA);
+}
+
+TEST(Discovery, AcceptsAHostAndPortButCannotSendToThem) {
+    const Node node;
+    for (const std::uint64_t flags : {0ULL, FI_SOURCE}) {
+        fi_info* found = nullptr;
+        check(fi_getinfo(kVersion, "127.0.0.1", "7000", flags, make_hints().get(), &found));
+        const Info info{found};
+        ASSERT_EQ(info->dest_addr != nullptr, flags == 0);
+        void* name = flags == 0 ? info->dest_addr : info->src_addr;
+        EXPECT_EQ(fi_av_insert(node.av, name, 1, nullptr, 0, nullptr), 0);
+    }
+}
+
+TEST(Discovery, AnswersOnlyAJobThatAsksForIt) {
+    ASSERT_TRUE(get_info(nullptr)) << "libfabric has now loaded the provider and read its filter";
+    const std::string directory = std::getenv("FI_PROVIDER_PATH");
+    const auto answers = [](const char* providers, const std::string& path, const Info& hints) {
+        const Setting filter{"FI_PROVIDER", providers};
+        const Setting search{"FI_PROVIDER_PATH", path.empty() ? nullptr : path.c_str()};
+        return get_info(hints) != nullptr;
+    };
+    EXPECT_FALSE(answers(nullptr, "", nullptr));
+    EXPECT_FALSE(answers("^tcp", "", nullptr));
+    EXPECT_FALSE(answers("uctudp", "/usr/lib", nullptr));
+    EXPECT_TRUE(answers("tcp,UCTUD", "", nullptr));
+    EXPECT_TRUE(answers(nullptr, "/usr/lib:" + directory + "/.", nullptr));
+    EXPECT_TRUE(answers(nullptr, "", make_hints()));
 }
 
 TEST(Discovery, PicksADeviceOrTakesTheOneInTheHints) {
@@ -129,37 +159,43 @@ TEST(Opening, AnEndpointOnAMissingDeviceFails) {
 TEST(Opening, WhatIsNotImplementedSaysSo) {
     Node node;
     fi_av_attr shared{.name = "shared"};
-    fi_cq_attr descriptor{.wait_obj = FI_WAIT_FD};
+    fi_cq_attr condition{.wait_obj = FI_WAIT_MUTEX_COND};
     fi_cq_attr peer{.flags = FI_PEER};
-    fi_eq_attr writable{.flags = FI_WRITE};
     std::size_t value = 0;
     EXPECT_EQ(fi_av_open(node.domain, &shared, nullptr, nullptr), -FI_ENOSYS);
-    EXPECT_EQ(fi_cq_open(node.domain, &descriptor, nullptr, nullptr), -FI_ENOSYS);
+    EXPECT_EQ(fi_cq_open(node.domain, &condition, nullptr, nullptr), -FI_ENOSYS);
     EXPECT_EQ(fi_cq_open(node.domain, &peer, nullptr, nullptr), -FI_EBADFLAGS);
-    EXPECT_EQ(fi_eq_open(node.fabric, &writable, nullptr, nullptr), -FI_ENOSYS);
-    EXPECT_EQ(fi_cntr_open(node.domain, nullptr, nullptr, nullptr), -FI_ENOSYS);
-    EXPECT_EQ(fi_mr_reg(node.domain, &node, 1, 0, 0, 0, 0, nullptr, nullptr), -FI_ENOSYS);
-    EXPECT_EQ(fi_write(node.ep, &node, 1, nullptr, 0, 0, 0, nullptr), -FI_ENOSYS);
-    EXPECT_EQ(fi_atomicvalid(node.ep, FI_INT8, FI_SUM, &value), -FI_ENOSYS);
+    EXPECT_EQ(fi_stx_context(node.domain, nullptr, nullptr, nullptr), -FI_ENOSYS);
     EXPECT_EQ(fi_barrier(node.ep, 0, nullptr), -FI_ENOSYS);
     EXPECT_EQ(fi_control(&node.ep->fid, FI_GETWAIT, &value), -FI_ENOSYS);
-    EXPECT_EQ(fi_getopt(&node.ep->fid, FI_OPT_ENDPOINT, 0, &value, &value), -FI_ENOPROTOOPT);
-    EXPECT_EQ(fi_setopt(&node.ep->fid, FI_OPT_ENDPOINT, 0, &value, 8), -FI_ENOPROTOOPT);
-    node.info->caps |= FI_RMA;
+    EXPECT_EQ(fi_getopt(&node.ep->fid, FI_OPT_ENDPOINT, FI_OPT_CM_DATA_SIZE, &value, &value),
+              -FI_ENOPROTOOPT);
+    EXPECT_EQ(fi_setopt(&node.ep->fid, FI_OPT_ENDPOINT, FI_OPT_CM_DATA_SIZE, &value, 8),
+              -FI_ENOPROTOOPT);
+    node.info->caps |= FI_HMEM;
     EXPECT_EQ(fi_endpoint(node.domain, node.info.get(), nullptr, nullptr), -FI_EINVAL);
 }
 
-TEST(Opening, AnEventQueueStaysEmptyAndKeepsItsFabricOpen) {
+TEST(Opening, AnEventQueueHoldsWhatIsWrittenAndKeepsItsFabricOpen) {
     const Info info = get_info(make_hints());
     fid_fabric* fabric = nullptr;
     fid_eq* eq = nullptr;
-    fi_eq_attr attr{.wait_obj = FI_WAIT_UNSPEC};
+    fi_eq_attr attr{.flags = FI_WRITE, .wait_obj = FI_WAIT_UNSPEC};
     check(fi_fabric(info->fabric_attr, &fabric, nullptr));
     check(fi_eq_open(fabric, &attr, &eq, nullptr));
     std::uint32_t event = 0;
     fi_eq_err_entry entry{};
     EXPECT_EQ(fi_eq_read(eq, &event, &entry, sizeof entry, 0), -FI_EAGAIN);
     EXPECT_EQ(fi_eq_sread(eq, &event, &entry, sizeof entry, 1, 0), -FI_EAGAIN);
+    const fi_eq_entry written{.data = 7};
+    EXPECT_EQ(fi_eq_write(eq, FI_MR_COMPLETE, &written, sizeof written, 0), sizeof written);
+    EXPECT_EQ(fi_eq_read(eq, &event, &entry, 1, 0), -FI_ETOOSMALL);
+    for (const std::uint64_t flags : {FI_PEEK, 0ULL}) {
+        EXPECT_EQ(fi_eq_sread(eq, &event, &entry, sizeof entry, -1, flags), sizeof written);
+        EXPECT_EQ(std::exchange(event, 0), FI_MR_COMPLETE);
+        EXPECT_EQ(std::exchange(entry.data, 0), 7U);
+    }
+    EXPECT_EQ(fi_eq_read(eq, &event, &entry, sizeof entry, 0), -FI_EAGAIN);
     EXPECT_EQ(fi_eq_readerr(eq, &entry, 0), -FI_EAGAIN);
     EXPECT_STREQ(fi_eq_strerror(eq, FI_EIO, nullptr, nullptr, 0), fi_strerror(FI_EIO));
     EXPECT_EQ(fi_close(&fabric->fid), -FI_EBUSY);
@@ -189,8 +225,10 @@ TEST(Binding, AnEndpointWorksOnlyOnceItHasAllItNeeds) {
 }
 
 TEST(Binding, AOneWayEndpointNeedsOneQueue) {
-    Node out{{.edit_hints = [](fi_info& h) { h.caps |= FI_SEND; }, .bind_flags = FI_TRANSMIT}};
-    Node in{{.edit_hints = [](fi_info& h) { h.caps |= FI_RECV; }, .bind_flags = FI_RECV}};
+    Node out{{.edit_hints = [](fi_info& h) { h.caps = FI_TAGGED | FI_SEND; },
+              .bind_flags = FI_TRANSMIT}};
+    Node in{
+        {.edit_hints = [](fi_info& h) { h.caps = FI_TAGGED | FI_RECV; }, .bind_flags = FI_RECV}};
     Bytes sent = pattern(kLarge), received(kLarge);
     EXPECT_EQ(out.receive_with(0, 0, &out), -FI_EOPNOTSUPP);
     EXPECT_EQ(fi_inject(in.ep, nullptr, 0, in.insert(out)), -FI_EOPNOTSUPP);
@@ -209,7 +247,7 @@ TEST(Binding, DefaultFlagsCanBeReadAndChanged) {
     };
     EXPECT_EQ(control(FI_GETOPSFLAG, FI_TRANSMIT), FI_INJECT);
     EXPECT_EQ(control(FI_GETOPSFLAG, FI_TRANSMIT | FI_RECV), -FI_EINVAL);
-    EXPECT_EQ(control(FI_SETOPSFLAG, FI_RECV | FI_MULTI_RECV), -FI_EBADFLAGS);
+    EXPECT_EQ(control(FI_SETOPSFLAG, FI_RECV | FI_PEEK), -FI_EBADFLAGS);
     EXPECT_GT(control(FI_SETOPSFLAG, FI_RECV | FI_COMPLETION), 0);
     EXPECT_EQ(control(FI_GETOPSFLAG, FI_RECV), FI_COMPLETION);
 }

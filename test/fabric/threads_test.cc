@@ -107,5 +107,35 @@ TEST(Threads, ShareOneEndpointAndItsQueue) {
     });
 }
 
+TEST(Threads, TakeTheLockFromItsOwnerWithoutLosingAnUpdate) {
+    constexpr std::uint64_t kVisits = 200;
+    const Node node{{.counted = {FI_SEND}}};
+    std::atomic<bool> done{false};
+    std::uint64_t own_adds = 0;
+    at_once(2, [&](std::size_t self) {
+        for (; self == 0 && !done; ++own_adds) check(fi_cntr_add(node.counters[0], 1));
+        for (std::uint64_t i = 0; self == 1 && i < kVisits; ++i) {
+            // Long enough for the other thread to get its bias back.
+            std::this_thread::sleep_for(std::chrono::microseconds{200});
+            check(fi_cntr_add(node.counters[0], 1));
+        }
+        done = true;
+    });
+    EXPECT_EQ(fi_cntr_read(node.counters[0]), own_adds + kVisits);
+}
+
+TEST(Threads, SleepOnOneCounterAndEachWakeAtTheirOwnThreshold) {
+    constexpr std::size_t kSleepers = 4;
+    Node a, b{{.counted = {FI_REMOTE_WRITE}}};
+    const Window window{b, Bytes(8), 1};
+    const fi_addr_t to_b = a.insert(b);
+    at_once(kSleepers, [&](std::size_t self) {
+        check(fi_cntr_wait(b.counters[0], self, 30'000));
+        check(fi_inject_write(a.ep, &self, sizeof self, to_b, 0, 1));
+        check(fi_cntr_wait(b.counters[0], kSleepers, 30'000));
+    });
+    EXPECT_EQ(window.bytes[0], std::byte{kSleepers - 1});
+}
+
 }  // namespace
 }  // namespace fabric_test

@@ -72,6 +72,7 @@ void send_to_self(const fi_provider& provider) {
 TEST(Unloading, LeavesNothingBehind) {
     constexpr const char* kProvider = PROVIDER_DIRECTORY "/libuctud-fi.so";
 
+    setenv("FI_PROVIDER", "uctud", 1);
     setenv("UCTUD_DATAPATH", "udp", 1);
     setenv("UCTUD_DEVICE", "127.0.0.1", 1);
     const auto environment = walk_environment();

@@ -1,0 +1,110 @@
+// The pieces of memory that one operation reads or writes.
+#pragma once
+
+#include <sys/uio.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <span>
+
+#include "fabric/base/attributes.h"
+
+namespace uct_ud::fabric {
+
+using Bytes = std::span<const std::byte>;
+using Pieces = std::span<const iovec>;
+
+/// A sum that overflows comes out as SIZE_MAX.
+[[nodiscard]] inline std::size_t total_size(Pieces pieces) noexcept {
+    std::size_t size = 0;
+    for (const iovec& piece : pieces) {
+        if (__builtin_add_overflow(size, piece.iov_len, &size)) return SIZE_MAX;
+    }
+    return size;
+}
+
+/// Takes null for no bytes, and spares a word or two the call.
+inline void copy_memory(void* to, const void* from, std::size_t size) noexcept {
+    if (size >= 8 && size <= 16) {
+        std::memcpy(to, from, 8);
+        std::memcpy(static_cast<char*>(to) + size - 8, static_cast<const char*>(from) + size - 8,
+                    8);
+    } else if (size != 0) {
+        std::memcpy(to, from, size);
+    }
+}
+
+inline void gather(Pieces pieces, std::byte* to) noexcept {
+    for (const iovec& piece : pieces) {
+        copy_memory(to, piece.iov_base, piece.iov_len);
+        to += piece.iov_len;
+    }
+}
+
+/// Up to kMaxPieces pieces, which are used up from the front.
+class Buffers {
+  public:
+    Buffers() noexcept { assign(std::span<std::byte>{}); }
+    explicit Buffers(Pieces pieces) noexcept { assign(pieces); }
+
+    void assign(std::span<std::byte> bytes) noexcept {
+        pieces_[0] = {bytes.data(), bytes.size()};
+        first_ = 0;
+        size_ = bytes.size();
+    }
+    void assign(Pieces pieces) noexcept {
+        pieces_[0] = pieces.empty() ? iovec{} : pieces.front();
+        first_ = 0;
+        size_ = pieces_[0].iov_len;
+        if (pieces.size() <= 1) [[likely]]
+            return;
+        std::ranges::copy(pieces, pieces_.begin());
+        size_ = total_size(pieces);
+    }
+
+    /// The bytes that are left.
+    [[nodiscard]] std::size_t size() const noexcept { return size_; }
+    [[nodiscard]] std::byte* front() const noexcept {
+        return static_cast<std::byte*>(pieces_[first_].iov_base);
+    }
+    void truncate(std::size_t size) noexcept { size_ = std::min(size_, size); }
+
+    /// Copies in as many of `bytes` as fit.
+    void fill(Bytes bytes) noexcept {
+        use(bytes.size(), [&](void* at, std::size_t offset, std::size_t size) {
+            copy_memory(at, bytes.data() + offset, size);
+        });
+    }
+    /// Copies out as many bytes as fit in `room`, and returns their number.
+    std::size_t drain(std::span<std::byte> room) noexcept {
+        return use(room.size(), [&](const void* at, std::size_t offset, std::size_t size) {
+            copy_memory(room.data() + offset, at, size);
+        });
+    }
+    void skip(std::size_t size) noexcept {
+        use(size, [](auto...) {});
+    }
+
+  private:
+    template <class Visit>
+    std::size_t use(std::size_t wanted, Visit visit) noexcept {
+        const std::size_t total = std::min(wanted, size_);
+        size_ -= total;
+        for (std::size_t done = 0;; ++first_) {
+            iovec& piece = pieces_[first_];
+            void* const at = piece.iov_base;
+            const std::size_t size = std::min(total - done, piece.iov_len);
+            piece = {static_cast<std::byte*>(at) + size, piece.iov_len - size};
+            visit(at, done, size);
+            done += size;
+            if (done == total) return total;
+        }
+    }
+
+    std::array<iovec, kMaxPieces> pieces_;
+    std::size_t first_;
+    std::size_t size_;
+};
+
+}  // namespace uct_ud::fabric

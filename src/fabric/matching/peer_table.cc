@@ -1,0 +1,30 @@
+#include "fabric/matching/peer_table.h"
+
+namespace uct_ud::fabric {
+
+PeerRef PeerTable::named(const Address& address) {
+    const auto known = by_address_.find(key_of(address));
+    if (known != by_address_.end()) return &*known;
+    PeerRef peer{new Peer{address}};
+    by_address_.insert(*peer);
+    return peer;
+}
+
+Peer* PeerTable::look_up(fi_addr_t index) {
+    const Address* address = addresses_->find(index);
+    if (address == nullptr) return nullptr;
+    if (index >= by_index_.size()) by_index_.resize(index + 1);
+    by_index_[index] = named(*address);
+    Peer* peer = by_index_[index].get();
+    peer->index = std::min(peer->index, index);
+    return peer;
+}
+
+void PeerTable::forget(fi_addr_t index) noexcept {
+    if (index >= by_index_.size() || !by_index_[index]) return;
+    const PeerRef peer = std::move(by_index_[index]);
+    peer->failure = peer->unreported_loss = Status::kOk;
+    peer->index = FI_ADDR_NOTAVAIL;
+}
+
+}  // namespace uct_ud::fabric

@@ -1,0 +1,54 @@
+// An endpoint's peers, by address and by index in the address vector.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "fabric/matching/peer.h"
+#include "fabric/resources/address_vector.h"
+
+namespace uct_ud::fabric {
+
+/// What is not noexcept may throw std::bad_alloc.
+class PeerTable final : public AddressVector::Listener {
+  public:
+    void bind(AddressVector& addresses) {
+        addresses.attach(*this);
+        addresses_ = &addresses;
+    }
+    void unbind() noexcept {
+        if (is_bound()) std::exchange(addresses_, nullptr)->detach(*this);
+    }
+    [[nodiscard]] bool is_bound() const noexcept { return addresses_ != nullptr; }
+
+    /// Null if the index is not in use.
+    [[nodiscard]] Peer* at(fi_addr_t index) {
+        if (index < by_index_.size() && by_index_[index]) [[likely]]
+            return by_index_[index].get();
+        return look_up(index);
+    }
+    [[nodiscard]] PeerRef named(const Address& address);
+    /// FI_ADDR_NOTAVAIL if it is not in the address vector.
+    [[nodiscard]] fi_addr_t index_of(const Peer& peer) const noexcept {
+        return peer.index != FI_ADDR_NOTAVAIL ? peer.index : addresses_->index_of(peer.address);
+    }
+
+  private:
+    struct AddressOf {
+        using type = std::string_view;
+        type operator()(const Peer& peer) const noexcept { return key_of(peer.address); }
+    };
+
+    Peer* look_up(fi_addr_t index);
+    /// The connection stays: the peer may use it.
+    void forget(fi_addr_t index) noexcept override;
+
+    AddressVector* addresses_ = nullptr;
+    boost::intrusive::set<Peer, boost::intrusive::key_of_value<AddressOf>,
+
+                          boost::intrusive::constant_time_size<false>>
+        by_address_;
+    std::vector<PeerRef> by_index_;
+};
+
+}  // namespace uct_ud::fabric

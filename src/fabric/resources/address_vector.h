@@ -1,0 +1,70 @@
+// A table of peers' addresses. An fi_addr_t is an index into it, for FI_AV_MAP too.
+#pragma once
+
+#include <functional>
+#include <queue>
+#include <set>
+#include <string_view>
+#include <vector>
+
+#include "fabric/resources/domain.h"
+#include "uct_ud/address.h"
+
+namespace uct_ud::fabric {
+
+/// An endpoint's name: the bytes of its address, padded with zeros.
+inline constexpr std::size_t kNameSize = kMaxAddressSize;
+/// Stands in an fi_info for an endpoint that is not open, and so has no address.
+inline constexpr std::array<std::byte, kNameSize> kNoName{};
+/// Copies as much of the name as fits in `*size` bytes, and sets `*size` to kNameSize.
+void copy_name(const Address& address, void* name, std::size_t* size) noexcept;
+
+/// For hashing and ordering.
+[[nodiscard]] inline std::string_view key_of(const Address& address) noexcept {
+    return {reinterpret_cast<const char*>(address.bytes().data()), address.bytes().size()};
+}
+
+class AddressVector : public fid_av {
+  public:
+    using Handle = fid_av;
+
+    class Listener {
+      public:
+        /// The index was removed.
+        virtual void forget(fi_addr_t index) noexcept = 0;
+
+      protected:
+        ~Listener() = default;
+    };
+
+    static int open(fid_domain* domain, fi_av_attr* attr, fid_av** result, void* context) noexcept;
+    AddressVector(fid_domain* domain, void* context) noexcept;
+    int close() noexcept;
+    int insert(const void* names, std::size_t count, fi_addr_t* indices, std::uint64_t flags,
+               void* context) noexcept;
+    int remove(std::span<const fi_addr_t> indices) noexcept;
+    int lookup(fi_addr_t index, void* name, std::size_t* size) noexcept;
+
+    // The rest needs the domain's lock.
+
+    /// Null if the index is not in use.
+    [[nodiscard]] const Address* find(fi_addr_t index) const noexcept;
+    /// The lowest index that has this address, or FI_ADDR_NOTAVAIL.
+    [[nodiscard]] fi_addr_t index_of(const Address& address) const noexcept;
+    /// May throw std::bad_alloc.
+    void attach(Listener& listener) { listeners_.push_back(&listener); }
+    void detach(Listener& listener) noexcept { std::erase(listeners_, &listener); }
+    [[nodiscard]] const Use<Domain>& domain() const noexcept { return domain_; }
+
+  private:
+    fi_addr_t add(const Address& address);
+
+    Use<Domain> domain_;
+    std::vector<Address> addresses_;
+    /// FI_AV_TABLE promises that the lowest is used first.
+    std::priority_queue<fi_addr_t, std::vector<fi_addr_t>, std::greater<>> unused_;
+    std::set<std::pair<std::size_t, fi_addr_t>> indices_;  ///< By the hash of their address.
+    std::vector<Listener*> listeners_;
+};
+
+}  // namespace uct_ud::fabric
