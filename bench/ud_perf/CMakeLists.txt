@@ -2,7 +2,7 @@ find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-set(measured connects.cc flow.cc ping_pong.cc receiver.cc sender.cc streams.cc)
+set(measured connects.cc flow.cc ping_pong.cc receiver.cc requests.cc sender.cc streams.cc)
 set(other control.cc cpu.cc failure.cc main.cc mesh.cc node.cc plan.cc session.cc stopwatch.cc)
 # Nothing in these is timed, and their headers take long to optimise.
 set(text messages.cc options.cc report.cc)

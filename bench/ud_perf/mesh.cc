@@ -2,6 +2,7 @@
 
 #include <endian.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "failure.h"
@@ -46,6 +47,20 @@ void Mesh::await_inbound(std::size_t count) {
     while (inbound.size() < count) node_.poll();
 }
 
+void Mesh::connect_requests(const uct_ud::Address& server) {
+    for (std::size_t peer = 0; peer < plan_.peers; ++peer) {
+        start_flow(*require(node_.ifaces().front()->connect(server)), peer);
+    }
+    await_inbound(plan_.peers);
+}
+
+void Mesh::connect_replies() {
+    await_inbound(plan_.peers);
+    std::vector<Flow> requests{inbound.begin(), inbound.end()};
+    std::ranges::sort(requests, {}, &Flow::id);
+    for (const Flow& flow : requests) start_flow(*flow.endpoint, plan_.peers + flow.id);
+}
+
 void Mesh::connect(std::span<const uct_ud::Address> other_side) {
     const auto& ifaces = node_.ifaces();
     const bool client = role_ == Role::kClient;
@@ -65,6 +80,8 @@ void Mesh::connect(std::span<const uct_ud::Address> other_side) {
             }
         }
         await_inbound(outbound.size());
+    } else if (plan_.test == Test::kRpc) {
+        client ? connect_requests(other_side.front()) : connect_replies();
     } else if (client) {
         for (const auto& iface : ifaces) {
             start_flow(*require(iface->connect(other_side.front())), outbound.size());

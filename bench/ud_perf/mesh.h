@@ -29,6 +29,8 @@ class Mesh {
     static void on_introduction(void* arg, uct_ud::Message& message);
     void start_flow(uct_ud::Endpoint& endpoint, std::size_t id);
     void await_inbound(std::size_t count);
+    void connect_requests(const uct_ud::Address& server);
+    void connect_replies();
 
     Node& node_;
     const Plan& plan_;

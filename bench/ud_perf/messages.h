@@ -19,7 +19,8 @@ struct Greeting {
     std::size_t max_message = 0;
 };
 
-/// The times are one way for am_lat, per round for connect, and per message for streams.
+/// The times are one way for am_lat, per round for connect, from request to reply for rpc, and
+/// per message for streams.
 struct Timing {
     double seconds = 0;
     double mean_us = 0;

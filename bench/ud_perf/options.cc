@@ -13,11 +13,13 @@ constexpr int kUsageError = 2;
 constexpr std::size_t kSweepFirst = 8;
 constexpr std::size_t kSweepLast = std::size_t{4} << 20U;
 constexpr std::uint32_t kDefaultPeers = 4;
+constexpr std::uint32_t kDefaultRequests = 16;
 
 constexpr const char* kExamples = R"(Examples:
   ud_perf -l                                   latency, both ends on this machine
   ud_perf -l -t am_bw --batch 64               message rate
   ud_perf -l -t am_bw -D zcopy --sweep         bandwidth from 8 B to 4 MiB
+  ud_perf -l -t rpc --peers 4096 -s 256        requests and replies, with percentiles
   ud_perf -l -x verbs -d rxe0,rxe1 --verify    from one device to another, checking every byte
   ud_perf -d mlx5_0:1 -c 2                     the server, on node1...
   ud_perf -d mlx5_0:1 -c 2 -t am_bw node1      ...and its client
@@ -85,7 +87,7 @@ CLI::Option* add_number(CLI::App& app, const char* flag, Number& target, const c
 void add_test_flags(CLI::App& app, Plan& plan, StepFlags& steps) {
     app.option_defaults()->group("Test (the client's flags win)");
     add_choice(app, "-t", plan.test, kTestNames,
-               "am_lat (default), am_bw, connect, incast or alltoall")
+               "am_lat (default), am_bw, connect, incast, alltoall or rpc")
         ->type_name("TEST");
     add_choice(app, "-D", plan.layout, kLayoutNames, "short (default), bcopy or zcopy")
         ->type_name("LAYOUT");
@@ -96,9 +98,11 @@ void add_test_flags(CLI::App& app, Plan& plan, StepFlags& steps) {
     app.add_flag("--sweep", steps.sweep, "Every power of two from 8 B to 4 MiB")->excludes(size);
     add_number(app, "-n", steps.iterations, "Iterations (default: by test and size)");
     add_number(app, "-w", steps.warm_up, "Warm-up iterations (default: n/10, at most 10000)");
-    add_number(app, "-O", plan.outstanding, "Outstanding zero-copy or large sends (default 128)");
+    add_number(app, "-O", plan.outstanding,
+               "Outstanding zero-copy or large sends (default 128), or requests (16)");
     add_number(app, "--batch", plan.batch, "Sends per batch scope (default: no scope)");
-    add_number(app, "--peers", plan.peers, "Interfaces in incast and alltoall (default 4)");
+    add_number(app, "--peers", plan.peers,
+               "Interfaces in incast and alltoall, or connections in rpc (default 4)");
     app.add_flag("--verify", plan.verify, "Check order and every byte at the receiver");
 }
 
@@ -149,6 +153,9 @@ std::variant<Options, int> parse_options(int argc, const char* const* argv) {
         app.parse(argc, argv);
         if (options.plan.has_peers() && app.count("--peers") == 0) {
             options.plan.peers = kDefaultPeers;
+        }
+        if (options.plan.test == Test::kRpc && app.count("-O") == 0) {
+            options.plan.outstanding = kDefaultRequests;
         }
         add_steps(options.plan, steps);
         options.plan.validate();

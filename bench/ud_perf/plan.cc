@@ -40,10 +40,12 @@ void Plan::validate() const {
     require_range("-O", outstanding, 1, kMaxGroup);
     require_range("--batch", batch, 0, kMaxGroup);
     if (batch != 0 && !is_stream()) fail("--batch needs -t am_bw, incast or alltoall");
-    if (has_peers()) {
+    if (test == Test::kRpc) {
+        require_range("--peers", peers, 1, kMaxGroup);
+    } else if (has_peers()) {
         require_range("--peers", peers, test == Test::kIncast ? 1 : 2, kMaxPeers);
     } else if (peers != 0) {
-        fail("--peers needs -t incast or alltoall");
+        fail("--peers needs -t incast, alltoall or rpc");
     }
 }
 

@@ -10,8 +10,8 @@ namespace ud_perf {
 
 enum class Role : std::uint8_t { kClient, kServer };
 
-enum class Test : std::uint8_t { kLatency, kBandwidth, kConnect, kIncast, kAllToAll };
-inline constexpr std::array kTestNames{"am_lat", "am_bw", "connect", "incast", "alltoall"};
+enum class Test : std::uint8_t { kLatency, kBandwidth, kConnect, kIncast, kAllToAll, kRpc };
+inline constexpr std::array kTestNames{"am_lat", "am_bw", "connect", "incast", "alltoall", "rpc"};
 
 enum class Layout : std::uint8_t { kShort, kBcopy, kZcopy };
 inline constexpr std::array kLayoutNames{"short", "bcopy", "zcopy"};
@@ -36,12 +36,15 @@ struct Plan {
     bool verify = false;
 
     [[nodiscard]] bool has_peers() const {
-        return test == Test::kIncast || test == Test::kAllToAll;
+        return test == Test::kIncast || test == Test::kAllToAll || test == Test::kRpc;
     }
-    [[nodiscard]] bool is_stream() const { return test == Test::kBandwidth || has_peers(); }
+    [[nodiscard]] bool is_stream() const {
+        return test == Test::kBandwidth || test == Test::kIncast || test == Test::kAllToAll;
+    }
     /// How many interfaces that side opens.
     [[nodiscard]] std::size_t interfaces(Role role) const;
-    /// How many one-way message sequences there are, on both sides together.
+    /// How many one-way message sequences there are, on both sides together. The requests of
+    /// rpc count as one, and its replies as another.
     [[nodiscard]] std::uint64_t flows() const;
     /// Throws, naming the flag, if the plan cannot be run.
     void validate() const;

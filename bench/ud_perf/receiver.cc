@@ -6,14 +6,16 @@ namespace ud_perf {
 
 using uct_ud::Status;
 
-Receiver::Receiver(Node& node, Mesh& mesh, std::size_t size, bool verify)
+Receiver::Receiver(Node& node, Mesh& mesh, std::size_t size, const Plan& plan)
     : node_{node},
       mesh_{mesh},
       size_{size},
-      verify_{verify},
-      shared_buffer_{verify || mesh.inbound.empty() ? 0 : size} {
+      verify_{plan.verify},
+      notes_arrivals_{plan.test == Test::kRpc},
+      shared_buffer_{verify_ || mesh.inbound.empty() ? 0 : size} {
+    const auto on_message = verify_ ? check_message : count_message;
     for (const auto& iface : node.ifaces()) {
-        iface->set_handler(kDataHandler, verify ? check_message : count_message, this);
+        iface->set_handler(kDataHandler, notes_arrivals_ ? note_message : on_message, this);
         iface->set_offer_handler(kDataHandler, on_offer, this);
     }
 }
@@ -34,6 +36,12 @@ void Receiver::check_message(void* arg, uct_ud::Message& message) {
     const Flow place = self.take_place(message.endpoint());
     if (self.check_size(message.data().size())) self.check(place, message.data());
     ++self.received_;
+}
+
+void Receiver::note_message(void* arg, uct_ud::Message& message) {
+    auto& self = *static_cast<Receiver*>(arg);
+    self.arrivals_.push_back(static_cast<Flow*>(message.endpoint().user_data())->id);
+    self.verify_ ? check_message(arg, message) : count_message(arg, message);
 }
 
 void Receiver::on_offer(void* arg, uct_ud::Message& header, uct_ud::Offer& offer) {
@@ -78,6 +86,7 @@ void Receiver::on_transfer_done(uct_ud::Completion& completion) {
     }
     if (self.verify_) self.check(transfer.place, transfer.buffer.bytes());
     ++self.received_;
+    if (self.notes_arrivals_) self.arrivals_.push_back(transfer.place.id);
     self.idle_transfers_.push_back(&transfer);
 }
 

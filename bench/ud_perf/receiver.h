@@ -12,7 +12,7 @@ namespace ud_perf {
 class Receiver {
   public:
     /// Takes over the data handlers; the interfaces must not progress once it is gone.
-    Receiver(Node& node, Mesh& mesh, std::size_t size, bool verify);
+    Receiver(Node& node, Mesh& mesh, std::size_t size, const Plan& plan);
     Receiver(const Receiver&) = delete;
     Receiver& operator=(const Receiver&) = delete;
     ~Receiver() = default;
@@ -29,6 +29,9 @@ class Receiver {
     /// How many were compared and found right.
     [[nodiscard]] std::uint64_t checked() const { return checked_; }
 
+    /// In the rpc test, the id of each message's flow is added here, for the caller to remove.
+    std::vector<std::uint32_t>& arrivals() { return arrivals_; }
+
   private:
     /// A large message on its way in.
     struct Transfer : uct_ud::Completion {
@@ -39,6 +42,7 @@ class Receiver {
 
     static void count_message(void* arg, uct_ud::Message& message);
     static void check_message(void* arg, uct_ud::Message& message);
+    static void note_message(void* arg, uct_ud::Message& message);
     static void on_offer(void* arg, uct_ud::Message& header, uct_ud::Offer& offer);
     static void on_transfer_done(uct_ud::Completion& completion);
 
@@ -52,6 +56,8 @@ class Receiver {
     Mesh& mesh_;
     std::size_t size_;
     bool verify_;
+    bool notes_arrivals_;
+    std::vector<std::uint32_t> arrivals_;
     std::uint64_t received_ = 0;
     std::uint64_t awaited_ = 0;
     std::uint64_t checked_ = 0;

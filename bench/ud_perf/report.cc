@@ -100,6 +100,7 @@ void print_heading(const Outcome& outcome) {
     const Plan& plan = outcome.plan;
     const char* meaning = "one way";
     if (plan.test == Test::kConnect) meaning = "per round";
+    if (plan.test == Test::kRpc) meaning = "from request to reply";
     if (plan.is_stream()) meaning = "per message";
     fmt::print("{}, {}{}{}, over {} on {}; times are microseconds {}\n", name(plan.test),
                name(plan.layout), plan.peers != 0 ? fmt::format(", {} peers", plan.peers) : "",

@@ -20,7 +20,8 @@ Sender::Sender(Node& node, uct_ud::Iface& iface, Flow& flow, const Plan& plan, s
     const bool completes = call == Call::kZcopy || call == Call::kLarge;
     const std::size_t room = std::max(size, sizeof flow.next);
     std::size_t slots = completes ? plan.outstanding : 1;
-    if (plan.verify) slots = std::clamp<std::size_t>(kVerifyBytes / plan.flows() / room, 1, slots);
+    const std::size_t flows = std::max<std::size_t>(plan.flows(), plan.peers);
+    if (plan.verify) slots = std::clamp<std::size_t>(kVerifyBytes / flows / room, 1, slots);
     const std::size_t stride = plan.verify ? room : 0;
     buffer_ = Buffer{room + ((slots - 1) * stride)};
     data_ = buffer_.bytes().data();

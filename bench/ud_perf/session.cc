@@ -97,10 +97,10 @@ class Session {
 
     void prepare(std::size_t size) {
         const Mode mode{choose_call(size), plan_.verify};
-        node_.allow_for(size * plan_.flows());
+        node_.allow_for(size * (plan_.test == Test::kRpc ? plan_.outstanding : plan_.flows()));
         // NOLINTNEXTLINE(modernize-make-unique): it would have to move the receiver.
         workload_.reset(new Workload{node_, *mesh_, plan_, role_, peers_.front(), mode,
-                                     Receiver{node_, *mesh_, size, plan_.verify}});
+                                     Receiver{node_, *mesh_, size, plan_}});
         for (Flow& flow : mesh_->outbound) {
             auto& iface = flow.endpoint != nullptr ? flow.endpoint->iface() : first_iface();
             workload_->senders.emplace_back(node_, iface, flow, plan_, size, mode.call);
@@ -113,6 +113,7 @@ class Session {
         }
         auto* loop = plan_.is_stream() ? run_streams : run_ping_pong;
         if (plan_.test == Test::kConnect) loop = run_connects;
+        if (plan_.test == Test::kRpc) loop = run_requests;
         const Timing timing = loop(*workload_, count);
         node_.on_tick = nullptr;
         node_.throw_if_failed();
@@ -149,7 +150,8 @@ class Session {
 
     /// Prints a line a second about this side's own flows.
     void show_progress(const char* phase, std::size_t size, std::uint64_t count) {
-        const std::size_t flows = std::max(mesh_->outbound.size(), mesh_->inbound.size());
+        const std::size_t flows =
+            plan_.test == Test::kRpc ? 1 : std::max(mesh_->outbound.size(), mesh_->inbound.size());
         const auto position = [this] {
             return mesh_->outbound.empty() ? workload_->receiver.received() : count_sent();
         };

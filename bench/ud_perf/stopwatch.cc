@@ -15,7 +15,7 @@ void Stopwatch::skip_lap() {
     lap_start_ = now;
 }
 
-Timing Stopwatch::stop(std::uint64_t units) const {
+Timing Stopwatch::stop(std::uint64_t units, std::optional<std::uint64_t> sum) const {
     const std::uint64_t ticks = std::max<std::uint64_t>(read_ticks() - start_ticks_, 1);
     const std::chrono::duration<double, std::micro> elapsed =
         std::chrono::steady_clock::now() - start_time_;
@@ -25,7 +25,8 @@ Timing Stopwatch::stop(std::uint64_t units) const {
         return us_per_tick * static_cast<double>(sample) / (1U << kFractionBits);
     };
     return {.seconds = total_us / 1e6,
-            .mean_us = total_us / static_cast<double>(units),
+            .mean_us = (sum ? us_per_tick * static_cast<double>(*sum) : total_us) /
+                       static_cast<double>(units),
             .min_us = to_us(laps_.least()),
             .p50_us = to_us(laps_.percentile(0.5)),
             .p90_us = to_us(laps_.percentile(0.9)),

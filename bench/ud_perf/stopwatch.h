@@ -1,8 +1,10 @@
 // Times a run and its laps.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
+#include <optional>
 
 #include "histogram.h"
 #include "messages.h"
@@ -24,10 +26,16 @@ class Stopwatch {
     /// Leaves the time since the last lap out of the result.
     void skip_lap();
     /// The mean is the whole time over `units`.
-    [[nodiscard]] Timing stop(std::uint64_t units) const;
+    [[nodiscard]] Timing stop(std::uint64_t units) const { return stop(units, {}); }
 
-  private:
-    static constexpr unsigned kFractionBits = 8;
+    /// In place of laps, spans that overlap: each from an earlier read_ticks() until now.
+    void add_span(std::uint64_t start) {
+        const std::uint64_t ticks = std::max(read_ticks(), start) - start;
+        laps_.add(ticks << kFractionBits);
+        span_ticks_ += ticks;
+    }
+    /// The mean is that of the `count` spans.
+    [[nodiscard]] Timing stop_spans(std::uint64_t count) const { return stop(count, span_ticks_); }
 
     static std::uint64_t read_ticks() {
 #if defined(__x86_64__)
@@ -42,7 +50,13 @@ class Stopwatch {
 #endif
     }
 
+  private:
+    static constexpr unsigned kFractionBits = 8;
+
+    [[nodiscard]] Timing stop(std::uint64_t units, std::optional<std::uint64_t> sum) const;
+
     Histogram laps_;
+    std::uint64_t span_ticks_ = 0;
     std::uint64_t start_ticks_ = 0;
     std::uint64_t lap_start_ = 0;
     std::uint64_t skipped_ticks_ = 0;

@@ -28,6 +28,7 @@ struct Workload {
 /// means anything, and its time ends when every message has been received.
 Timing run_ping_pong(Workload& workload, std::uint64_t count);
 Timing run_streams(Workload& workload, std::uint64_t count);
+Timing run_requests(Workload& workload, std::uint64_t count);
 Timing run_connects(Workload& workload, std::uint64_t count);
 
 }  // namespace ud_perf

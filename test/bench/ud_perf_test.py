@@ -68,13 +68,14 @@ class Flags(Case):
     def test_a_wrong_command_line_names_the_flag(self) -> None:
         for flags in ("-t tag_bw", "-D big", "-x tcp", "-n 0", "-n -1", "-n many", "-s 1X", "-s -8",
                       "-O 0", "-p 70000", "--batch 4", "--peers 2", "--peers 1 -t alltoall",
+                      "--peers 0 -t rpc", "--batch 4 -t rpc",
                       "--sweep -s 8", "--csv --json", "-c 0,1,2", "-l 127.0.0.1", "--fast"):
             with self.subTest(flags):
                 self.assert_fails(self.start(f"-l {flags}"), flags.split()[0], status=2)
 
     def test_what_cannot_be_had_is_named(self) -> None:
         for flags, cause in (("-d nosuch0", "nosuch0"), ("-d 127.0.0.1,nosuch1", "nosuch1"),
-                             ("-x verbs -d nosuch2", "nosuch2|RDMA"), ("-c 99999", "CPU 99999"),
+                             ("-x verbs -d nosuch2", "nosuch2"), ("-c 99999", "CPU 99999"),
                              ("-s 2048G", "-s must be at most")):
             with self.subTest(flags):
                 self.assert_fails(self.start(f"-l {flags}"), cause)
@@ -121,6 +122,18 @@ class Results(Case):
                 times = [0, *(row[f"{name}_us"] for name in ("min", "p50", "p90", "p99", "max"))]
                 self.assertEqual(times, sorted(times))
                 self.assertGreater(row["p50_us"], 0)
+
+    def test_rpc_times_each_request_over_many_connections(self) -> None:
+        for outstanding in (1, 16):
+            row = self.row(f"-t rpc --peers 300 -O {outstanding} -n 3000 -s 100 --verify --stats")
+            self.assertEqual((row["messages"], row["verified"]), (6000, True))
+            self.assertEqual(row["stats"]["server"]["iface"]["endpoints"], 300)
+            times = [row[f"{name}_us"] for name in ("min", "p50", "p99", "max")]
+            self.assertEqual(times, sorted(times))
+            # Little's law: the mean number of requests in flight.
+            in_flight = row["latency_us"] / 1e6 * row["msg_per_sec"] / 2
+            self.assertLessEqual(in_flight, outstanding * 1.001)
+            self.assertTrue(times[0] <= row["latency_us"] <= times[-1])
 
     def test_a_sweep_covers_8_bytes_to_4_mebibytes(self) -> None:
         text = self.output(self.start("-l -t am_bw --sweep -n 2 --verify --csv"))
