@@ -6,10 +6,11 @@ namespace uct_ud {
 namespace {
 
 constexpr Nanos kLongestRetryInterval = kSecond;
-constexpr Nanos kSlowAttempt = 100 * kMillisecond;
 
 DeviceAddress host_part(const DeviceAddress& peer) noexcept {
-    return {.host = peer.host, .lid = peer.lid, .link = peer.link, .flags = peer.flags};
+    DeviceAddress host = peer;
+    host.port = host.mtu = 0;
+    return host;
 }
 
 }  // namespace
@@ -44,23 +45,22 @@ void RouteTable::release(Host& host) noexcept {
 
 bool RouteTable::resolve(Host& host) noexcept {
     if (host.route_ != nullptr) return true;
-    const Nanos start = time_.read();
-    if (start < std::max(host.retry_at_, rest_until_)) return false;
+    const Nanos now = time_.read();
+    if (now < host.retry_at_) return false;
     const Result<Route*> route = datapath_.create_route(host.address_);
-    const Nanos end = time_.read();
     if (route) {
         host.route_ = *route;
         host.failure_.reset();
         ++route_count_;
         return true;
     }
-    // Addresses that lead nowhere then take at most a fifth of the time from other peers.
-    if (end - start > kSlowAttempt) rest_until_ = end + 4 * (end - start);
-    host.retry_interval_ =
-        std::clamp(2 * host.retry_interval_, kMillisecond / 2, kLongestRetryInterval);
-    // A host that was slow to fail lets the others try first.
-    host.retry_at_ = end + std::max(host.retry_interval_, 8 * (end - start));
-    host.failure_.reset(new (std::nothrow) Error{route.error()});
+    const bool pending = route.status() == Status::kInProgress;
+    if (!pending) {
+        host.retry_interval_ =
+            std::clamp(2 * host.retry_interval_, kMillisecond / 2, kLongestRetryInterval);
+        host.retry_at_ = now + host.retry_interval_;
+    }
+    if (!pending || !host.failure_) host.failure_.reset(new (std::nothrow) Error{route.error()});
     return false;
 }
 

@@ -57,9 +57,13 @@ class RouteTable {
     /// The route is destroyed by a later collect(), once the device is done with it.
     void release(Host& host) noexcept;
 
-    /// Whether the host has a route now. Making one can block, so after a failure it does not try
-    /// again for a while.
+    /// Whether the host has a route now. If not, ask again later: one may be in the making, and
+    /// failed attempts are spaced out.
     [[nodiscard]] bool resolve(Host& host) noexcept;
+    /// What is sent to the host seems not to arrive, as when its MAC address has changed.
+    void suspect(Host& host) noexcept {
+        if (host.route_ != nullptr) datapath_.refresh_route(host.route_);
+    }
     /// Later connections get a new route, in case this one is out of date.
     void distrust(Host& host) noexcept { index_.erase(host); }
 
@@ -76,7 +80,6 @@ class RouteTable {
     HashIndex<Host, HostKeyOf> index_;
     List<Host, Host> retired_;
     std::size_t route_count_ = 0;
-    Nanos rest_until_ = 0;
 };
 
 }  // namespace uct_ud

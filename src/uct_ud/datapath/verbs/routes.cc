@@ -13,7 +13,7 @@ namespace {
 
 using Urgency = HandleMaker::Urgency;
 
-/// Each connection to a silent host asks for a refresh.
+/// A handle that is younger than this is not made again, though each connection to a slow host asks.
 constexpr std::uint64_t kRefreshInterval = 50 * kMillisecond;
 
 bool is_unicast(const DeviceAddress& peer) noexcept {
@@ -79,6 +79,7 @@ Result<AhRoute*> Routes::add(const DeviceAddress& peer) noexcept {
                      exhausted ? "the device may have no more; close endpoints to other hosts"
                                : "check that the host is up and that this port has a route to it"};
     }
+    route->next_refresh = clock_.read() + kRefreshInterval;
     routes_.push_back(*route);
     return route.release();
 }

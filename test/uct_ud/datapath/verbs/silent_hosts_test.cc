@@ -21,6 +21,14 @@ class VerbsSilentHosts : public ShmverbsFixture {
     }
     void give_up() { has_given_up_ = true; }
 
+    /// A new handle is not refreshed at once.
+    static void ask_for_refresh(Pair& pair) {
+        EXPECT_TRUE(eventually([&] {
+            pair.a->refresh_route(pair.to_b.route);
+            return pair.a->arm(false) != kNever;
+        }));
+    }
+
     static DeviceAddress host_number(const BareNode& like, int number) {
         DeviceAddress address = like.address();
         address.host[13] = 9;
@@ -75,8 +83,7 @@ TEST_F(VerbsSilentHosts, ARefreshFindsTheNewMacAndKeepsTheOldHandleUnderItsPosts
     pair.b_adapter.change_mac();
     pair.a_adapter.stall();
     pair.a.send(pair.to_b, "goes to the old MAC");
-    pair.a->refresh_route(pair.to_b.route);
-    EXPECT_NE(pair.a->arm(false), kNever);
+    ask_for_refresh(pair);
     ASSERT_TRUE(eventually([&] { return !pair.a->maintain() && pair.a->arm(false) == kNever; }));
     EXPECT_EQ(pair.a_adapter.objects().ahs, handles + 1);
 
@@ -90,7 +97,7 @@ TEST_F(VerbsSilentHosts, ARefreshFindsTheNewMacAndKeepsTheOldHandleUnderItsPosts
 TEST_F(VerbsSilentHosts, ARefreshThatFailsLeavesTheHandleInUse) {
     Pair pair{rig, {.link = Link::kRoce}};
     silence_next(1);
-    pair.a->refresh_route(pair.to_b.route);
+    ask_for_refresh(pair);
     EXPECT_FALSE(pair.a->maintain());
     pair.expect_traffic_both_ways();
     give_up();
