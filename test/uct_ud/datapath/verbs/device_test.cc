@@ -75,6 +75,20 @@ TEST_F(RealDevice, APacketWakesTheSleeper) {
     }
 }
 
+TEST_F(RealDevice, HandlesForSilentHostsFailInTheBackground) {
+    // Anywhere else, these addresses could be somebody's.
+    if (std::getenv("TEST_IN_GUEST") == nullptr) GTEST_SKIP() << "needs the Soft-RoCE guest";
+    DeviceAddress silent = b.address();
+    for (silent.host[15] = 100; silent.host[15] < 120; ++silent.host[15]) {
+        EXPECT_EQ(a->create_route(silent).status(), Status::kInProgress);
+    }
+    a.send(a.to(b), "meanwhile");
+    EXPECT_EQ(await_texts(1), Texts{"meanwhile"});
+    silent.host[15] = 100;
+    EXPECT_TRUE(
+        eventually([&] { return a->create_route(silent).status() == Status::kUnreachable; }));
+}
+
 TEST_F(RealDevice, TheQueuePairRecoversFromAFailedSend) {
     const Destination to_a = b.to(a);
     for (std::uint64_t round = 1; round <= 3; ++round) {
