@@ -46,7 +46,7 @@ class Sender {
     iovec* form_train(unsigned index, std::span<const Post> posts, const Path& path,
                       iovec* vectors) noexcept;
     /// Decides from errno.
-    [[gnu::cold]] Remedy handle_failure(Path& path, bool was_train) noexcept;
+    [[gnu::cold, gnu::noinline]] Remedy handle_failure(Path& path, bool was_train) noexcept;
 
     const Socket& socket_;
     const Log& log_;

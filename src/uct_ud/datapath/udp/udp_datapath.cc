@@ -60,12 +60,13 @@ class UdpDatapath final : public Datapath {
 
     [[nodiscard]] const DatapathInfo& info() const noexcept override { return info_; }
 
-    void post_one(const Piece& piece, std::uint32_t flags,
-                  const Destination& destination) noexcept override {
+    // These two are flat, since each return after a system call is mispredicted.
+    [[gnu::flatten]] void post_one(const Piece& piece, std::uint32_t flags,
+                                   const Destination& destination) noexcept override {
         const Post one{&piece, 1, flags, destination};
         post({&one, 1});
     }
-    void post(std::span<const Post> posts) noexcept override {
+    [[gnu::flatten]] void post(std::span<const Post> posts) noexcept override {
         const std::size_t sent = backlog_.empty() ? sender_.send(posts) : 0;
         finished_ += static_cast<std::uint32_t>(sent);
         for (const Post& waiting : posts.subspan(sent)) backlog_.push(waiting);
