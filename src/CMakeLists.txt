@@ -36,7 +36,7 @@ set_target_properties(uct_ud_static PROPERTIES OUTPUT_NAME uct_ud)
 
 add_library(uct_ud SHARED $<TARGET_OBJECTS:uct_ud_objects>)
 # Raise it whenever a struct of the C++ API changes, be it only by a field at its end.
-set(abi_version 0)
+set(abi_version 1)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/uct_ud/exports.map)
 set_target_properties(uct_ud PROPERTIES VERSION ${PROJECT_VERSION}
                       SOVERSION ${abi_version} LINK_DEPENDS ${exports})

@@ -41,16 +41,18 @@ struct Config {
 
     /// An endpoint fails when its peer owes an answer for this long.
     std::chrono::nanoseconds peer_timeout = std::chrono::seconds{30};
-    /// Check the peer of any endpoint that has been idle for this long. 0 is off.
-    std::chrono::nanoseconds keepalive{0};
+    /// Check the peer of any endpoint that has been idle for this long. Auto is peer_timeout,
+    /// and 0 is off.
+    std::chrono::nanoseconds keepalive = kAutoTime;
     /// The same for endpoints that the library owns, so that vanished clients are freed.
     std::chrono::nanoseconds idle_timeout = std::chrono::seconds{60};
-    /// The longest that Iface::close() waits for acknowledgements.
-    std::chrono::nanoseconds linger = std::chrono::seconds{1};
+    /// The longest that Iface::close() waits for its peers. Auto waits while they take data,
+    /// and gives each up after peer_timeout without progress.
+    std::chrono::nanoseconds linger = kAutoTime;
 
     ThreadMode thread_mode = ThreadMode::kSingle;
-    /// A thread acknowledges and resends while the application does not call progress().
-    bool background_progress = false;
+    /// A thread answers peers, receives and resends while the application does not call progress().
+    bool background_progress = true;
 
     /// Send buffers of one MTU each, shared by all endpoints.
     std::uint32_t tx_buffers = 2048;

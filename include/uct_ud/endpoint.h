@@ -32,7 +32,7 @@ enum class CloseMode : std::uint8_t {
 ///
 /// An endpoint from Iface::connect() or Iface::create_endpoint() is the caller's until close().
 /// One made by a peer's request is the library's: it is freed when its error handler returns,
-/// unless adopt() was called.
+/// unless adopt() or cancel() was called.
 class Endpoint {
   public:
     /// Writes at most buffer.size() bytes and returns how many. Runs inside am_bcopy(), and must
@@ -60,7 +60,7 @@ class Endpoint {
 
     /// Sends a copy of `header`, then up to Capabilities::max_iov pieces of registered memory, as
     /// one message. Returns kInProgress; the pieces must stay unchanged until the completion,
-    /// which comes when the peer has acknowledged them and the device has let go. Without a
+    /// which comes when the peer's handler has got them and the device has let go. Without a
     /// completion, a later flush() tells.
     UCTUD_EXPORT Status am_zcopy(HandlerId id, std::span<const std::byte> header,
                                  std::span<const RegisteredBytes> payload,
@@ -81,13 +81,14 @@ class Endpoint {
     /// callback is running is left to finish.
     UCTUD_EXPORT Status purge_pending() noexcept;
 
-    /// kOk if the handshake is over, the peer has acknowledged every accepted send and each has
+    /// kOk if the handshake is over, the peer's handlers have got every accepted send and each has
     /// completed; otherwise kInProgress, and `completion`, if any, fires when that holds for the
     /// sends accepted so far. kNoResource while pending requests are queued.
     UCTUD_EXPORT Status flush(Completion* completion = nullptr) noexcept;
     /// Fails the endpoint with kCanceled, without calling the error handler, and tells the peer.
     /// kOk if nothing was outstanding; otherwise kInProgress, and `completion`, if any, fires with
-    /// kOk after every other completion of this endpoint.
+    /// kOk after every other completion of this endpoint. Like adopt(), it makes an endpoint of the
+    /// library's the caller's, who must close() it.
     UCTUD_EXPORT Status cancel(Completion* completion = nullptr) noexcept;
     /// Sends are always ordered, so this only returns status().
     UCTUD_EXPORT Status fence() noexcept;
@@ -97,7 +98,7 @@ class Endpoint {
     /// Gives the endpoint up; do not use it again. No more of its messages are delivered, its
     /// error handler does not run, and pending requests end with kCanceled. kOk if nothing was
     /// outstanding; otherwise kInProgress, and `completion`, if any, fires last and tells whether
-    /// everything accepted was acknowledged. An error means that the endpoint is still open.
+    /// everything accepted was delivered. An error means that the endpoint is still open.
     UCTUD_EXPORT Status close(CloseMode mode = CloseMode::kGraceful,
                               Completion* completion = nullptr) noexcept;
     /// Makes an endpoint of the library's the caller's.

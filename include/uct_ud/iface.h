@@ -52,11 +52,11 @@ class Iface {
 
     UCTUD_EXPORT static Result<Ptr> open(const Config& config = {}) noexcept;
 
-    /// Closes every endpoint gracefully, waits up to Config::linger, cancels the rest, runs the
-    /// outstanding completions and frees everything, regions and kept messages included. Returns
-    /// kOk, or an error if an accepted send was not acknowledged. From a callback it returns
-    /// kInProgress and does all that before progress() returns. Ptr calls this; to see the
-    /// result, call `ptr.release()->close()`.
+    /// Closes every endpoint gracefully, waits while the peers take data (see Config::linger), runs
+    /// the outstanding completions and frees everything, regions and kept messages included.
+    /// Returns kOk, or an error if an accepted send was not delivered; the log handler and the peer
+    /// hear of that too. From a callback it returns kInProgress and does all that before progress()
+    /// returns. Ptr calls this; to see the result, call `ptr.release()->close()`.
     UCTUD_EXPORT Status close() noexcept;
 
     [[nodiscard]] UCTUD_EXPORT Address address() const noexcept;

@@ -45,7 +45,7 @@ struct EndpointStats {
     std::uint64_t min_rtt_ns = 0;
     std::uint64_t window = 0;  ///< Packets that congestion control allows in flight, rounded up.
     std::uint64_t credit = 0;  ///< Packets that the peer allows in flight.
-    std::uint64_t unacknowledged = 0;  ///< Packets; after a failure, those that it left so.
+    std::uint64_t unacknowledged = 0;  ///< Packets not known to be delivered, also after a failure.
     std::uint64_t out_of_order = 0;    ///< Packets held until a gap before them is filled.
     std::uint64_t kept_buffers = 0;
 };

@@ -42,10 +42,12 @@ sim::HostOptions choose_host(const World& world) {
     config.tx_queue_depth = pick(world, {16U, 4U, 5U, 8U, 256U});
     config.rx_queue_depth = pick(world, {64U, 4U, 8U, 16U, 1024U});
     config.max_window = pick(world, {512U, 1U, 2U, 5U, 1024U});
-    config.linger = nanoseconds{pick<Nanos>(world, {300, 0, 50, 2000}) * kMicrosecond};
+    if (world.one_in(2)) {
+        config.linger = nanoseconds{pick<Nanos>(world, {300, 0, 50, 2000}) * kMicrosecond};
+    }
     config.signal_all = world.one_in(8);
     if (world.one_in(4)) config.thread_mode = ThreadMode::kSafe;
-    if (world.one_in(8)) config.keepalive = nanoseconds{timeout / pick<Nanos>(world, {1, 2})};
+    if (world.one_in(2)) config.keepalive = nanoseconds{pick<Nanos>(world, {0, 0, timeout / 2})};
     config.idle_timeout = nanoseconds{pick<Nanos>(world, {1000, 0, 2}) * timeout};
     if (world.one_in(12)) config.max_endpoints = pick(world, {1U, 2U, 4U});
     if (world.one_in(12)) config.max_half_open = pick(world, {1U, 2U});

@@ -330,7 +330,7 @@ void promise(Side& side, std::uint64_t moment) {
         --count;
     }
     side.promised = count;
-    expect(side.delivered >= side.promised || side.peer->was_in_background, side,
+    expect(side.delivered >= side.promised, side,
            "a message counts as acknowledged that was not delivered");
 }
 

@@ -80,10 +80,4 @@ Status current_error(Side& side) {
     return side.error;
 }
 
-bool may_drop_acknowledged(const Side& sender) {
-    return sender.peer->was_in_background &&
-           (sender.peer->closing || sender.sent_unhandled ||
-            partner_may(sender, [](const Side& other) { return other.closed || other.canceled; }));
-}
-
 }  // namespace uct_ud::model

@@ -29,11 +29,7 @@ const char* what_is_unfinished(Side& side) {
         return "its handshake never ends";
     }
     if (side.delivered == side.sent.size()) return nullptr;
-    if (side.delivered < side.promised) {
-        return may_drop_acknowledged(side) ? nullptr : "an acknowledged message never arrives";
-    }
-    const bool excused = side.error != Status::kOk || may_drop_acknowledged(side) ||
-                         (side.closed && has_any_cause(side));
+    const bool excused = side.error != Status::kOk || (side.closed && has_any_cause(side));
     return excused ? nullptr : "a message neither arrives nor fails";
 }
 
@@ -192,10 +188,6 @@ void settle(World& world) {
         if (is_running(app)) flush(app);
     }
     run_until_none(world, what_is_unfinished);
-    for (Side* side : world.sides) {
-        expect(side->delivered >= side->promised || may_drop_acknowledged(*side), *side,
-               "an acknowledged message never arrived");
-    }
 }
 
 void drain(World& world) {

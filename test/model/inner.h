@@ -55,8 +55,6 @@ bool has_any_cause(const Side& side);
 void on_failure(Side& side, Status status);
 /// Side::error, brought up to date.
 Status current_error(Side& side);
-/// Whether the receiver may have dropped what its background progress had acknowledged.
-bool may_drop_acknowledged(const Side& sender);
 
 // ending.cc
 

@@ -115,7 +115,6 @@ struct App {
     bool closing = false;
     bool device_failed = false;
     bool route_failed = false;
-    bool was_in_background = false;
     unsigned depth = 0;  ///< Callbacks on the stack.
     unsigned batches = 0;
     std::uint64_t callbacks = 0;

@@ -35,8 +35,8 @@ FAULTS = [
     Fault("no-ack-request-on-repeated-reply", "endpoint/connector.cc",
           "if (greeting.header.type == wire::Type::kConnectReply) on_repeated_handshake(flow);",
           ""),
-    Fault("receives-reposted-during-close", "endpoint/endpoints.cc",
-          "port.datapath().stop_receiving();", ""),
+    Fault("received-counts-as-delivered", "protocol/tx_window.cc",
+          "ack = ack.plus(report.undelivered);", "delivered_ = ack = ack.plus(report.undelivered);"),
     Fault("idle-tail-never-signaled", "port/port.cc",
           "static_cast<void>(tx_.await(ledger.posted()));", ""),
     Fault("awaited-tail-never-signaled", "port/transmitter.cc",
@@ -56,5 +56,5 @@ FAULTS = [
     Fault("send-overtakes-pending", "channel/sender.cc", "if (queue_ == Queue::kWaiting ||",
           "if (false ||"),
     Fault("close-reports-lost-data-as-delivered", "channel/sender.cc",
-          "if (!window_.all_acked()) link_.lifecycle().on_data_lost();", ""),
+          "if (abandoned_packets_ > 0) link_.lifecycle().on_data_lost();", ""),
 ]

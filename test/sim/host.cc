@@ -41,11 +41,13 @@ std::unique_ptr<Datapath> Host::open_datapath() {
 Error Host::open() {
     if (device_ != nullptr) return Error{Status::kInvalidState, "%s is still open", name_.c_str()};
     Random seeds{Random{network_.seed()}.next() ^ (index_ << 32U | ++openings_)};
-    auto opened = open_iface(options_.config, {.datapath = open_datapath(),
-                                               .clock = this,
-                                               .seed = seeds.next(),
-                                               .first_psn = options_.first_psn,
-                                               .first_post_number = options_.first_post_number});
+    Config config = options_.config;
+    config.background_progress = false;  // Polling::kBackground stands in for the thread
+    auto opened = open_iface(config, {.datapath = open_datapath(),
+                                      .clock = this,
+                                      .seed = seeds.next(),
+                                      .first_psn = options_.first_psn,
+                                      .first_post_number = options_.first_post_number});
     if (!opened) return opened.error();
     iface_ = opened->release();
     wake();

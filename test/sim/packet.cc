@@ -57,6 +57,7 @@ std::string describe_control(const wire::Control& control) {
     const wire::Type type = control.header.type;
     std::string text = field("ack", control.header.ack.raw()) + describe_sack(control.report) +
                        field("credit", control.report.credit);
+    if (control.report.undelivered > 0) text += field("undelivered", control.report.undelivered);
     if (type != wire::Type::kAck) text += field("from", control.hello.sender_connection, 16);
     if (type == wire::Type::kConnectRequest || type == wire::Type::kConnectReply) {
         text += field("first", control.hello.first_psn.raw());

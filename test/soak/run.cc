@@ -12,8 +12,6 @@ using model::App;
 using model::pick;
 using model::Side;
 
-// A host in the background is polled at least every 100 us, which limits how long that can last.
-constexpr Nanos kLongestBackground = 3 * kMillisecond;
 constexpr std::size_t kMostRemembered = 16;
 
 enum class Fault : std::uint8_t {
@@ -175,8 +173,6 @@ class Run {
                 if (world_.one_in(4)) remembered_.clear();
                 return;
             case Fault::kBackground:
-                duration = std::min(duration, kLongestBackground);
-                app.was_in_background = true;
                 host.set_polling(sim::Polling::kBackground);
                 return after(duration, [&host] { host.resume(); });
             case Fault::kPause:

@@ -33,6 +33,7 @@ const char* verbs_device(std::size_t node) {
 
 Rig::Rig(Medium medium, std::uint64_t seed) : medium_{medium}, net_{seed} {
     net_.keep_trace(kTraceLines);
+    if (medium != Medium::kSim) config.background_progress = false;  // so that a pause is silent
 }
 
 Rig::~Rig() {

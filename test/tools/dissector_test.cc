@@ -143,7 +143,7 @@ TEST_F(Dissector, FindsEachFieldOfAHandshake) {
 
 TEST_F(Dissector, CallsEveryCutOrImpossiblePacketMalformed) {
     Strings packets{sequenced(Type{6}, ""), sequenced(Type::kSegment, ""),
-                    sequenced(Type::kAck, std::string(12, '\0'), true),
+                    sequenced(Type::kAck, std::string(wire::kReportSize, '\0'), true),
                     sequenced(Type::kBundle, std::string(8, '\xff')), control(Type::kAck) + "x"};
     for (const std::string& whole :
          {control(Type::kClose, {1}), sequenced(Type::kBundle, record(1, "abc")),

@@ -6,8 +6,8 @@
 -- For Wireshark itself, copy this file to ~/.local/lib/wireshark/plugins/.
 local uctud = Proto("uctud", "uct_ud reliable active messages")
 
-local VERSION = 1
-local HEADER_SIZE, HELLO_SIZE, REPORT_SIZE, TRANSFER_SIZE, RECORD_HEADER_SIZE = 16, 72, 12, 16, 8
+local HEADER_SIZE, HELLO_SIZE, TRANSFER_SIZE, RECORD_HEADER_SIZE = 16, 72, 16, 8
+local REPORT_SIZES = {12, 20}  -- by protocol version
 local MAX_SACK_WORDS = 16
 local STAMPED = 0x80
 local MESSAGE, BUNDLE, OFFER, ANSWER, SEGMENT, ACK, CLOSE, RESET = 1, 2, 3, 4, 5, 8, 12, 13
@@ -18,7 +18,7 @@ local types = {
 }
 local reasons = {
     [0] = "closed", "unknown connection", "restarted", "version mismatch", "refused",
-    "no handler", "protocol error", "timed out",
+    "no handler", "protocol error", "timed out", "out of memory", "abandoned data",
 }
 local links = {"UDP", "InfiniBand", "RoCE v1", "RoCE v2", "EFA"}
 
@@ -62,6 +62,7 @@ local f = {
     has_echo = ProtoField.bool("uctud.report.has_echo", "Has an echo", 8, nil, 1),
     fresh_echo = ProtoField.bool("uctud.report.fresh_echo", "Fresh echo", 8, nil, 2),
     sack_words = ProtoField.uint8("uctud.report.sack_words", "Bitmap words"),
+    undelivered = ProtoField.uint32("uctud.report.undelivered", "Received, not delivered"),
     sacked = ProtoField.uint32("uctud.report.sacked", "Arrived early"),
 }
 uctud.fields = f
@@ -146,23 +147,28 @@ local function decode_sequenced(tree, tvb, kind, stamped)
     return body and " psn=" .. tvb(8, 4):le_uint() .. ack .. body
 end
 
-local function decode_report(tree, tvb, at)
-    if at + REPORT_SIZE > tvb:len() then return nil end
-    local words, bitmap = tvb(at + 11, 1):uint(), at + REPORT_SIZE
+local function decode_report(tree, tvb, at, version)
+    if at + REPORT_SIZES[version] > tvb:len() then return nil end
+    local words, bitmap = tvb(at + 11, 1):uint(), at + REPORT_SIZES[version]
     if words > MAX_SACK_WORDS or bitmap + 8 * words ~= tvb:len() then return nil end
     local report = tree:add(tvb(at), "Report")
     add_layout(report, tvb, at, report_layout)
-    local ack, count = tvb(12, 4):le_uint(), 0
+    local ack, undelivered, count = tvb(12, 4):le_uint(), 0, 0
+    if version >= 2 then
+        add_layout(report, tvb, at, {{f.undelivered, 12, 4}})
+        undelivered = tvb(at + 12, 4):le_uint()
+    end
     for byte = 0, 8 * words - 1 do
         local range = tvb(bitmap + byte, 1)
         for place = 0, 7 do
             if range:bitfield(7 - place, 1) == 1 then
-                report:add(f.sacked, range, (ack + 8 * byte + place) % 0x100000000)
+                report:add(f.sacked, range, (ack + undelivered + 8 * byte + place) % 0x100000000)
                 count = count + 1
             end
         end
     end
     return " ack=" .. ack .. " credit=" .. tvb(at + 8, 2):le_uint() ..
+           (undelivered > 0 and " undelivered=" .. undelivered or "") ..
            (count > 0 and " sacked=" .. count or "")
 end
 
@@ -179,11 +185,12 @@ local function decode_control(tree, tvb, kind)
         end
         at = at + HELLO_SIZE
     end
-    if tvb(1, 1):uint() ~= VERSION then
+    local version = tvb(1, 1):uint()
+    if not REPORT_SIZES[version] then
         tree:add_proto_expert_info(other_version)
-        return reason .. " version=" .. tvb(1, 1):uint()
+        return reason .. " version=" .. version
     end
-    local report = decode_report(tree, tvb, at)
+    local report = decode_report(tree, tvb, at, version)
     return report and reason .. report
 end
 

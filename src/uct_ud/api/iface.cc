@@ -9,6 +9,7 @@ namespace {
     if (!call.is_outermost()) return 0;
     // Only where threads share the interface can another one still be asleep.
     if (engine.port().config().thread_mode == ThreadMode::kSingle) engine.sleeper().disarm();
+    engine.background().on_user_progress();
     const unsigned work = engine.loop().run();
     engine.sleeper().wake_if_needed(work > 0);
     return work;
@@ -82,10 +83,10 @@ void Iface::set_log_handler(LogLevel most_verbose, LogHandler handler, void* arg
 
 unsigned Iface::progress() noexcept {
     Engine& engine = engine_of(*this);
-    engine.background().on_user_progress();
     CallGate::State state = 0;
     if (!engine.gate().try_enter(state, CallGate::kInCallback)) [[unlikely]]
         return progress_checked(engine);
+    engine.background().on_user_progress();
     const unsigned work = engine.loop().run();
     const bool closing = engine.endpoints().is_closing();
     engine.gate().leave_fast(state);

@@ -71,21 +71,24 @@ constexpr std::array kSettings{
         "Upper limit on a datagram in bytes, our header included. Auto takes the device's.")),
     number<&Config::peer_timeout>("peer_timeout", kMillisecond, kDay,
                                   "An endpoint fails when its peer owes an answer for this long."),
-    number<&Config::keepalive>(
+    or_auto(number<&Config::keepalive>(
         "keepalive", 0, kDay,
-        "Check the peer of any endpoint that has been idle for this long. 0 is off."),
+        "Check the peer of any endpoint that has been idle for this long. Auto is the peer "
+        "timeout, and 0 is off.")),
     number<&Config::idle_timeout>(
         "idle_timeout", 0, kDay,
         "Check the peer of an idle endpoint that the library owns, so that vanished clients are "
         "freed. 0 is off."),
-    number<&Config::linger>("linger", 0, kDay,
-                            "The longest that closing an interface waits for acknowledgements."),
+    or_auto(number<&Config::linger>(
+        "linger", 0, kDay,
+        "The longest that closing an interface waits for its peers. Auto waits while they take "
+        "data, and gives each up after the peer timeout without progress.")),
     choice<&Config::thread_mode>(
         "thread_mode", kThreadModes,
         "Single: one thread at a time, and no locks. Safe: any thread may call at any time."),
-    on_off<&Config::background_progress>(
-        "background_progress",
-        "A thread acknowledges and resends while the application does not call progress."),
+    on_off<&Config::background_progress>("background_progress",
+                                         "A thread answers peers, receives and resends while the "
+                                         "application does not call progress."),
     number<&Config::tx_buffers>("tx_buffers", 8, kMebi,
                                 "Send buffers of one MTU each, shared by all endpoints."),
     number<&Config::rx_spare_buffers>(

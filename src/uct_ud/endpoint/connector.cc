@@ -237,6 +237,7 @@ bool Connector::on_greeting(Flow& flow, const wire::Control& greeting) noexcept 
     }
     flow.receiver().on_stamp(wire::Stamp{greeting.header.psn.raw()});
     flow.receiver().hurry_ack();
+    flow.peer().touch(port_.time().last());  // its probe spares us ours
     return true;
 }
 

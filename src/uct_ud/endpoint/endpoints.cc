@@ -73,9 +73,10 @@ void Endpoints::destroy(Connection& connection) noexcept {
 void Endpoints::log_end(const Connection& connection) noexcept {
     Port& port = services_.port;
     const Lifecycle& lifecycle = connection.lifecycle();
-    if (!lifecycle.is_shown() || lifecycle.status() == Status::kCanceled) return;
-    const bool orderly = lifecycle.is_delivered_and_closed();
-    port.counters().endpoint_failures += orderly ? 0 : 1;
+    const Cause cause = lifecycle.cause();
+    if (!lifecycle.is_shown() || cause == Cause::kClosed || cause == Cause::kCanceled) return;
+    const bool orderly = cause == Cause::kPeerClosed && !lifecycle.lost_data();
+    port.counters().endpoint_failures += orderly || cause == Cause::kAbandoned ? 0 : 1;
     const LogLevel level = orderly ? LogLevel::kInfo : LogLevel::kError;
     if (port.log().wants(level))
         port.log().write(level, "%s", error_of(connection, port).message());
@@ -92,11 +93,16 @@ void Endpoints::end(Connection& connection, Cause cause, std::uint8_t detail) no
         flow->owe_error_handler(lifecycle.is_shown() && !lifecycle.is_closed() &&
                                 cause != Cause::kCanceled);
     }
-    if (defer_close_packets_) static_cast<void>(lifecycle.take_due_packet());
     if (closing_ && lifecycle.lost_data() && close_status_ == Status::kOk) {
         close_status_ = lifecycle.status();
     }
     log_end(connection);
+}
+
+void Endpoints::end_by_close(Flow& flow) noexcept {
+    const bool abandons = flow.lifecycle().lost_data() || !flow.outgoing().is_idle() ||
+                          flow.sender().window().undelivered() > 0;
+    end(flow.connection(), abandons ? Cause::kAbandoned : Cause::kClosed);
 }
 
 Status Endpoints::cancel(Connection& connection, Completion* completion) noexcept {
@@ -130,7 +136,7 @@ Status Endpoints::close(Connection& connection, CloseMode mode, Completion* comp
     table_.unshare(connection);
     flow->begin_draining();
     if (mode == CloseMode::kCancel || !outstanding) {
-        end(connection, Cause::kClosed);
+        end_by_close(*flow);
         flow->send_control();
     }
     return outstanding ? Status::kInProgress : Status::kOk;
@@ -139,8 +145,6 @@ Status Endpoints::close(Connection& connection, CloseMode mode, Completion* comp
 void Endpoints::close_all() noexcept {
     Port& port = services_.port;
     closing_ = true;
-    port.datapath().stop_receiving();
-    defer_close_packets_ = table_.size() > port.device().rx_depth / 4;
     const BatchScope batch{port.tx(), true};
     table_.for_each([this](Connection& connection) {
         const bool is_over = connection.flow_ == nullptr && connection.lifecycle().has_ended();
@@ -151,12 +155,7 @@ void Endpoints::close_all() noexcept {
 }
 
 void Endpoints::end_all() noexcept {
-    defer_close_packets_ = false;
-    for (Flow& flow : active_) {
-        end(flow.connection(), Cause::kClosed);
-        if (flow.lifecycle().phase() == Lifecycle::Phase::kAnnouncing) flow.lifecycle().on_retry();
-        flow.wake_now();
-    }
+    for (Flow& flow : active_) end_by_close(flow);
 }
 
 void Endpoints::add_stats(IfaceStats& stats) const noexcept {

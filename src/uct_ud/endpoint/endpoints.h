@@ -51,6 +51,8 @@ class Endpoints {
     /// Ends the connection, unless it has ended or `cause` is kNone: drops its packets, ends its
     /// operations, and tells the peer if the cause is ours. Runs no callback.
     void end(Connection& connection, Cause cause, std::uint8_t detail = 0) noexcept;
+    /// Ends a closed connection, and gives up what it has not delivered.
+    void end_by_close(Flow& flow) noexcept;
     Status cancel(Connection& connection, Completion* completion) noexcept;
     Status close(Connection& connection, CloseMode mode, Completion* completion) noexcept;
 
@@ -59,10 +61,7 @@ class Endpoints {
     [[nodiscard]] bool is_closing() const noexcept { return closing_; }
     /// The first loss of data since close_all().
     [[nodiscard]] Status close_status() const noexcept { return close_status_; }
-    /// During shutdown, CLOSE packets wait until all data is acknowledged. Receives are no longer
-    /// reposted, so the peers' RESET replies could use up those that the ACKs need.
-    [[nodiscard]] bool defers_close_packets() const noexcept { return defer_close_packets_; }
-    /// Ends the connections that are still draining, and announces every end.
+    /// Ends the connections that are still draining.
     void end_all() noexcept;
 
     /// Fills in the gauges of endpoints.
@@ -85,7 +84,6 @@ class Endpoints {
     List<Flow, Flow> active_;
     Recycler<Flow> flows_{kCachedFlows};
     bool closing_ = false;
-    bool defer_close_packets_ = false;
     Status close_status_ = Status::kOk;
 };
 

@@ -16,6 +16,12 @@ Error error_of(const Peer& connection, const Port& port) noexcept {
         case Cause::kCanceled:
             return Error{status, "the endpoint to %s was canceled or closed here: connect again",
                          peer};
+        case Cause::kAbandoned:
+            return Error{status,
+                         "the endpoint to %s was closed with messages that may not have arrived: "
+                         "close gracefully, leave UCTUD_LINGER at auto, and have the peer call "
+                         "progress() and answer offers within UCTUD_PEER_TIMEOUT",
+                         peer};
         case Cause::kNeverAnswered:
             return Error{status,
                          "peer %s never answered in %g s: check that it is running and calls "
@@ -25,8 +31,8 @@ Error error_of(const Peer& connection, const Port& port) noexcept {
         case Cause::kWentSilent:
             return Error{status,
                          "peer %s answered before but has been silent for %g s: it or its link "
-                         "has died; if it only computes that long, set "
-                         "UCTUD_BACKGROUND_PROGRESS=on there or raise UCTUD_PEER_TIMEOUT",
+                         "has died, or it is stopped; if it computes that long with "
+                         "UCTUD_BACKGROUND_PROGRESS=off, turn that on or raise UCTUD_PEER_TIMEOUT",
                          peer, timeout};
         case Cause::kBlackHole:
             return Error{status,
@@ -50,6 +56,12 @@ Error error_of(const Peer& connection, const Port& port) noexcept {
         case Cause::kBothClosing:
         case Cause::kPeerClosed:
             return say("closed the connection: close this endpoint, and connect again if needed");
+        case Cause::kPeerAbandoned:
+            return say(
+                "closed the connection and gave up messages that it had accepted for us: call "
+                "progress() and answer offers sooner, or have it close gracefully");
+        case Cause::kPeerNoMemory:
+            return say("dropped the connection for lack of memory: free some there");
         case Cause::kPeerForgot:
             return say(
                 "does not know this connection, so it has closed it or timed it out: connect "

@@ -21,12 +21,13 @@ const char* what_it_waits_for(const Connection& connection) noexcept {
     if (sender.credit() == 0) return "the peer to release kept messages or answer offers";
     if (flow->receiver().is_full()) return "this side to release kept messages or answer offers";
     if (flow->awaits_turn()) return "room in the send queue, or a send buffer";
-    if (!sender.window().all_acked()) return "an acknowledgement from the peer";
+    if (sender.window().span() > 0) return "an acknowledgement from the peer";
+    if (sender.window().undelivered() > 0) return "the peer to call progress()";
     if (!flow->outgoing().is_idle()) return "the peer to accept or decline a large message";
     if (flow->incoming().is_receiving() || flow->receiver().early_count() > 0) {
         return "data from the peer";
     }
-    if (!flow->pending().empty()) return "progress()";
+    if (!flow->pending().empty() || flow->receiver().has_inbox()) return "progress()";
     return flow->completions().wait() == Liveness::Wait::kNothing ? "nothing"
                                                                   : "the answer to a check";
 }
@@ -70,7 +71,7 @@ EndpointStats stats_of(const Connection& connection, const Config& config) noexc
                         .kept_buffers = connection.rx_share().kept()};
     if (flow != nullptr) {
         stats.window = flow->sender().path().congestion().window();
-        stats.unacknowledged += flow->sender().window().span();
+        stats.unacknowledged += flow->sender().window().undelivered();
         stats.out_of_order = flow->receiver().early_count();
     }
     return stats;

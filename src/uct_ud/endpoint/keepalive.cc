@@ -3,38 +3,47 @@
 namespace uct_ud {
 namespace {
 
-constexpr std::size_t kSlotsPerSweep = 64;
+// A step is short, and its answers fit a receive queue.
+constexpr std::size_t kSlotsPerStep = 4096;
+constexpr unsigned kChecksPerStep = 128;
+constexpr Nanos kLongestStepInterval = kMillisecond;
+
+Nanos or_never(std::chrono::nanoseconds setting) noexcept {
+    return setting.count() == 0 ? kNever : setting.count();
+}
 
 }  // namespace
 
-Nanos Keepalive::limit(bool library_owns) const noexcept {
-    const auto or_never = [](std::chrono::nanoseconds setting) {
-        return setting.count() == 0 ? kNever : setting.count();
-    };
-    return std::min(or_never(config_.keepalive),
-                    library_owns ? or_never(config_.idle_timeout) : kNever);
-}
+Keepalive::Keepalive(const Port& port, Endpoints& endpoints) noexcept
+    : endpoints_{endpoints},
+      incarnation_{port.identity().incarnation},
+      user_limit_{port.config().keepalive == kAutoTime ? port.peer_timeout()
+                                                       : or_never(port.config().keepalive)},
+      library_limit_{std::min(user_limit_, or_never(port.config().idle_timeout))} {}
 
 void Keepalive::sweep(Nanos now) noexcept {
     const ConnectionTable& table = endpoints_.table();
-    due_ = kNever;
-    if (table.size() == 0) return;
-    if (slot_ >= table.slot_count()) slot_ = 0;
-    const std::size_t end = std::min(slot_ + kSlotsPerSweep, table.slot_count());
-    for (; slot_ < end; ++slot_) {
-        Connection* connection = table.slot(slot_);
-        if (connection == nullptr || connection->flow() != nullptr ||
-            connection->lifecycle().phase() != Lifecycle::Phase::kEstablished ||
-            now - connection->idle_since() < limit(connection->lifecycle().library_owns())) {
-            continue;
-        }
-        if (Flow* flow = endpoints_.activate(*connection)) {
-            static_cast<void>(flow->completions().check(nullptr));
-        }
+    if (slot_ == 0) {
+        next_round_ = kNever;
+        earliest_round_ = now + std::max(library_limit_ / 16, kMicrosecond);
     }
-    const auto steps =
-        static_cast<Nanos>((table.slot_count() + kSlotsPerSweep - 1) / kSlotsPerSweep);
-    due_ = now + std::max(limit(true) / 8 / steps, kMicrosecond);
+    const std::size_t end = std::min(slot_ + kSlotsPerStep, table.slot_count());
+    for (unsigned checks = 0; slot_ < end && checks < kChecksPerStep; ++slot_) {
+        Connection* connection = table.slot(slot_);
+        if (connection == nullptr) continue;
+        if (check_time(*connection) <= now) {
+            // A flow that waits for its peer is probing it already.
+            Flow* flow = endpoints_.activate(*connection);
+            connection->touch(now);
+            if (flow != nullptr && flow->wait() == Liveness::Wait::kNothing) {
+                static_cast<void>(flow->completions().check(nullptr));
+                ++checks;
+            }
+        }
+        watch(*connection);
+    }
+    if (slot_ >= table.slot_count()) slot_ = 0;
+    next_step_ = now + std::min(kLongestStepInterval, library_limit_ / 1024);
 }
 
 }  // namespace uct_ud

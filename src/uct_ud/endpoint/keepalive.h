@@ -5,27 +5,43 @@
 
 namespace uct_ud {
 
+/// Scans the table in rounds, so that a connection needs no timer of its own. A round starts when
+/// the first connection is due, but at most sixteen do within the limit.
 class Keepalive {
   public:
-    Keepalive(const Config& config, Endpoints& endpoints) noexcept
-        : config_{config}, endpoints_{endpoints} {}
+    Keepalive(const Port& port, Endpoints& endpoints) noexcept;
 
     /// How long a connection may be idle before its peer is checked, or kNever.
-    [[nodiscard]] Nanos limit(bool library_owns) const noexcept;
-    /// A connection with a limit has become idle.
-    void watch(Nanos now) noexcept {
-        if (due_ == kNever) due_ = now;
+    [[nodiscard]] Nanos limit(bool library_owns) const noexcept {
+        return library_owns ? library_limit_ : user_limit_;
     }
-    /// Looks at a few connections.
+    /// Sees to it that a round comes in time for this connection.
+    void watch(const Peer& peer) noexcept {
+        next_round_ = std::min(next_round_, std::max(check_time(peer), earliest_round_));
+    }
+    /// Takes one step of a round.
     void sweep(Nanos now) noexcept;
     /// When to call that, or kNever.
-    [[nodiscard]] Nanos due() const noexcept { return due_; }
+    [[nodiscard]] Nanos due() const noexcept { return slot_ > 0 ? next_step_ : next_round_; }
 
   private:
-    const Config& config_;
+    [[nodiscard]] Nanos check_time(const Peer& peer) const noexcept {
+        const Lifecycle& lifecycle = peer.lifecycle();
+        const Nanos idle_limit = limit(lifecycle.library_owns());
+        const bool watched = idle_limit != kNever && lifecycle.is_connected();
+        // One side waits a little longer, and so is spared its probe by the other's.
+        const bool second = peer.identity().incarnation < incarnation_;
+        return watched ? peer.idle_since() + idle_limit + (second ? idle_limit / 8 : 0) : kNever;
+    }
+
     Endpoints& endpoints_;
-    Nanos due_ = kNever;
-    std::size_t slot_ = 0;
+    std::uint64_t incarnation_;
+    Nanos user_limit_;
+    Nanos library_limit_;
+    Nanos next_round_ = kNever;
+    Nanos earliest_round_ = 0;
+    Nanos next_step_ = 0;
+    std::size_t slot_ = 0;  ///< Where the round under way goes on; 0 between rounds.
 };
 
 }  // namespace uct_ud

@@ -34,18 +34,16 @@ void Notifier::on_missing_handler(void* notifier, Message& message) noexcept {
 // Nothing may follow a message that could not be delivered, whatever else has failed before.
 void Notifier::refuse(const Delivery& message, Cause cause) noexcept {
     Flow& flow = message.flow();
-    const Packet& packet = message.packet();
-    if (!packet.from_inbox) flow.receiver().retract(wire::read_psn(packet.bytes().data()));
+    flow.receiver().retract(wire::read_psn(message.packet().bytes().data()));
     ++port_.counters().dropped_closed;
     flow.receiver().stop_delivering();
     endpoints_.end(flow.connection(), cause, message.id());
 }
 
-// A reply may acknowledge the packet, so it counts as received from its last message on.
+// A reply may acknowledge the packet, so it counts as delivered from its last message on.
 void Notifier::deliver_bundle(Delivery& message) noexcept {
     Flow& flow = message.flow();
-    const Packet& packet = message.packet();
-    const auto bytes = packet.bytes();
+    const auto bytes = message.packet().bytes();
     const std::byte* const end = bytes.data() + bytes.size();
     const std::byte* at = bytes.data() + wire::kHeaderSize;
     while (at != end && flow.receiver().is_delivering()) {
@@ -56,12 +54,11 @@ void Notifier::deliver_bundle(Delivery& message) noexcept {
         do {
             message.point_at({at, record.size});
             at += stride;
-            if (at == end && !packet.from_inbox) flow.receiver().advance();
+            if (at == end) flow.receiver().mark_delivered();
             call_handler(record.handler, message);
         } while (at != record_end && flow.receiver().is_delivering());
     }
-    // A handler has closed. If the packet had come early, no resend will prompt the refusal.
-    if (at != end && !packet.from_inbox && !flow.lifecycle().has_ended()) flow.refuse_messages();
+    if (at != end) flow.receiver().hurry_ack();  // a handler has closed, and the peer must hear
 }
 
 void Notifier::deliver_offer(Delivery& header, HandlerId id) noexcept {
@@ -77,7 +74,7 @@ void Notifier::deliver(Flow& flow, Packet& packet) noexcept {
     const wire::Header header = wire::read_header(packet.bytes().data());
     Delivery message{flow, packet};
     if (header.type == wire::Type::kBundle) return deliver_bundle(message);
-    if (!packet.from_inbox) flow.receiver().advance();
+    flow.receiver().mark_delivered();
     message.point_at(packet.bytes().subspan(wire::kHeaderSize));
     if (header.type == wire::Type::kOffer) return deliver_offer(message, header.handler);
     call_handler(header.handler, message);
@@ -97,7 +94,7 @@ void Notifier::dispatch(Flow& flow) noexcept {
     const Lifecycle& lifecycle = flow.lifecycle();
     if (lifecycle.was_established()) show(flow);
     while (RxDescriptor* descriptor = flow.receiver().take_from_inbox()) {
-        Packet packet{.descriptor = descriptor, .from_inbox = true};
+        Packet packet{.descriptor = descriptor};
         deliver(flow, packet);
         flow.receiver().finish_with(packet);
     }

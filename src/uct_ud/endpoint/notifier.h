@@ -48,7 +48,7 @@ class Notifier {
 
     /// Runs the accept handler, unless the user knows of the endpoint.
     void show(Flow& flow) noexcept;
-    /// Runs the handlers for a packet whose turn has come, and counts it as received.
+    /// Runs the handlers for the oldest packet that has been received, and counts it as delivered.
     void deliver(Flow& flow, Packet& packet) noexcept;
     /// Runs the handler of one message, which has been counted.
     void call_handler(HandlerId id, Delivery& message) noexcept {

@@ -12,6 +12,7 @@ namespace {
 // While the application calls progress(), the thread only looks whether it still does.
 constexpr Nanos kShortestNap = 4 * kMillisecond;
 constexpr Nanos kLongestNap = 16 * kMillisecond;
+constexpr Nanos kLongestHeartbeat = 4 * kSecond;
 constexpr std::size_t kMostDeviceFds = 7;
 
 }  // namespace
@@ -49,29 +50,53 @@ unsigned Background::step() noexcept {
     return work;
 }
 
-void Background::sleep(Nanos duration, std::span<const int> device_fds) noexcept {
+// Returns whether the application has woken it.
+bool Background::sleep(Nanos duration, std::span<const int> device_fds) noexcept {
     assert(device_fds.size() <= kMostDeviceFds);
     std::array<pollfd, 1 + kMostDeviceFds> fds{{{gate_.wake_fd(), POLLIN, 0}}};
     std::ranges::transform(device_fds, &fds[1], [](int fd) { return pollfd{fd, POLLIN, 0}; });
     const timespec timeout{.tv_sec = duration / kSecond, .tv_nsec = duration % kSecond};
-    if (stopping_) return;
+    if (stopping_) return true;
     ppoll(fds.data(), 1 + device_fds.size(), duration == kNever ? nullptr : &timeout, nullptr);
     eventfd_t count = 0;
-    if (fds[0].revents != 0) eventfd_read(gate_.wake_fd(), &count);
+    return fds[0].revents != 0 && eventfd_read(gate_.wake_fd(), &count) == 0;
+}
+
+// Under a callback that takes long the device cannot be polled, so the peers' probes go unheard.
+// This answers them unasked, and does only what the callback itself could do.
+void Background::send_heartbeats() noexcept {
+    const Nanos now = port_.time().read();
+    const Nanos interval = std::min(kLongestHeartbeat, port_.peer_timeout() / 8);
+    if (heartbeat_due_ == kNever) heartbeat_due_ = now + interval;
+    if (now < heartbeat_due_) return;
+    const ConnectionTable& table = endpoints_.table();
+    for (; heartbeat_slot_ < table.slot_count(); ++heartbeat_slot_) {
+        if (gate_.is_wanted() || !port_.tx().can_post_control()) return;
+        Connection* connection = table.slot(heartbeat_slot_);
+        if (connection == nullptr || !connection->lifecycle().is_connected()) continue;
+        if (Flow* flow = endpoints_.activate(*connection)) flow->send_control(true);
+    }
+    port_.tx().flush();
+    heartbeat_slot_ = 0;
+    heartbeat_due_ = now + interval;
 }
 
 // Makes progress until the application calls again, and sleeps while there is nothing to do.
 void Background::take_turn() noexcept {
     while (!stopping_ && !user_progressed_.load(std::memory_order_relaxed) && gate_.try_borrow()) {
-        if (gate_.in_callback()) return gate_.give_back(false);
+        if (gate_.in_callback()) {
+            send_heartbeats();
+            return gate_.give_back(false);
+        }
         while (!gate_.is_wanted() && step() > 0) continue;
         const Nanos duration = sleeper_.prepare_sleep(loop_.next_background_time());
         const bool user_will_wake = sleeper_.is_armed();
         const auto device_fds = port_.datapath().event_fds();
         gate_.give_back(duration > 0);
         if (duration == 0) continue;
-        sleep(duration, device_fds);
-        if (user_will_wake) return;  // it has the first right to what woke us
+        const bool was_called = sleep(duration, device_fds);
+        // An application that sleeps too, or has just called, has the first right to the work.
+        if (user_will_wake || was_called) return;
     }
 }
 
@@ -81,6 +106,7 @@ void Background::run() noexcept {
         sleep(std::min(nap, longest), {});
         if (user_progressed_.exchange(false, std::memory_order_relaxed)) {
             nap = std::min(2 * nap, longest);
+            heartbeat_due_ = kNever;
         } else {
             take_turn();
             nap = kShortestNap;

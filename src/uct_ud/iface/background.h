@@ -10,8 +10,9 @@ namespace uct_ud {
 
 class Background {
   public:
-    Background(CallGate& gate, Port& port, ProgressLoop& loop, Sleeper& sleeper) noexcept
-        : gate_{gate}, port_{port}, loop_{loop}, sleeper_{sleeper} {}
+    Background(CallGate& gate, Port& port, Endpoints& endpoints, ProgressLoop& loop,
+               Sleeper& sleeper) noexcept
+        : gate_{gate}, port_{port}, endpoints_{endpoints}, loop_{loop}, sleeper_{sleeper} {}
 
     Error start() noexcept;
     /// May be called inside the gate, and when it was never started.
@@ -23,15 +24,19 @@ class Background {
 
   private:
     void run() noexcept;
-    void sleep(Nanos duration, std::span<const int> device_fds) noexcept;
+    bool sleep(Nanos duration, std::span<const int> device_fds) noexcept;
     void take_turn() noexcept;
+    void send_heartbeats() noexcept;
 
     std::atomic<bool> user_progressed_ = false;
     std::atomic<bool> stopping_ = false;
     CallGate& gate_;
     Port& port_;
+    Endpoints& endpoints_;
     ProgressLoop& loop_;
     Sleeper& sleeper_;
+    Nanos heartbeat_due_ = kNever;
+    std::size_t heartbeat_slot_ = 0;
     std::thread thread_;
 };
 

@@ -62,7 +62,7 @@ class Engine : public Iface {
     Flushes flushes_{endpoints_, operations_};
     ProgressLoop loop_{services(), endpoints_, connector_, notifier_, flushes_};
     Sleeper sleeper_{port_, scheduler_, loop_};
-    Background background_{gate_, port_, loop_, sleeper_};
+    Background background_{gate_, port_, endpoints_, loop_, sleeper_};
     bool finishing_ = false;
 };
 

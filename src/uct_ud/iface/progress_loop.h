@@ -20,7 +20,7 @@ class ProgressLoop {
           notifier_{notifier},
           flushes_{flushes},
           input_{port_, scheduler_, endpoints, connector, notifier},
-          keepalive_{port_.config(), endpoints},
+          keepalive_{port_, endpoints},
           flows_{port_, scheduler_, endpoints, keepalive_} {}
 
     /// Returns non-zero if it did anything. Requires that no callback is running.

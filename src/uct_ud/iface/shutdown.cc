@@ -1,5 +1,7 @@
 #include "uct_ud/iface/shutdown.h"
 
+#include <functional>
+
 namespace uct_ud {
 namespace {
 
@@ -8,23 +10,28 @@ constexpr Nanos kFarewell = 10 * kMillisecond;
 constexpr Nanos kFarewellRoundTrips = 8;
 constexpr Nanos kFirstLingerNap = 2 * kMicrosecond;
 constexpr Nanos kLongestLingerNap = 200 * kMicrosecond;
+// Once nothing has happened for a while, a nap is this share of that while.
+constexpr Nanos kIdleNapShare = 64;
 
 }  // namespace
 
 template <class Done>
 void Shutdown::progress_until(Nanos deadline, Done done) noexcept {
+    Nanos busy_at = port_.time().read();
     for (Nanos nap = kFirstLingerNap;;) {
         scheduler_.set_quiet_until(0);  // `done` may have collected send completions
         const bool busy = loop_.run() > 0 || loop_.next_work_time() == 0;
-        const Nanos left = deadline - port_.time().read();
-        if (done() || left <= 0) return;
-        nap = busy ? kFirstLingerNap : std::min(2 * nap, kLongestLingerNap);
-        if (!busy) port_.time().sleep(std::min(nap, left));
+        const Nanos now = port_.time().read();
+        if (done() || now >= deadline) return;
+        if (busy) busy_at = now;
+        const Nanos longest = std::max(kLongestLingerNap, (now - busy_at) / kIdleNapShare);
+        nap = busy ? kFirstLingerNap : std::min(2 * nap, longest);
+        if (!busy) port_.time().sleep(std::min(nap, deadline - now));
     }
 }
 
 void Shutdown::linger() noexcept {
-    progress_until(port_.time().read() + port_.config().linger.count(), [this] {
+    progress_until(linger_ == kNever ? kNever : port_.time().read() + linger_, [this] {
         return endpoints_.all_flows([](const Flow& flow) { return flow.lifecycle().has_ended(); });
     });
 }
@@ -34,13 +41,23 @@ void Shutdown::say_farewell() noexcept {
     for (const Flow& flow : endpoints_.flows()) {
         farewell = std::max(farewell, kFarewellRoundTrips * flow.sender().path().rtt().min());
     }
-    farewell = std::min(farewell, port_.config().linger.count());
     const auto peer_knows = [](const Flow& flow) {
         return flow.lifecycle().phase() == Lifecycle::Phase::kEnded;
     };
-    progress_until(port_.time().read() + farewell, [&] {
+    const auto all_know = [&] {
         return endpoints_.all_flows(peer_knows) && port_.tx().await(port_.tx().ledger().posted());
-    });
+    };
+    // Many endpoints need several rounds, so it goes on while confirmations come.
+    const auto unconfirmed = [&] {
+        return std::ranges::count_if(endpoints_.flows(), std::not_fn(peer_knows));
+    };
+    const Nanos end = port_.time().read() + std::min(linger_, port_.peer_timeout());
+    std::ptrdiff_t before = 0;
+    std::ptrdiff_t left = unconfirmed();
+    do {
+        progress_until(std::min(port_.time().read() + farewell, end), all_know);
+        before = std::exchange(left, unconfirmed());
+    } while (left > 0 && left < before && port_.time().last() < end);
 }
 
 // Only the end of the device makes sure that it reads no user memory, should it have stalled.

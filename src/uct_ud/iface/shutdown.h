@@ -32,6 +32,7 @@ class Shutdown {
     Endpoints& endpoints_;
     Flushes& flushes_;
     ProgressLoop& loop_;
+    Nanos linger_ = port_.config().linger == kAutoTime ? kNever : port_.config().linger.count();
 };
 
 }  // namespace uct_ud

@@ -8,8 +8,8 @@ void Completions::finish_all(Fifo<Operation>& operations, Status status) noexcep
 
 [[gnu::flatten]] void Completions::on_ack() noexcept {
     if (!awaits_ack() || !channel_.lifecycle().was_established()) return;
-    const Psn acked = channel_.sender().window().acked();
-    while (awaits_ack() && !acked.before(awaiting_ack_.front().psn_)) {
+    const Psn delivered = channel_.sender().window().delivered();
+    while (awaits_ack() && !delivered.before(awaiting_ack_.front().psn_)) {
         finish(take_front(awaiting_ack_), Status::kOk);
     }
     channel_.wake_now();

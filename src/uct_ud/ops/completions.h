@@ -21,7 +21,7 @@ class Completions {
         operations_.finish(operation, status, channel_.sender().window().last_held_post());
     }
 
-    /// The operation is over when the peer has all that is in the window now.
+    /// The operation is over when the peer has delivered all that is in the window now.
     void await_window(Operation& operation) noexcept {
         operation.psn_ = channel_.sender().window().next();
         awaiting_ack_.push_back(operation);

@@ -107,13 +107,6 @@ void OutgoingTransfers::withdraw_offers() noexcept {
     completions_.on_transfers_withdrawn();
 }
 
-Nanos OutgoingTransfers::expire_offers(Nanos now) noexcept {
-    if (withdraw_at_ == kNever) withdraw_at_ = now + channel_.port().peer_timeout();
-    if (channel_.port().read_until() >= withdraw_at_) withdraw_offers();
-    if (all_.empty() || channel_.port().read_until() >= withdraw_at_) withdraw_at_ = kNever;
-    return withdraw_at_;
-}
-
 void OutgoingTransfers::abort(Status status) noexcept {
     streaming_.clear();
     if (!all_.empty()) channel_.lifecycle().on_data_lost();

@@ -39,8 +39,6 @@ class OutgoingTransfers {
     void await_all(Operation& operation) noexcept;
     /// Cancels those that the peer has not answered.
     void withdraw_offers() noexcept;
-    /// For a draining flow: withdraws offers after the peer timeout. Returns when to call again.
-    [[nodiscard]] Nanos expire_offers(Nanos now) noexcept;
     void abort(Status status) noexcept;
 
     [[nodiscard]] std::size_t size() const noexcept { return all_.size(); }
@@ -61,7 +59,6 @@ class OutgoingTransfers {
     boost::intrusive::set<Transfer, boost::intrusive::key_of_value<IdOf>> all_;
     Fifo<Transfer> streaming_;  ///< The accepted ones, in the order of the answers.
     std::uint64_t next_id_ = 0;
-    Nanos withdraw_at_ = kNever;
 };
 
 }  // namespace uct_ud

@@ -7,6 +7,7 @@ Status status_of(Cause cause) noexcept {
         case Cause::kNone:
             return Status::kOk;
         case Cause::kClosed:
+        case Cause::kAbandoned:
         case Cause::kCanceled:
             return Status::kCanceled;
         case Cause::kNeverAnswered:
@@ -22,11 +23,13 @@ Status status_of(Cause cause) noexcept {
         case Cause::kPeerBadPacket:
             return Status::kProtocolError;
         case Cause::kNoMemory:
+        case Cause::kPeerNoMemory:
             return Status::kNoMemory;
         case Cause::kDeviceDead:
             return Status::kDeviceError;
         case Cause::kBothClosing:
         case Cause::kPeerClosed:
+        case Cause::kPeerAbandoned:
         case Cause::kPeerForgot:
         case Cause::kPeerGaveUp:
             return Status::kClosedByPeer;
@@ -43,11 +46,14 @@ Status status_of(Cause cause) noexcept {
 bool is_ours_to_announce(Cause cause) noexcept {
     return cause == Cause::kClosed || cause == Cause::kCanceled || cause == Cause::kNoHandler ||
            cause == Cause::kBadPacket || cause == Cause::kNoMemory || cause == Cause::kBlackHole ||
-           cause == Cause::kBothClosing;
+           cause == Cause::kBothClosing || cause == Cause::kAbandoned;
 }
 
 wire::Reason reason_to_tell(Cause cause) noexcept {
+    if (cause == Cause::kAbandoned) return wire::Reason::kAbandoned;
     switch (status_of(cause)) {
+        case Status::kNoMemory:
+            return wire::Reason::kNoMemory;
         case Status::kTimedOut:
             return wire::Reason::kTimedOut;
         case Status::kNoHandler:
@@ -75,6 +81,10 @@ Cause cause_told(wire::Reason reason) noexcept {
             return Cause::kPeerBadPacket;
         case wire::Reason::kTimedOut:
             return Cause::kPeerGaveUp;
+        case wire::Reason::kNoMemory:
+            return Cause::kPeerNoMemory;
+        case wire::Reason::kAbandoned:
+            return Cause::kPeerAbandoned;
         default:
             return Cause::kPeerClosed;
     }

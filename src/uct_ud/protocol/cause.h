@@ -10,6 +10,7 @@ namespace uct_ud {
 enum class [[nodiscard]] Cause : std::uint8_t {
     kNone,
     kClosed,
+    kAbandoned,  ///< Closed, with accepted data given up.
     kCanceled,
     kNeverAnswered,
     kWentSilent,
@@ -21,6 +22,8 @@ enum class [[nodiscard]] Cause : std::uint8_t {
     kDeviceDead,
     kBothClosing,  ///< Each side would wait for the other to take its data.
     kPeerClosed,
+    kPeerAbandoned,
+    kPeerNoMemory,
     kPeerForgot,
     kPeerGaveUp,
     kPeerRestarted,

@@ -95,7 +95,7 @@ class Lifecycle {
     [[nodiscard]] bool lost_data() const noexcept { return lost_data_; }
     /// Whether the peer has taken everything, and then closed.
     [[nodiscard]] bool is_delivered_and_closed() const noexcept {
-        return !lost_data_ && (cause_ == Cause::kPeerClosed || cause_ == Cause::kBothClosing);
+        return !lost_data_ && (cause_ == Cause::kPeerClosed || cause_ == Cause::kPeerAbandoned);
     }
 
     /// Whether a control packet other than a plain ACK is to be sent. Repeats collapse into one.

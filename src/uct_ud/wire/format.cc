@@ -44,6 +44,8 @@ std::size_t write_report(std::byte* at, const Report& report) noexcept {
     store(at + 8, report.credit);
     store(at + 10, report.flags);
     store(at + 11, report.sack_words);
+    store(at + 12, report.undelivered);
+    store(at + 16, std::uint32_t{0});
     for (std::size_t i = 0; i < report.sack_words; ++i) {
         store(at + kReportSize + 8 * i, report.sack[i]);
     }
@@ -63,7 +65,8 @@ bool read_report(std::span<const std::byte> bytes, Report& report) noexcept {
     for (std::size_t i = 0; i < words; ++i) {
         report.sack[i] = load<std::uint64_t>(at + kReportSize + 8 * i);
     }
-    return true;
+    report.undelivered = load<std::uint32_t>(at + 12);
+    return report.undelivered <= kMaxUndelivered + kMaxSpan;
 }
 
 }  // namespace

@@ -14,7 +14,7 @@
 
 namespace uct_ud::wire {
 
-inline constexpr std::uint8_t kVersion = 1;
+inline constexpr std::uint8_t kVersion = 2;
 
 /// A sender stays fewer than this many packets ahead of the oldest that is unacknowledged.
 inline constexpr std::uint32_t kMaxSpan = 1024;
@@ -79,7 +79,7 @@ struct Header {
     std::uint8_t handler = 0;     ///< In a control packet: the version.
     ConnectionId connection = 0;  ///< The receiver's; 0 in a connect request.
     Psn psn;                      ///< In a control packet: the sender's Stamp.
-    Psn ack;                      ///< The next PSN that the sender expects.
+    Psn ack;                      ///< The first PSN that has not reached the sender's handlers.
 };
 inline constexpr std::size_t kHeaderSize = 16;
 inline constexpr std::size_t kHandlerOffset = 1;
@@ -187,6 +187,8 @@ enum class Reason : std::uint8_t {
     kNoHandler = 5,
     kProtocolError = 6,
     kTimedOut = 7,
+    kNoMemory = 8,
+    kAbandoned = 9,  ///< Closed, with data that it had accepted for sending still undelivered.
 };
 
 /// Who sends, and to whom: 72 bytes after the header of every control packet but a plain ACK.
@@ -206,13 +208,13 @@ struct Hello {
 };
 inline constexpr std::size_t kHelloSize = 72;
 
-/// The receiver's state: ends every control packet. 12 bytes, then the bitmap.
+/// The receiver's state: ends every control packet. 20 bytes, then the bitmap.
 struct Report {
     /// `echo` is a stamp that the peer sent.
     static constexpr std::uint8_t kHasEcho = 1;
     /// No earlier packet carried this echo, so it measures a round trip.
     static constexpr std::uint8_t kFreshEcho = 2;
-    /// The sender is closing, and will never acknowledge more than it does now.
+    /// The sender is closing and discards what it receives, so its ack will never advance.
     static constexpr std::uint8_t kRefusing = 4;
 
     Stamp echo;                   // u32
@@ -220,7 +222,9 @@ struct Report {
     std::uint16_t credit = 0;     // u16: packets that the peer may have in flight
     std::uint8_t flags = 0;       // u8
     std::uint8_t sack_words = 0;  // u8
-    /// u64 each: bit i says that packet ack + i has arrived.
+    /// u32: packets from the ack on that have arrived in order, but are not delivered.
+    std::uint32_t undelivered = 0;
+    /// u64 each: bit i says that packet ack + undelivered + i has arrived.
     std::array<std::uint64_t, kMaxSpan / 64> sack{};
 
     /// These two require offset < kMaxSpan.
@@ -236,7 +240,9 @@ struct Report {
     /// One past the highest offset that is set.
     [[nodiscard]] std::uint32_t sack_end() const noexcept;
 };
-inline constexpr std::size_t kReportSize = 12;
+inline constexpr std::size_t kReportSize = 20;
+/// Keeps the two acks of a Report well within a turn of each other.
+inline constexpr std::uint32_t kMaxUndelivered = 1U << 29U;
 
 struct Control {
     Header header;

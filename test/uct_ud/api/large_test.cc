@@ -327,15 +327,6 @@ TEST_F(LargeOnTheWire, AGracefulCloseGivesAnOfferUpAfterThePeerTimeout) {
     EXPECT_EQ(transfer.sent.status, Status::kCanceled);
 }
 
-TEST_F(LargeOnTheWire, AGracefulCloseGivesAnOfferUpWhenThePeerSendsAMessage) {
-    const Transfer transfer{*this, a, ab, 100'000};
-    Done& closed = done();
-    ASSERT_EQ(ab->close(CloseMode::kGraceful, &closed), Status::kInProgress);
-    reverse(ab).send(1);
-    EXPECT_EQ(wait(closed, kMillisecond), Status::kCanceled);
-    EXPECT_EQ(transfer.sent.status, Status::kCanceled);
-}
-
 TEST_F(LargeOnTheWire, AGracefulCloseKeepsAnOfferWhoseAcceptanceIsInOurOwnQueue) {
     Transfer transfer{*this, a, ab, 100'000};
     Done& closed = done();

@@ -54,7 +54,7 @@ TEST_P(Sleeping, ATimerWakesTheDescriptor) {
     EXPECT_TRUE(sleep_until(*this, a, [&] { return !a.failures.empty(); }));
 }
 
-TEST_P(Sleeping, TheBackgroundThreadAcknowledgesAndLeavesCallbacksToProgress) {
+TEST_P(Sleeping, TheBackgroundThreadReceivesAndLeavesCallbacksToProgress) {
     Node& a = add();
     config.background_progress = true;
     Node& b = add();
@@ -62,7 +62,8 @@ TEST_P(Sleeping, TheBackgroundThreadAcknowledgesAndLeavesCallbacksToProgress) {
     Stream& ab = connect(a, b);
     ab.send(100);
     ASSERT_TRUE(wait([&] { return ab.backlog() == 0; }));
-    EXPECT_EQ(flush(ab.endpoint()), Status::kOk);
+    EXPECT_TRUE(wait([&] { return a->stats().tx_buffers_in_use == 0; }));
+    EXPECT_EQ(ab->flush(), Status::kInProgress);
     EXPECT_EQ(ab.received(), 0U);
     EXPECT_TRUE(b.accepted.empty());
     EXPECT_TRUE(sleep_until(*this, b, [&] { return ab.is_delivered(); }));

@@ -210,6 +210,7 @@ TEST_F(Failure, AnOutageOfMostOfTheTimeoutIsSurvived) {
 }
 
 TEST_F(Failure, APauseOfOurOwnIsNotThePeersDeath) {
+    config.keepalive = 0s;  // or the peer would find us silent
     Node& a = add();
     Node& b = add();
     Stream& ab = establish(a, b);
@@ -299,6 +300,7 @@ TEST_F(Failure, BackgroundProgressAnswersForABusyApplication) {
 }
 
 TEST_F(Failure, AnIdleEndpointWithoutKeepaliveSendsNothing) {
+    config.keepalive = 0s;
     config.idle_timeout = 1000s;
     Node& a = add();
     Node& b = add();

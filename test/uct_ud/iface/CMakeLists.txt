@@ -1,8 +1,8 @@
 uctud_add_gtest(process_test
                 SOURCES fork_test.cc node.cc restart_test.cc sleep_test.cc
                 LIBRARIES uct_ud_internal LABELS plain threads)
-uctud_add_gtest(threads_test SOURCES node.cc threads_test.cc LIBRARIES uct_ud_internal
-                LABELS plain threads)
+uctud_add_gtest(threads_test SOURCES background_test.cc node.cc threads_test.cc
+                LIBRARIES uct_ud_internal LABELS plain threads)
 
 add_library(unload_plugin MODULE plugin.cc)
 target_link_libraries(unload_plugin PRIVATE uct_ud::uct_ud)

@@ -33,8 +33,12 @@ COUNT_CALLS(aligned_alloc, (size_t alignment, size_t size), (alignment, size))
 COUNT_CALLS(mmap, (void* at, size_t size, int access, int flags, int fd, off_t offset),
             (at, size, access, flags, fd, offset))
 
+static bool out_of_memory = false;
+
 // These forms of operator new then count too, even when the C++ runtime calls them.
-void* operator new(std::size_t size, const std::nothrow_t&) noexcept { return std::malloc(size); }
+void* operator new(std::size_t size, const std::nothrow_t&) noexcept {
+    return out_of_memory ? nullptr : std::malloc(size);
+}
 void* operator new(std::size_t size) { return std::malloc(size); }
 void* operator new[](std::size_t size) { return std::malloc(size); }
 void* operator new[](std::size_t size, const std::nothrow_t&) noexcept { return std::malloc(size); }
@@ -150,6 +154,25 @@ TEST(SteadyState, AllocatesNothingWhileItRepairsLoss) {
         return random() % 50 == 0 ? shmverbs::Fate::kDrop : shmverbs::Fate::kDeliver;
     });
     EXPECT_GT(expect_no_allocation({.datapath = DatapathKind::kVerbs, .linger = {}}), 0U);
+}
+
+TEST(OutOfMemory, AReceiverThatCannotHoldAnOfferTellsItsPeerWhy) {
+    const Config config{
+        .datapath = DatapathKind::kUdp, .device = "127.0.0.1", .background_progress = false};
+    const Iface::Ptr sender = *Iface::open(config);
+    const Iface::Ptr receiver = *Iface::open(config);
+    receiver->set_offer_handler(1, [](void*, Message&, Offer&) {}, nullptr);
+    Endpoint& endpoint = **sender->connect(receiver->address());
+    const auto run_while = [&](auto condition) {
+        for (int i = 0; i < 10'000'000 && condition(); ++i)
+            sender->progress(), receiver->progress();
+    };
+    run_while([&] { return !endpoint.connected(); });
+    ASSERT_EQ(endpoint.am_large(1, {}, {}, nullptr), Status::kInProgress);
+    out_of_memory = true;
+    run_while([&] { return endpoint.status() == Status::kOk; });
+    out_of_memory = false;
+    EXPECT_EQ(endpoint.status(), Status::kNoMemory) << endpoint.error().message();
 }
 
 }  // namespace

@@ -31,6 +31,7 @@ Config loopback_config(const std::string& device) {
             .device = device,
             .mtu = 1024,
             .linger = 0s,
+            .background_progress = false,
             .tx_buffers = 128,
             .rx_spare_buffers = 128};
 }

@@ -24,7 +24,7 @@ inline constexpr std::uint32_t kSlowdown = 10;
 inline constexpr std::uint32_t kSlowdown = 1;
 #endif
 
-/// Small, so that opening is quick, and it does not wait when it closes.
+/// Small, so that opening is quick, has no thread, and does not wait when it closes.
 Config loopback_config(const std::string& device = "127.0.0.1");
 
 /// Message `number` of the stream `tag`; every byte depends on both.

@@ -121,12 +121,20 @@ TEST(ThreadSafeMode, ASleeperIsWokenToRepairAnotherThreadsLostSend) {
     b.iface.reset();  // its goodbye wakes the sleeper
 }
 
-TEST(BackgroundProgress, AcknowledgesButLeavesCallbacksToTheUsersCall) {
+/// Sends `count` messages, and waits until the peer's library has them.
+bool hand_over(Node& sender, Endpoint& endpoint, int count) {
+    while (count-- > 0) EXPECT_EQ(sender.send(endpoint, 0), Status::kOk);
+    return run_until({&sender}, [&] {
+        return endpoint.dump().find("the peer to call progress()") != std::string::npos;
+    });
+}
+
+TEST(BackgroundProgress, ReceivesButLeavesCallbacksToTheUsersCall) {
     Node busy{with_background()};
     const std::thread::id user = std::this_thread::get_id();
     busy.on_message = [&](Message&) { EXPECT_EQ(std::this_thread::get_id(), user); };
     Node sender;
-    ASSERT_TRUE(stream(sender, sender.connect(busy->address()), 0, 10, {&sender}));
+    ASSERT_TRUE(hand_over(sender, sender.connect(busy->address()), 10));
     EXPECT_TRUE(busy.received.empty());
     EXPECT_TRUE(run_until({&busy}, [&] { return busy.received[0] == 10; }));
 }
@@ -179,7 +187,7 @@ TEST(BackgroundProgress, WakesASleeperForWhatItTookOffTheDevice) {
     for (std::uint32_t round = 1; round <= 3; ++round) {
         while (sleeper.progress_or_sleep(150ms)) continue;  // so that no timer can wake it
         ASSERT_TRUE(run_until({&sleeper}, [&] { return sleeper->arm() == Status::kOk; }));
-        ASSERT_TRUE(stream(sender, endpoint, 0, 1, {&sender}));
+        ASSERT_TRUE(hand_over(sender, endpoint, 1));
         EXPECT_EQ(poll(&event, 1, 20'000), 1);
         EXPECT_EQ(sleeper->arm(), Status::kBusy);
         ASSERT_TRUE(run_until({&sleeper}, [&] { return sleeper.received[0] == round; }));

@@ -221,14 +221,7 @@ TEST_F(VerbsTeardown, EndpointsAndTheirInterfaceCloseInAnyOrderUnderTraffic) {
             star.net.run_for(0);
         }
         star.sibling->pause();
-        int reposts = 0;
-        rig.on_call([&](const shmverbs::Call& call) {
-            reposts += call.function == "ibv_post_recv" && call.device == "shm1" ? 1 : 0;
-            return 0;
-        });
         static_cast<void>(star.hub->close());
-        rig.on_call(nullptr);
-        EXPECT_EQ(reposts, 0);
         star.sibling->resume();
         star.expect_a_clean_end();
     } while (std::ranges::next_permutation(order).found);
