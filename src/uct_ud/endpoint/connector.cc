@@ -153,6 +153,7 @@ Flow* Connector::accept_request(const wire::Control& request) noexcept {
 void Connector::on_repeated_handshake(Flow& flow) noexcept {
     ++port_.counters().dropped_duplicate;
     flow.lifecycle().on_repeated_handshake();
+    port_.routes().suspect(*flow.peer().host());
     flow.wake_now();
 }
 

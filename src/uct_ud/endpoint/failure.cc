@@ -25,9 +25,10 @@ Error error_of(const Peer& connection, const Port& port) noexcept {
         case Cause::kNeverAnswered:
             return Error{status,
                          "peer %s never answered in %g s: check that it is running and calls "
-                         "progress(), that its address is current, and that no firewall or "
-                         "partition is between; if it is only slow, raise UCTUD_PEER_TIMEOUT",
-                         peer, timeout};
+                         "progress(), that its address is current, and that it can reach ours, %s, "
+                         "which UCTUD_DEVICE chooses, with no firewall or partition between; if it "
+                         "is only slow, raise UCTUD_PEER_TIMEOUT",
+                         peer, timeout, describe(port.device().address).data()};
         case Cause::kWentSilent:
             return Error{status,
                          "peer %s answered before but has been silent for %g s: it or its link "

@@ -188,6 +188,21 @@ TEST_F(Layouts, PacketsLeaveByTheNamedOneOfTwoCardsOnASubnet) {
     EXPECT_TRUE(converse(*open_on(a, "eth1"), *open_on(a, "eth0")));
 }
 
+TEST_F(Layouts, AConnectionThatIsNeverAnsweredNamesBothAddressesAndTheSetting) {
+    const TestHost a;
+    const TestHost b;
+    TestHost::join({a, "eth0", "10.0.0.1/24"}, {b, "eth0", "10.0.0.2/24"});
+    const Iface::Ptr from = *a.call([] {
+        return Iface::open(
+            {.datapath = DatapathKind::kUdp, .peer_timeout = std::chrono::milliseconds{20}});
+    });
+    const Address gone = open_on(b)->address();
+    Endpoint& endpoint = **from->connect(gone);
+    while (!is_error(endpoint.status())) from->progress();
+    EXPECT_TRUE(mentions(endpoint.error().message(),
+                         {"never answered", "10.0.0.1", "10.0.0.2", "UCTUD_DEVICE"}));
+}
+
 /// For this thread, as systemd's RestrictAddressFamilies does for a service.
 bool forbid_netlink() {
     constexpr std::uint32_t kLowHalf = std::endian::native == std::endian::big ? 4 : 0;

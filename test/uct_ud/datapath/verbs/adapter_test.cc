@@ -213,6 +213,20 @@ TEST_F(VerbsHandles, ALastingFailureEndsOnlyItsConnection) {
     }
 }
 
+TEST_F(VerbsHandles, APeerWhoseMacHasChangedIsFoundByOldAndNewConnections) {
+    Adapter& peer_adapter = rig.add({.link = Link::kRoce});
+    Cluster net;
+    Node& a = net.add_on(rig.add({.link = Link::kRoce}));
+    Stream& old = net.establish(a, net.add_on(peer_adapter));  // keeps the handle alive
+    peer_adapter.change_mac();
+    ASSERT_TRUE(net.carries(net.connect(a, net.add_on(peer_adapter))));
+    peer_adapter.change_mac();
+    ASSERT_TRUE(net.carries(net.connect(net.add_on(peer_adapter), a)));
+    peer_adapter.change_mac();
+    EXPECT_TRUE(net.carries(old));
+    EXPECT_TRUE(a.failures.empty());
+}
+
 TEST_F(VerbsHandles, AHundredEndpointsOnFourHostsShareFourAndFreeThem) {
     Adapter& adapter = rig.add({.max_ah = 8});
     Cluster net;
