@@ -58,7 +58,7 @@ TEST(Diagnosis, APeerThatNoRouteCanReach) {
 }
 
 TEST(Diagnosis, APeerThatNeverAnswers) {
-    const auto silent = *Iface::open({.device = "lo"});
+    const auto silent = *Iface::open({.device = "lo", .background_progress = false});
     const auto iface = *Iface::open({.device = "lo", .peer_timeout = 20ms});
     const Strings errors = errors_of_connecting(*iface, silent->address(), [] {});
     ASSERT_EQ(errors.size(), 1U);
@@ -72,7 +72,7 @@ TEST(Diagnosis, AnAddressOfAnotherVersion) {
     bytes[2] = std::byte{9};
     const Result<Address> parsed = Address::parse(bytes);
     ASSERT_EQ(parsed.status(), Status::kVersionMismatch);
-    EXPECT_TRUE(mentions(parsed.error().message(), {"version 9", "version 1", "same release"}));
+    EXPECT_TRUE(mentions(parsed.error().message(), {"version 9", "version 2", "same release"}));
 }
 
 TEST(Diagnosis, APeerOfAnotherVersion) {
@@ -96,7 +96,7 @@ TEST(Diagnosis, APeerOfAnotherVersion) {
     });
     adapter.on_send(nullptr);
     ASSERT_EQ(errors.size(), 1U);
-    EXPECT_TRUE(mentions(errors[0], {"version 9", "version 1", "same release"}));
+    EXPECT_TRUE(mentions(errors[0], {"version 9", "version 2", "same release"}));
 }
 
 TEST(Diagnosis, ALowLockedMemoryLimit) {

@@ -115,7 +115,7 @@ TEST(Settings, AnErrorNamesTheVariableTheValueAndWhatIsAllowed) {
     EXPECT_STREQ(Config{.mtu = 100}.validate().message(),
                  R"(mtu (UCTUD_MTU) cannot be "100": use auto or a number from 256 to 8192)");
     EXPECT_STREQ(Config{.linger = -5ms}.validate().message(),
-                 R"(linger (UCTUD_LINGER) cannot be "-5ms": use a time from 0 to 24h)");
+                 R"(linger (UCTUD_LINGER) cannot be "-5ms": use auto or a time from 0 to 24h)");
     EXPECT_STREQ(Config{.thread_mode = ThreadMode{9}}.validate().message(),
                  R"(thread_mode (UCTUD_THREAD_MODE) cannot be "9": use single or safe)");
     const Error long_value = Config{}.set("signal_all", std::string(5000, 'x'));

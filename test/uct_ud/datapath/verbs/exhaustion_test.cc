@@ -117,6 +117,7 @@ class VerbsExhaustion : public ShmverbsFixture {
         Config config = config_for(adapter);
         config.tx_buffers = config.rx_spare_buffers = 64;
         config.rx_queue_depth = 8;
+        config.background_progress = false;  // the saboteur watches one thread
         return config;
     }
 
