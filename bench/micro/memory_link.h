@@ -68,7 +68,6 @@ class MemoryLink final : public Datapath {
     void release(const std::byte* retained) noexcept override {
         std::erase_if(retained_, [&](const auto& copy) { return copy.data() == retained; });
     }
-    void stop_receiving() noexcept override {}
 
     Error check_reachable(const DeviceAddress&) const noexcept override { return {}; }
     Result<Route*> create_route(const DeviceAddress&) noexcept override { return &route_; }

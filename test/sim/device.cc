@@ -244,10 +244,6 @@ bool Device::holds(std::span<const std::byte> bytes) const noexcept {
 
 bool Device::receive(Packet& packet) {
     if (dead_ || arrived_.size() >= info_.rx_depth) return false;
-    if (!receiving_) {
-        if (last_receives_ == 0) return false;
-        --last_receives_;
-    }
     if (packet.bytes.size() > info_.address.mtu) {
         ++errors_;
         return false;
@@ -291,11 +287,6 @@ const std::byte* Device::retain(const Received& packet) noexcept {
 void Device::release(const std::byte* retained) noexcept {
     if (retained_.erase(retained) == 0) violation("released a buffer that is not retained");
     host_.wake();
-}
-
-void Device::stop_receiving() noexcept {
-    if (receiving_) last_receives_ = info_.rx_depth - arrived_.size();
-    receiving_ = false;
 }
 
 Error Device::check_reachable(const DeviceAddress& peer) const noexcept {

@@ -88,7 +88,6 @@ class Device final : public Datapath {
     ReceivedBatch poll() noexcept override;
     const std::byte* retain(const Received& packet) noexcept override;
     void release(const std::byte* retained) noexcept override;
-    void stop_receiving() noexcept override;
     Error check_reachable(const DeviceAddress& peer) const noexcept override;
     Result<Route*> create_route(const DeviceAddress& peer) noexcept override;
     void destroy_route(Route* route) noexcept override;
@@ -154,8 +153,6 @@ class Device final : public Datapath {
     std::deque<Arrival> arrived_;
     std::vector<Arrival> batch_;
     std::vector<Received> batch_view_;
-    bool receiving_ = true;
-    std::size_t last_receives_ = 0;  ///< How many more may arrive once `receiving_` is off.
     std::unordered_map<const std::byte*, std::vector<std::byte>> retained_;
 
     std::unordered_map<const Route*, std::unique_ptr<HostRoute>> routes_;

@@ -72,7 +72,6 @@ TEST_F(Capture, LeavesTheDeviceAsItIs) {
     port->deregister_memory(*registration);
     port->release(kept);
     port->destroy_route(port.destination.route);
-    port->stop_receiving();
     EXPECT_EQ(port->check_reachable({}).status(), Status::kUnreachable);
     EXPECT_EQ(port->create_route({}).status(), Status::kUnreachable);
     EXPECT_FALSE(port->maintain());

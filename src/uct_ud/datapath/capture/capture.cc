@@ -83,7 +83,6 @@ class CapturingDatapath final : public Datapath {
         return device_->retain(packet);
     }
     void release(const std::byte* retained) noexcept override { device_->release(retained); }
-    void stop_receiving() noexcept override { device_->stop_receiving(); }
     Error check_reachable(const DeviceAddress& peer) const noexcept override {
         return device_->check_reachable(peer);
     }

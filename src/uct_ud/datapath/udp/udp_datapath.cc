@@ -87,8 +87,6 @@ class UdpDatapath final : public Datapath {
         return receiver_.retain(packet);
     }
     void release(const std::byte* retained) noexcept override { receiver_.release(retained); }
-    /// The kernel holds no buffer of ours between calls, so there is nothing to stop.
-    void stop_receiving() noexcept override {}
 
     Error check_reachable(const DeviceAddress& peer) const noexcept override {
         const char* const reason = routes_.obstacle(peer);

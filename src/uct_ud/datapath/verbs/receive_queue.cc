@@ -47,7 +47,7 @@ int ReceiveQueue::fill() noexcept {
     peeked_ = 0;
     waiting_.clear();
     const std::span used{chain_.data(), used_};
-    for (std::size_t index = circulating_.size(); posting_ && index-- > 0;) {
+    for (std::size_t index = circulating_.size(); index-- > 0;) {
         const Buffer buffer = first_buffer_ + index * stride_;
         const auto holds_it = [&](const Link& link) { return link.target.addr == buffer; };
         if (circulating_[index] != 0 && std::ranges::none_of(used, holds_it))
@@ -59,7 +59,6 @@ int ReceiveQueue::fill() noexcept {
 }
 
 int ReceiveQueue::post_waiting() noexcept {
-    if (!posting_) waiting_.clear();
     for (; !waiting_.empty(); waiting_.pop_back()) {
         ibv_sge target = chain_[0].target;
         target.addr = waiting_.back();
@@ -76,7 +75,7 @@ int ReceiveQueue::post_waiting() noexcept {
 
 void ReceiveQueue::repost_used() noexcept {
     const std::span used{chain_.data(), std::exchange(used_, 0)};
-    if (used.empty() || !posting_) return;
+    if (used.empty()) return;
     ibv_recv_wr* const rest = std::exchange(used.back().request.next, nullptr);
     ibv_recv_wr* refused = nullptr;
     const int error = ibv_post_recv(qp_, &used.front().request, &refused);

@@ -44,7 +44,6 @@ class ReceiveQueue {
     const std::byte* retain(const Received& packet) noexcept;
     void release(const std::byte* retained) noexcept;
 
-    void stop_posting() noexcept { posting_ = false; }
     /// For when the queue pair has been destroyed.
     void detach() noexcept;
 
@@ -108,7 +107,6 @@ class ReceiveQueue {
     int poll_batch_ = 1;
     std::uint32_t repost_batch_ = 1;
     int peeked_ = 0;  ///< What ibv_poll_cq() returned to peek().
-    bool posting_ = true;
     ibv_qp* qp_ = nullptr;
 
     std::array<ibv_wc, kMaxPollBatch> completions_{};

@@ -65,7 +65,6 @@ class VerbsDatapath final : public Datapath {
         return receives_.retain(packet);
     }
     void release(const std::byte* retained) noexcept override { receives_.release(retained); }
-    void stop_receiving() noexcept override { receives_.stop_posting(); }
 
     Error check_reachable(const DeviceAddress& peer) const noexcept override {
         return routes_.check_reachable(peer);

@@ -235,23 +235,6 @@ TEST_F(VerbsReceive, RetainedPacketsStayInPlaceAndCostNoDepth) {
     }
 }
 
-TEST_F(VerbsReceive, NothingIsPostedOnceStopped) {
-    Pair pair{rig};
-    pair.b->stop_receiving();
-    int reposts = 0;
-    rig.on_call([&](const shmverbs::Call& call) {
-        reposts += call.function == "ibv_post_recv" ? 1 : 0;
-        return 0;
-    });
-    pair.a.send_batch(pair.to_b, numbers(60));
-    EXPECT_EQ(pair.b.receive(), numbers(60));
-    pair.b->arm(false);
-    pair.b_adapter.break_queue_pairs();
-    pair.b.receive();
-    EXPECT_FALSE(pair.b->maintain());
-    EXPECT_EQ(reposts, 0);
-}
-
 TEST_F(VerbsSleep, EachPacketWakesTheSleeperOnce) {
     Pair pair{rig};
     for (const std::string& text : numbers(3)) {
