@@ -2,4 +2,5 @@
 #pragma once
 
 #include "uct_ud/device.h"
+#include "uct_ud/domain.h"
 #include "uct_ud/iface.h"

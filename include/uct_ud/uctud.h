@@ -17,6 +17,7 @@ extern "C" {
 #endif
 
 typedef struct uctud_config uctud_config;
+typedef struct uctud_domain uctud_domain;
 typedef struct uctud_iface uctud_iface;
 typedef struct uctud_endpoint uctud_endpoint;
 typedef struct uctud_region uctud_region;
@@ -224,6 +225,19 @@ UCTUD_EXPORT uctud_status uctud_iface_register_memory(uctud_iface* iface, const 
                                                       uctud_error* error);
 /* UCTUD_BUSY while an operation that uses the region has not completed. */
 UCTUD_EXPORT uctud_status uctud_iface_deregister_memory(uctud_iface* iface, uctud_region* region);
+
+/* A domain is a device that interfaces share. Its regions serve them all, and any thread may call
+ * it. Its interfaces take `datapath` and `device` from it, and may outlive uctud_domain_close(). */
+UCTUD_EXPORT uctud_status uctud_domain_open(const uctud_config* config, uctud_domain** domain,
+                                            uctud_error* error);
+UCTUD_EXPORT void uctud_domain_close(uctud_domain* domain);
+UCTUD_EXPORT uctud_status uctud_domain_open_iface(uctud_domain* domain, const uctud_config* config,
+                                                  uctud_iface** iface, uctud_error* error);
+UCTUD_EXPORT uctud_status uctud_domain_register_memory(uctud_domain* domain, const void* data,
+                                                       size_t size, uctud_region** region,
+                                                       uctud_error* error);
+UCTUD_EXPORT uctud_status uctud_domain_deregister_memory(uctud_domain* domain,
+                                                         uctud_region* region);
 
 /* The descriptor belongs to the interface: do not read or close it. It is -1 on an error. */
 UCTUD_EXPORT uctud_status uctud_iface_event_fd(uctud_iface* iface, int* fd, uctud_error* error);

@@ -17,6 +17,7 @@ struct uctud_config {
 namespace uct_ud::c {
 
 // A handle is the address of the C++ object, so the C API keeps no state of its own.
+inline auto* unwrap(uctud_domain* handle) { return reinterpret_cast<Domain*>(handle); }
 inline auto* unwrap(uctud_iface* handle) { return reinterpret_cast<Iface*>(handle); }
 inline auto* unwrap(uctud_endpoint* handle) { return reinterpret_cast<Endpoint*>(handle); }
 inline auto* unwrap(uctud_region* handle) { return reinterpret_cast<MemoryRegion*>(handle); }
@@ -32,6 +33,7 @@ inline auto* unwrap(const uctud_message* handle) {
 }
 inline auto* unwrap(const uctud_offer* handle) { return reinterpret_cast<const Offer*>(handle); }
 
+inline auto* wrap(Domain* object) { return reinterpret_cast<uctud_domain*>(object); }
 inline auto* wrap(Iface* object) { return reinterpret_cast<uctud_iface*>(object); }
 inline auto* wrap(Endpoint* object) { return reinterpret_cast<uctud_endpoint*>(object); }
 inline auto* wrap(MemoryRegion* object) { return reinterpret_cast<uctud_region*>(object); }

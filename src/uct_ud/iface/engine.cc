@@ -38,7 +38,9 @@ Result<Iface::Ptr> open_engine(const Config& config, Environment& environment) {
                       .incarnation = environment.seed ? mix(*environment.seed) : system_seed(),
                       .first_post = PostNumber{environment.first_post_number}};
     if (!parts.datapath) {
-        auto opened = open_datapath(config, *parts.log);
+        auto opened = environment.domain
+                          ? open_datapath(environment.domain->device(), config, *parts.log)
+                          : open_datapath(config, *parts.log);
         if (!opened) return opened.error();
         parts.datapath = std::move(*opened);
     }
@@ -67,7 +69,8 @@ Result<Iface::Ptr> open_iface(const Config& config, Environment environment) noe
 }
 
 Engine::Engine(Port::Parts&& parts, const Environment& environment)
-    : port_{std::move(parts), environment.clock != nullptr ? *environment.clock : system_clock_,
+    : domain_{environment.domain},
+      port_{std::move(parts), environment.clock != nullptr ? *environment.clock : system_clock_,
             *this},
       capabilities_{capabilities_of(port_.device())},
       endpoints_{*this, services(), environment.seed ? *environment.seed : system_seed(),

@@ -49,13 +49,14 @@ class Engine : public Iface {
 
     CallGate gate_;
     SystemClock system_clock_;
+    std::shared_ptr<SharedDevice> domain_;  ///< Its regions outlive the posts of the port.
     Port port_;
     Capabilities capabilities_;
     Scheduler scheduler_{gate_};
     Operations operations_{port_.tx(), scheduler_};
     OutgoingTransfers::Pool transfers_{kCachedTransfers};
     OfferPool offers_{*this};
-    Regions regions_{*this, port_};
+    Regions regions_{port_, domain_.get()};
     Endpoints endpoints_;
     Connector connector_{port_, endpoints_};
     Notifier notifier_{port_, scheduler_, endpoints_};

@@ -8,6 +8,7 @@
 #include "common/clock.h"
 #include "uct_ud/datapath/datapath.h"
 #include "uct_ud/iface.h"
+#include "uct_ud/iface/shared_device.h"
 
 namespace uct_ud {
 
@@ -20,6 +21,8 @@ struct Environment {
     std::optional<std::uint64_t> seed;
     std::optional<std::uint32_t> first_psn;
     std::uint64_t first_post_number = 0;
+    /// Where to open the datapath, if none is given.
+    std::shared_ptr<SharedDevice> domain;
 };
 
 Result<Iface::Ptr> open_iface(const Config& config, Environment environment) noexcept;

@@ -1,22 +1,24 @@
 // User memory that is registered with the device.
 #pragma once
 
+#include <atomic>
+#include <cstddef>
 #include <cstdint>
 #include <span>
 
 #include "common/intrusive.h"
 #include "uct_ud/datapath/datapath.h"
-#include "uct_ud/iface.h"
 
 namespace uct_ud {
 
 class MemoryRegion : public ListLink<MemoryRegion> {
   public:
-    MemoryRegion(const Iface& iface, std::span<const std::byte> bytes,
+    /// `owner` is only compared. A `shared` region is used by several threads at once.
+    MemoryRegion(const void* owner, bool shared, std::span<const std::byte> bytes,
                  Registration& registration) noexcept
-        : iface_{iface}, bytes_{bytes}, registration_{registration} {}
+        : owner_{owner}, shared_{shared}, bytes_{bytes}, registration_{registration} {}
 
-    [[nodiscard]] bool belongs_to(const Iface& iface) const noexcept { return &iface_ == &iface; }
+    [[nodiscard]] bool belongs_to(const void* owner) const noexcept { return owner_ == owner; }
     [[nodiscard]] bool contains(std::span<const std::byte> part) const noexcept {
         const std::uintptr_t offset = reinterpret_cast<std::uintptr_t>(part.data()) -
                                       reinterpret_cast<std::uintptr_t>(bytes_.data());
@@ -26,15 +28,27 @@ class MemoryRegion : public ListLink<MemoryRegion> {
     [[nodiscard]] std::uint32_t key() const noexcept { return registration_.key; }
 
     /// Users are operations that have not completed. It cannot be deregistered while it has any.
-    void add_user() noexcept { ++users_; }
-    void drop_user() noexcept { --users_; }
-    [[nodiscard]] bool has_users() const noexcept { return users_ > 0; }
+    void add_user() noexcept { count_user(1); }
+    void drop_user() noexcept { count_user(-1); }
+    [[nodiscard]] bool has_users() const noexcept {
+        return users_.load(std::memory_order_acquire) > 0;
+    }
 
   private:
-    const Iface& iface_;
+    void count_user(std::ptrdiff_t change) noexcept {
+        if (shared_) {
+            users_.fetch_add(change, std::memory_order_release);
+        } else {  // a plain load and store
+            users_.store(users_.load(std::memory_order_relaxed) + change,
+                         std::memory_order_relaxed);
+        }
+    }
+
+    const void* owner_;
+    bool shared_;
     std::span<const std::byte> bytes_;
     Registration& registration_;
-    std::size_t users_ = 0;
+    std::atomic<std::ptrdiff_t> users_ = 0;
 };
 
 }  // namespace uct_ud

@@ -14,3 +14,6 @@ target_compile_definitions(unload_test PRIVATE PLUGIN="$<TARGET_FILE:unload_plug
 uctud_add_gtest(allocation_test SOURCES allocation_test.cc LIBRARIES uct_ud_internal shmverbs_linked)
 target_link_options(allocation_test PRIVATE
                     LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=mmap)
+
+uctud_add_gtest(domain_test SOURCES domain_test.cc LIBRARIES uct_ud_internal shmverbs_linked
+                LABELS plain threads)
