@@ -13,7 +13,8 @@ namespace {
 
 using Urgency = HandleMaker::Urgency;
 
-/// A handle that is younger than this is not made again, though each connection to a slow host asks.
+/// A handle that is younger than this is not made again, though each connection to a slow host
+/// asks.
 constexpr std::uint64_t kRefreshInterval = 50 * kMillisecond;
 
 bool is_unicast(const DeviceAddress& peer) noexcept {
