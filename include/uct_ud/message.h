@@ -44,8 +44,11 @@ class Message {
     /// The endpoint that it came on; replies go here.
     [[nodiscard]] Endpoint& endpoint() const noexcept { return *endpoint_; }
     /// Keeps the bytes beyond the handler. Never fails: a peer whose messages fill its share of
-    /// Config::rx_spare_buffers is held back until some are released.
+    /// Config::rx_spare_buffers is held back until some are released. The Config::rx_headroom
+    /// bytes before the kept data are the caller's to write.
     [[nodiscard]] UCTUD_EXPORT KeptMessage keep() noexcept;
+    /// Whether keep() will leave the bytes at data(). The headroom is then the handler's already.
+    [[nodiscard]] UCTUD_EXPORT bool keeps_in_place() const noexcept;
 
   private:
     friend struct Delivery;

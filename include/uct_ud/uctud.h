@@ -322,6 +322,9 @@ UCTUD_EXPORT uctud_bytes uctud_message_data(const uctud_message* message);
 UCTUD_EXPORT uctud_endpoint* uctud_message_endpoint(const uctud_message* message);
 /* Keeps the bytes beyond the handler, not always where they were: `kept` says where. */
 UCTUD_EXPORT uctud_descriptor* uctud_message_keep(uctud_message* message, uctud_bytes* kept);
+/* Whether keeping leaves them where they are. The setting "rx_headroom" gives bytes to write
+ * before. */
+UCTUD_EXPORT bool uctud_message_keeps_in_place(const uctud_message* message);
 UCTUD_EXPORT void uctud_descriptor_release(uctud_descriptor* descriptor);
 
 UCTUD_EXPORT size_t uctud_offer_size(const uctud_offer* offer);

@@ -56,6 +56,7 @@ sim::HostOptions choose_host(const World& world) {
     sim::DeviceOptions& device = options.device;
     device.max_inline = config.max_inline;
     device.max_pieces = pick(world, {5U, 1U, 2U});
+    device.rx_spares = pick(world, {256U, 0U, 1U});
     device.poll_batch = pick(world, {32U, 1U, 3U});
     device.needs_registration = !world.one_in(4);
     device.ordered_completions = !world.one_in(8);

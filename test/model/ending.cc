@@ -164,11 +164,13 @@ void check_world(World& world) {
         }
         const Config& config = app.config;
         const IfaceStats stats = app.iface->stats();
-        // An offer that arrives early, or in the background, counts against the spare buffers.
+        // An offer that arrives early, or in the background, counts against the spare buffers. With
+        // settings this small, each connection that there has been may add one of each.
+        const std::size_t floors = app.sides.size() + stats.endpoints;
         expect(stats.endpoints <= config.max_endpoints &&
                    stats.tx_buffers_in_use <= config.tx_buffers &&
-                   stats.rx_spare_buffers_in_use <= config.rx_spare_buffers &&
-                   app.offers.size() <= config.max_offers + config.rx_spare_buffers,
+                   stats.rx_spare_buffers_in_use <= config.rx_spare_buffers + floors &&
+                   app.offers.size() <= config.max_offers + config.rx_spare_buffers + 2 * floors,
                app, "it holds more than its configuration allows");
         expect(world.forged || stats.dropped_malformed + stats.dropped_out_of_window +
                                        stats.dropped_foreign + stats.dropped_version ==

@@ -40,7 +40,7 @@ std::uint64_t address_of(std::span<const std::byte> bytes) {
 }  // namespace
 
 Device::Device(Host& host, const DeviceOptions& options, const Config& config)
-    : host_{host}, options_{options}, max_retained_{config.rx_spare_buffers} {
+    : host_{host}, options_{options}, headroom_{config.rx_headroom} {
     const std::uint32_t mtu = config.mtu == 0 ? options.mtu : std::min(config.mtu, options.mtu);
     info_.kind = DatapathKind::kVerbs;
     info_.device = "sim";
@@ -54,6 +54,8 @@ Device::Device(Host& host, const DeviceOptions& options, const Config& config)
     info_.max_pieces = options.max_pieces;
     info_.tx_depth = std::max(2U, config.tx_queue_depth);
     info_.rx_depth = info_.rx_capacity = config.rx_queue_depth;
+    info_.tx_buffers = config.tx_buffers;
+    info_.rx_spares = std::min(config.rx_spare_buffers, options.rx_spares);
     info_.needs_registration = options.needs_registration;
     info_.ordered_completions = options.ordered_completions && !config.signal_all;
 }
@@ -275,11 +277,13 @@ const std::byte* Device::retain(const Received& packet) noexcept {
     }
     Arrival& arrival = batch_[packet.slot];
     if (arrival.retained) violation("retained a packet twice");
-    if (retained_.size() >= max_retained_) violation("retained too many buffers");
+    if (retained_.size() >= info_.rx_spares) violation("retained too many buffers");
     arrival.retained = true;
     // Moving the bytes shows up a caller that goes on using the old ones.
-    std::vector<std::byte> copy = arrival.bytes;
-    const std::byte* data = copy.data();
+    const std::size_t lead = wire::padded(headroom_);
+    std::vector<std::byte> copy(lead + arrival.bytes.size());
+    std::ranges::copy(arrival.bytes, &copy[lead]);
+    const std::byte* data = &copy[lead];
     retained_.emplace(data, std::move(copy));
     return data;
 }

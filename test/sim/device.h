@@ -22,6 +22,7 @@ struct DeviceOptions {
     std::uint32_t max_inline = 64;
     std::uint32_t max_pieces = kMaxPieces;
     std::uint32_t poll_batch = 32;
+    std::uint32_t rx_spares = 256;
     bool needs_registration = true;
     bool ordered_completions = true;
 
@@ -140,7 +141,7 @@ class Device final : public Datapath {
     DeviceOptions options_;
     DatapathInfo info_;
     DeviceCounters counters_;
-    std::size_t max_retained_;
+    std::size_t headroom_;
     std::uint64_t errors_ = 0;
     bool dead_ = false;
 

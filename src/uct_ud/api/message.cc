@@ -2,23 +2,27 @@
 
 namespace uct_ud {
 
+bool Message::keeps_in_place() const noexcept {
+    const auto& delivery = static_cast<const Delivery&>(*this);
+    return !delivery.needs_own_copy() && (delivery.packet().descriptor != nullptr ||
+                                          delivery.flow().port().spares().retains_in_place());
+}
+
 KeptMessage Message::keep() noexcept {
-    const auto& delivery = static_cast<Delivery&>(*this);
+    auto& delivery = static_cast<Delivery&>(*this);
     const Call call{engine_of(endpoint().iface())};
-    Packet& packet = delivery.packet();
-    const auto offset = static_cast<std::size_t>(data().data() - packet.bytes().data());
-    RxDescriptor& descriptor = delivery.flow().receiver().keep(packet);
-    return {descriptor.packet.subspan(offset, data().size()), &descriptor};
+    return delivery.keep();
 }
 
 void Descriptor::release() noexcept {
     auto& descriptor = *static_cast<RxDescriptor*>(this);
-    Engine& engine = engine_of(*descriptor.iface);
+    Engine& engine = engine_of(descriptor.iface());
     const Call call{engine};
     if (call.is_in_forked_child()) return;
-    Connection* connection = engine.endpoints().table().find(descriptor.charged_to);
+    Connection* connection = engine.endpoints().table().find(descriptor.charged_to());
     engine.port().release(descriptor, connection != nullptr ? &connection->rx_share() : nullptr);
-    engine.scheduler().set_quiet_until(0);
+    Flow* flow = connection != nullptr ? connection->flow() : nullptr;
+    if (flow != nullptr && flow->receiver().is_full()) flow->wake();
 }
 
 std::size_t Offer::size() const noexcept {

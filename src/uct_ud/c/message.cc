@@ -19,6 +19,10 @@ uctud_descriptor* uctud_message_keep(uctud_message* message, uctud_bytes* kept) 
     return wrap(descriptor);
 }
 
+bool uctud_message_keeps_in_place(const uctud_message* message) {
+    return unwrap(message)->keeps_in_place();
+}
+
 void uctud_descriptor_release(uctud_descriptor* descriptor) { unwrap(descriptor)->release(); }
 
 size_t uctud_offer_size(const uctud_offer* offer) { return unwrap(offer)->size(); }

@@ -15,6 +15,18 @@ HandlerId Delivery::id() const noexcept {
     }
 }
 
+KeptMessage Delivery::keep() noexcept {
+    Receiver& receiver = flow_.receiver();
+    if (needs_own_copy()) {
+        if (copy_.descriptor == nullptr)
+            copy_.descriptor = &flow_.port().spares().copy(data(), 0, {});
+        return {copy_.bytes(), &receiver.keep(copy_)};
+    }
+    const auto offset = static_cast<std::size_t>(data().data() - packet_.bytes().data());
+    RxDescriptor& descriptor = receiver.keep(packet_);
+    return {descriptor.bytes().subspan(offset, data().size()), &descriptor};
+}
+
 Notifier::Notifier(Port& port, Scheduler& scheduler, Endpoints& endpoints) noexcept
     : port_{port}, scheduler_{scheduler}, endpoints_{endpoints} {
     on_message_.fill({on_missing_handler, this});
@@ -46,6 +58,8 @@ void Notifier::deliver_bundle(Delivery& message) noexcept {
     const auto bytes = message.packet().bytes();
     const std::byte* const end = bytes.data() + bytes.size();
     const std::byte* at = bytes.data() + wire::kHeaderSize;
+    message.mark_bundled();
+    const bool copies = message.needs_own_copy();
     while (at != end && flow.receiver().is_delivering()) {
         const wire::Record record = wire::read_record(at);
         const std::byte* const record_end = at + record.length();
@@ -53,9 +67,12 @@ void Notifier::deliver_bundle(Delivery& message) noexcept {
         at += wire::kRecordHeaderSize;
         do {
             message.point_at({at, record.size});
+            if (copies && !port_.spares().has_reserve()) [[unlikely]]
+                return refuse(message, Cause::kNoMemory);
             at += stride;
             if (at == end) flow.receiver().mark_delivered();
             call_handler(record.handler, message);
+            if (copies) message.finish();
         } while (at != record_end && flow.receiver().is_delivering());
     }
     if (at != end) flow.receiver().hurry_ack();  // a handler has closed, and the peer must hear

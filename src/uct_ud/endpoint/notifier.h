@@ -19,12 +19,25 @@ struct Delivery : Message {
     }
     [[nodiscard]] Flow& flow() const noexcept { return flow_; }
     [[nodiscard]] Packet& packet() const noexcept { return packet_; }
-    /// The id of its handler.
+    /// The messages of a bundle have no headroom between them, so each is kept as a copy.
+    void mark_bundled() noexcept { bundled_ = true; }
+    [[nodiscard]] bool needs_own_copy() const noexcept {
+        return bundled_ && flow_.port().spares().headroom() > 0;
+    }
+    [[nodiscard]] KeptMessage keep() noexcept;
+    /// Drops the reference to a copy that keep() has made of this message.
+    void finish() noexcept {
+        flow_.receiver().finish_with(copy_);
+        copy_ = {};
+    }
+    /// The id of its handler. Requires that no handler has written its headroom.
     [[nodiscard]] HandlerId id() const noexcept;
 
   private:
     Flow& flow_;
     Packet& packet_;
+    Packet copy_;
+    bool bundled_ = false;
 };
 
 template <class Function>

@@ -15,7 +15,7 @@ bool ProgressLoop::waits_for_returns() const noexcept {
 
 Nanos ProgressLoop::next_background_time() const noexcept {
     if (scheduler_.is_urgent() || scheduler_.has_awake() || endpoints_.handshakes().can_start() ||
-        (waits_for_returns() && seen_returns_ != returns())) {
+        (waits_for_returns() && seen_returns_ != port_.returns())) {
         return 0;
     }
     return std::min({scheduler_.next_timer(), port_.tail_due(), keepalive_.due()});
@@ -43,7 +43,7 @@ unsigned ProgressLoop::run_callbacks() noexcept {
         ++work;
     }
     // Taken first: what comes back during this call is looked at by the next.
-    if (std::exchange(seen_returns_, returns()) != returns()) scheduler_.wake_blocked();
+    if (std::exchange(seen_returns_, port_.returns()) != port_.returns()) scheduler_.wake_blocked();
     if (endpoints_.handshakes().can_start()) connector_.start_requests();
     work += flows_.service_awake(now) ? 1U : 0U;
     port_.routes().collect();

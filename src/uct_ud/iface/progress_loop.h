@@ -14,7 +14,6 @@ class ProgressLoop {
         : port_{shared.port},
           scheduler_{shared.scheduler},
           operations_{shared.operations},
-          offers_{shared.offers},
           endpoints_{endpoints},
           connector_{connector},
           notifier_{notifier},
@@ -41,9 +40,6 @@ class ProgressLoop {
     unsigned after_poll(Nanos now) noexcept;
     unsigned run_due_work(Nanos now) noexcept;
     unsigned service(Nanos now) noexcept;
-    [[nodiscard]] std::uint64_t returns() const noexcept {
-        return port_.returns() + offers_.returns();
-    }
     [[nodiscard]] bool has_callbacks() const noexcept {
         return scheduler_.has_notices() || operations_.has_done();
     }
@@ -52,7 +48,6 @@ class ProgressLoop {
     Port& port_;
     Scheduler& scheduler_;
     Operations& operations_;
-    const OfferPool& offers_;
     Endpoints& endpoints_;
     Connector& connector_;
     Notifier& notifier_;
@@ -62,7 +57,7 @@ class ProgressLoop {
     FlowService flows_;
     int skipped_services_ = 0;
     bool unseen_background_work_ = false;
-    std::uint64_t seen_returns_ = 0;  ///< Blocked flows are woken when returns() differs.
+    std::uint64_t seen_returns_ = 0;  ///< Blocked flows are woken when Port::returns() differs.
 };
 
 }  // namespace uct_ud

@@ -1,29 +1,44 @@
 // Received packets that outlive their poll.
 #pragma once
 
-#include <memory>
 #include <span>
-#include <utility>
 
-#include "common/intrusive.h"
+#include "common/block_cache.h"
 #include "common/serial.h"
 #include "uct_ud/datapath/datapath.h"
 #include "uct_ud/iface.h"
 
 namespace uct_ud {
 
-struct RxDescriptor : Descriptor, ListLink<RxDescriptor> {
-    Iface* iface = nullptr;
-    std::span<const std::byte> packet;
-    Psn psn;
-    std::uint32_t references = 0;
+struct RxOwnerTag;
+
+/// Its first ListLink is for its holder: the early packets or the inbox of a connection.
+class RxDescriptor : public Descriptor, public ListLink<RxDescriptor>, public ListLink<RxOwnerTag> {
+  public:
+    RxDescriptor(Iface* iface, std::span<const std::byte> bytes, Psn psn) noexcept
+        : iface_{iface}, bytes_{bytes}, psn_{psn} {}
+
+    [[nodiscard]] Iface& iface() const noexcept { return *iface_; }
+    [[nodiscard]] std::span<const std::byte> bytes() const noexcept { return bytes_; }
+    [[nodiscard]] Psn psn() const noexcept { return psn_; }
     /// The id of the connection whose share it counts against, or 0.
-    std::uint64_t charged_to = 0;
+    [[nodiscard]] std::uint64_t charged_to() const noexcept { return charged_to_; }
+
+  private:
+    friend class RxDescriptors;
+
+    Iface* iface_;
+    std::span<const std::byte> bytes_;
+    Psn psn_;
+    std::uint32_t references_ = 1;
+    std::uint64_t charged_to_ = 0;
+    std::uint32_t block_size_ = 0;
+    bool in_place_ = false;  ///< Its bytes are in a buffer of the datapath, not behind it.
 };
 
 using RxDescriptorList = List<RxDescriptor, RxDescriptor>;
 
-/// The spare receive buffers that hold the messages of one connection.
+/// The descriptors that hold the messages of one connection.
 class RxShare {
   public:
     [[nodiscard]] std::uint32_t kept() const noexcept { return kept_; }
@@ -34,59 +49,67 @@ class RxShare {
     std::uint32_t kept_ = 0;
 };
 
-/// One descriptor for each spare receive buffer of the datapath.
+/// A packet stays where it arrived while the datapath has spare buffers, and is otherwise copied to
+/// a block of its own size. A connection may hold as many as remain of Config::rx_spare_buffers,
+/// and a few whatever the others hold.
 class RxDescriptors {
   public:
     /// May throw std::bad_alloc.
-    RxDescriptors(Iface& iface, std::uint32_t count)
-        : available_{count}, count_{count}, all_{std::make_unique<RxDescriptor[]>(count)} {
-        for (RxDescriptor& descriptor : std::span{all_.get(), count}) {
-            descriptor.iface = &iface;
-            free_.push_back(descriptor);
-        }
-    }
+    RxDescriptors(Iface& iface, const Config& config, const DatapathInfo& device);
+    RxDescriptors(const RxDescriptors&) = delete;
+    RxDescriptors& operator=(const RxDescriptors&) = delete;
+    ~RxDescriptors();
 
-    /// With one reference. Requires available() > 0.
-    [[nodiscard]] RxDescriptor& retain(Datapath& datapath, const Received& packet) noexcept {
-        RxDescriptor& descriptor = take_front(free_);
-        --available_;
-        descriptor.packet = {datapath.retain(packet), packet.length};
-        descriptor.references = 1;
-        descriptor.charged_to = 0;
-        return descriptor;
+    /// Whether the connection's messages may take one more.
+    [[nodiscard]] bool has_room(const RxShare& share) const noexcept {
+        return share.kept_ < share_;
     }
+    /// The same for an early packet, when the connection holds `early` others.
+    [[nodiscard]] bool has_early_room(const RxShare& share, std::uint32_t early) const noexcept;
+    [[nodiscard]] bool retains_in_place() const noexcept { return free_spares_ > 0; }
+    [[nodiscard]] std::size_t headroom() const noexcept { return headroom_; }
 
-    /// Adds a reference, and counts the buffer against the share of connection `id`.
+    /// These two return a descriptor with one reference, and require has_reserve(). Without memory
+    /// they use the reserve, so they never fail.
+    [[nodiscard]] RxDescriptor& retain(Datapath& datapath, const Received& packet,
+                                       Psn psn) noexcept;
+    /// The copy has headroom before its byte `payload_offset`.
+    [[nodiscard]] RxDescriptor& copy(std::span<const std::byte> bytes, std::size_t payload_offset,
+                                     Psn psn) noexcept;
+    [[nodiscard]] bool has_reserve() const noexcept { return reserve_ != nullptr; }
+    /// Tries to replace a reserve that was used.
+    void refill_reserve() noexcept;
+
+    static void add_reference(RxDescriptor& descriptor) noexcept { ++descriptor.references_; }
+    /// Counts it against the share of connection `id`, once.
     static void charge(RxDescriptor& descriptor, RxShare& share, std::uint64_t id) noexcept {
-        ++descriptor.references;
-        if (std::exchange(descriptor.charged_to, id) == 0) ++share.kept_;
+        if (std::exchange(descriptor.charged_to_, id) == 0) ++share.kept_;
     }
     /// Drops a reference. The datapath and the share are null once they are gone.
-    void release(Datapath* datapath, RxDescriptor& descriptor, RxShare* share) noexcept {
-        assert(descriptor.references > 0);
-        if (--descriptor.references > 0) return;
-        if (share != nullptr && descriptor.charged_to != 0) --share->kept_;
-        if (datapath != nullptr) datapath->release(descriptor.packet.data());
-        free_.push_front(descriptor);
-        ++available_;
-        ++returns_;
-    }
+    void release(Datapath* datapath, RxDescriptor& descriptor, RxShare* share) noexcept;
 
-    /// Whether the connection's messages may take one more buffer.
-    [[nodiscard]] bool has_room(const RxShare& share) const noexcept {
-        return available_ > share.kept_;
-    }
-    [[nodiscard]] std::uint32_t available() const noexcept { return available_; }
-    /// Changes whenever a buffer comes back.
-    [[nodiscard]] std::uint32_t returns() const noexcept { return returns_; }
-    [[nodiscard]] std::uint32_t capacity() const noexcept { return count_; }
+    [[nodiscard]] std::uint32_t in_use() const noexcept { return in_use_; }
+    void trim() noexcept { blocks_.trim(); }
 
   private:
-    std::uint32_t available_;
-    std::uint32_t count_;
-    std::uint32_t returns_ = 0;
-    std::unique_ptr<RxDescriptor[]> all_;
-    RxDescriptorList free_;
+    [[nodiscard]] std::pair<std::byte*, std::size_t> take_block(std::size_t size) noexcept;
+    RxDescriptor& enrol(RxDescriptor& descriptor, std::size_t block_size) noexcept;
+    [[nodiscard]] std::uint32_t available() const noexcept {
+        return capacity_ - std::min(capacity_, in_use_);
+    }
+    void update_share() noexcept { share_ = has_reserve() ? std::max(available(), floor_) : 0; }
+
+    std::uint32_t share_ = 0;
+    std::uint32_t in_use_ = 0;
+    std::uint32_t capacity_;
+    std::uint32_t floor_;
+    std::uint32_t free_spares_;
+    std::size_t headroom_;
+    std::size_t reserve_size_;
+    void* reserve_ = nullptr;
+    Iface& iface_;
+    List<RxDescriptor, RxOwnerTag> all_;
+    BlockCache blocks_;
 };
 
 }  // namespace uct_ud

@@ -1,12 +1,20 @@
 #include "uct_ud/ops/incoming_transfers.h"
 
 namespace uct_ud {
+namespace {
+
+// Each connection may have this part of Config::max_offers undecided, whatever the others have.
+constexpr std::size_t kOfferFloorDivisor = 4096;
+
+}  // namespace
 
 // Answers that cannot be sent take memory as well, but get a limit of their own: sharing one, two
 // peers could hold each other back for ever.
 bool IncomingTransfers::has_room(std::size_t ahead) const noexcept {
     const std::size_t limit = channel_.port().config().max_offers;
-    return pool_.undecided_ + undecided_count_ + 2 * ahead < limit &&
+    const std::size_t floor = std::max<std::size_t>(1, limit / kOfferFloorDivisor);
+    return (pool_.undecided_ + undecided_count_ + 2 * ahead < limit ||
+            undecided_count_ + ahead < floor) &&
            unsent_answers_ < std::max<std::size_t>(limit, wire::kMaxSpan);
 }
 
@@ -36,7 +44,6 @@ IncomingTransfers* IncomingTransfers::decide(IncomingTransfer& offer) noexcept {
     IncomingTransfers* flow = offer.flow_;
     unlink<IncomingTransfer>(offer);
     --pool.undecided_;
-    ++pool.returns_;
     if (flow == nullptr) {
         pool.memory_.destroy(offer);
         return nullptr;
@@ -73,7 +80,7 @@ void IncomingTransfers::send_answer() noexcept {
     assert(has_answer());
     IncomingTransfer& offer = take_front(to_answer_);
     --unsent_answers_;
-    ++pool_.returns_;
+    if (channel_.receiver().is_full()) channel_.wake();
     Skb& skb = channel_.port().tx().take();
     wire::write_transfer(skb.data() + wire::kHeaderSize, offer.transfer_);
     skb.own.length = wire::kHeaderSize + wire::kTransferSize;

@@ -39,8 +39,6 @@ class OfferPool {
     }
 
     [[nodiscard]] Iface& iface() const noexcept { return iface_; }
-    /// Changes with each decision and each answer.
-    [[nodiscard]] std::uint64_t returns() const noexcept { return returns_; }
 
   private:
     friend class IncomingTransfers;
@@ -50,7 +48,6 @@ class OfferPool {
     Recycler<IncomingTransfer> memory_{kCached};
     List<IncomingTransfer, IncomingTransfer> orphans_;  ///< Undecided, of flows that have ended.
     std::size_t undecided_ = 0;
-    std::uint64_t returns_ = 0;
 };
 
 class IncomingTransfers {

@@ -19,7 +19,7 @@ Port::Port(Parts&& parts, Clock& clock, Iface& iface)
       identity_{device_.address, parts.incarnation},
       fingerprint_{wire::fingerprint(device_.address)},
       tx_{*datapath_, pool_, time_, parts.first_post},
-      spares_{iface, config_.rx_spare_buffers},
+      spares_{iface, config_, device_},
       routes_{*datapath_, tx_.ledger(), time_},
       credits_{device_.rx_depth} {}
 
@@ -33,6 +33,7 @@ bool Port::maintain(Nanos now) noexcept {
                     device_.rx_capacity);
     if (now < maintenance_due_) return false;
     maintenance_due_ = now + kMaintenanceInterval;
+    spares_.refill_reserve();
     if (failure_) return false;
     failure_ = datapath_->maintain();
     if (failure_) log_->write(LogLevel::kError, "%s", failure_.message());
@@ -78,7 +79,7 @@ IfaceStats Port::stats() const noexcept {
     stats.device_errors = datapath_ ? datapath_->error_count() : 0;
     stats.address_handles = routes_.route_count();
     stats.tx_buffers_in_use = pool_.in_use();
-    stats.rx_spare_buffers_in_use = spares_.capacity() - spares_.available();
+    stats.rx_spare_buffers_in_use = spares_.in_use();
     return stats;
 }
 

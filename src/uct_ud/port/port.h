@@ -49,9 +49,9 @@ class Port {
     /// Finishes every post, even on a device that has stalled.
     void destroy_datapath() noexcept;
 
-    [[nodiscard]] const RxDescriptors& spares() const noexcept { return spares_; }
+    [[nodiscard]] RxDescriptors& spares() noexcept { return spares_; }
     [[nodiscard]] RxDescriptor& retain(const Received& packet) noexcept {
-        return spares_.retain(datapath(), packet);
+        return spares_.retain(datapath(), packet, wire::read_psn(packet.data));
     }
     [[gnu::noinline]] void release(RxDescriptor& descriptor, RxShare* share) noexcept {
         spares_.release(datapath_.get(), descriptor, share);
@@ -83,9 +83,9 @@ class Port {
     [[nodiscard]] Nanos tail_due() const noexcept {
         return tail_due_ == kNever && has_unsignaled_tail() ? 0 : tail_due_;
     }
-    /// Changes whenever the device or the user gives something back.
+    /// Changes whenever room in the send queue or a send buffer comes back.
     [[nodiscard]] std::uint64_t returns() const noexcept {
-        return tx_.ledger().finished().raw() + pool_.returns() + spares_.returns();
+        return tx_.ledger().finished().raw() + pool_.returns();
     }
 
     /// Answers a packet that has a Hello, keeping no state. Best effort: the peer asks again.

@@ -29,7 +29,7 @@ class RxOrder {
     bool hold(RxDescriptor& packet) noexcept;
     /// The held packet whose turn it is, or null.
     [[nodiscard]] RxDescriptor* take_next() noexcept {
-        return !early_.empty() && early_.front().psn == expected_ ? &take_oldest() : nullptr;
+        return !early_.empty() && early_.front().psn() == expected_ ? &take_oldest() : nullptr;
     }
     /// Requires held() > 0.
     [[nodiscard]] RxDescriptor& take_oldest() noexcept;

@@ -1,4 +1,6 @@
 // Sending and receiving messages that fit a packet.
+#include <cstring>
+
 #include "support/fixtures.h"
 
 namespace uct_ud::test {
@@ -262,6 +264,37 @@ TEST_P(Messages, KeptMessagesOutliveLaterTrafficAndTheirEndpoint) {
     }
     EXPECT_TRUE(buffers_return(b));
     EXPECT_TRUE(wait([&] { return b->stats().endpoints == 0; }));
+}
+
+TEST_P(Messages, EveryKeptMessageHasItsHeadroomToWrite) {
+    constexpr std::size_t kHeadroom = 100;
+    config.rx_headroom = kHeadroom;
+    Node& a = add();
+    Node& b = add();
+    Stream& ab = establish(a, b);
+    std::vector<std::pair<KeptMessage, std::vector<std::byte>>> kept;
+    b.on_message = [&](Message& message) {
+        const bool in_place = message.keeps_in_place();
+        const KeptMessage one = message.keep();
+        // The simulated device moves what it retains, to show up those who use the old place.
+        if (medium() != Medium::kSim) {
+            EXPECT_EQ(one.data.data() == message.data().data(), in_place);
+        }
+        kept.emplace_back(one, std::vector(message.data().begin(), message.data().end()));
+        std::memset(const_cast<std::byte*>(one.data.data()) - kHeadroom, 0xee, kHeadroom);
+    };
+    ab.send(300);  // more than stay in place
+    ASSERT_TRUE(deliver(ab));
+    {
+        const Batch bundled{a.iface()};
+        ab.send(10);
+    }
+    ASSERT_TRUE(deliver(ab));
+    for (const auto& [message, copy] : kept) {
+        EXPECT_TRUE(std::ranges::equal(message.data, copy));
+        message.descriptor->release();
+    }
+    EXPECT_TRUE(buffers_return(b));
 }
 
 TEST_P(Messages, EachKeepNeedsItsOwnRelease) {

@@ -65,12 +65,11 @@ TEST_F(Capture, LeavesTheDeviceAsItIs) {
     EXPECT_EQ(port->arm(true), 0);
     EXPECT_EQ(port->reap(), 1U);
     ASSERT_TRUE(port.wait());
-    const std::byte* kept = port->retain(*port->poll().packets);
+    const std::byte* kept = port->poll().packets->data;
     EXPECT_EQ(std::memcmp(kept, "kept", 4), 0);
     const auto registration = port->register_memory({kept, 4});
     ASSERT_TRUE(registration);
     port->deregister_memory(*registration);
-    port->release(kept);
     port->destroy_route(port.destination.route);
     EXPECT_EQ(port->check_reachable({}).status(), Status::kUnreachable);
     EXPECT_EQ(port->create_route({}).status(), Status::kUnreachable);

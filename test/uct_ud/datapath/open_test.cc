@@ -26,6 +26,7 @@ TEST(Open, AutoWithANetworkInterfaceIsUdp) {
     EXPECT_EQ(info.max_inline, 1000U);
     EXPECT_EQ(info.tx_depth, 9U);
     EXPECT_EQ(info.rx_depth, 10U);
+    EXPECT_EQ(info.rx_spares, 0U);
     EXPECT_FALSE(info.needs_registration);
     EXPECT_EQ(fcntl(port.fd(), F_GETFD), FD_CLOEXEC);
 }

@@ -1,5 +1,6 @@
 // The choice between verbs and UDP, with shmverbs adapters.
 #include <cerrno>
+#include <cstring>
 
 #include "datapath/checks.h"
 #include "datapath/port.h"
@@ -72,6 +73,12 @@ TEST_F(Selection, VerbsCanBeCapturedToo) {
     from.aim_at(to);
     from.send({"first", "second"});
     EXPECT_EQ(to.receive(2), (Strings{"first", "second"}));
+    from.send({"third"});
+    ASSERT_TRUE(to.wait());
+    const std::byte* const kept = to->retain(*to->poll().packets);
+    EXPECT_EQ(to->poll().count, 0U);
+    EXPECT_EQ(std::memcmp(kept, "third", 5), 0);
+    to->release(kept);
     const std::string file = read_file(config.pcap);
     for (const char* text : {"first", "second"}) EXPECT_LT(file.find(text), file.rfind(text));
     EXPECT_EQ(rig.take_violations(), Strings{});

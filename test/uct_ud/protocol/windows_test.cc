@@ -2,6 +2,7 @@
 #include "common/property.h"
 
 #include <array>
+#include <deque>
 #include <map>
 #include <set>
 #include <vector>
@@ -25,15 +26,16 @@ wire::Report through_the_wire(const wire::Report& report) {
 TEST(AckEncoding, NamesExactlyThePacketsThatAreHeld) {
     expect_property([] {
         const Psn first = any_psn();
-        std::vector<RxDescriptor> packets(80);
+        std::deque<RxDescriptor> packets;
         RxOrder order{first};
         std::set<std::uint32_t> held;  // offsets from `first`
         std::uint32_t delivered = 0;
         const std::uint64_t reach = 2ULL << below(10);
-        for (RxDescriptor& packet : packets) {
+        while (packets.size() < 80) {
             const std::uint32_t offset = delivered + below32(reach);
-            packet.psn = first.plus(offset);
-            const RxOrder::Arrival arrival = order.classify(packet.psn);
+            RxDescriptor& packet =
+                packets.emplace_back(nullptr, std::span<std::byte>{}, first.plus(offset));
+            const RxOrder::Arrival arrival = order.classify(packet.psn());
             RC_ASSERT((arrival == RxOrder::Arrival::kNext) == (offset == delivered));
             RC_ASSERT((arrival == RxOrder::Arrival::kDuplicate) == held.contains(offset));
             if (arrival == RxOrder::Arrival::kEarly) {

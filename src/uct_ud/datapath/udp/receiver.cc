@@ -7,8 +7,6 @@
 #include <cstring>
 #include <utility>
 
-#include "common/poison.h"
-
 namespace uct_ud::udp {
 namespace {
 
@@ -38,18 +36,16 @@ std::size_t Receiver::read_stride(const Socket& socket) noexcept {
                                   : round_up(socket.mtu, kCacheLine);
 }
 
-std::size_t Receiver::memory_needed(const Socket& socket, std::uint32_t spares) noexcept {
-    return kMaxReads * read_stride(socket) + spares * round_up(socket.mtu, kCacheLine);
+std::size_t Receiver::memory_needed(const Socket& socket) noexcept {
+    return kMaxReads * read_stride(socket);
 }
 
-Receiver::Receiver(const Socket& socket, std::uint32_t spares, Mapping memory)
+Receiver::Receiver(const Socket& socket, Mapping memory)
     : fd_{socket.fd.get()},
       mtu_{socket.mtu},
       control_size_{socket.merges_receives ? sizeof(Read::control) : 0},
       packets_(kMaxReads * (socket.merges_receives ? kMaxSegments : 1)),
-      memory_{std::move(memory)},
-      unused_spares_{memory_.data() + kMaxReads * read_stride(socket)} {
-    released_spares_.reserve(spares);
+      memory_{std::move(memory)} {
     for (unsigned i = 0; i < kMaxReads; ++i) {
         Read& read = reads_[i];
         read.buffer = {.iov_base = memory_.data() + i * read_stride(socket),
@@ -120,24 +116,6 @@ Received* Receiver::split(std::byte* data, std::uint32_t length, std::uint32_t s
         out[i] = {.data = aligned, .length = size};
     }
     return out + count;
-}
-
-const std::byte* Receiver::retain(const Received& packet) noexcept {
-    std::byte* spare = unused_spares_;
-    if (released_spares_.empty()) {
-        unused_spares_ += round_up(mtu_, kCacheLine);
-    } else {
-        spare = released_spares_.back();
-        released_spares_.pop_back();
-        unpoison(spare, mtu_);
-    }
-    std::memcpy(spare, packet.data, packet.length);
-    return spare;
-}
-
-void Receiver::release(const std::byte* retained) noexcept {
-    poison(retained, mtu_);
-    released_spares_.push_back(memory_.data() + (retained - memory_.data()));
 }
 
 }  // namespace uct_ud::udp

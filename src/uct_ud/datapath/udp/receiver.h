@@ -17,17 +17,14 @@ namespace uct_ud::udp {
 class Receiver {
   public:
     /// The size of the mapping that the constructor takes.
-    [[nodiscard]] static std::size_t memory_needed(const Socket& socket,
-                                                   std::uint32_t spares) noexcept;
+    [[nodiscard]] static std::size_t memory_needed(const Socket& socket) noexcept;
 
-    Receiver(const Socket& socket, std::uint32_t spares, Mapping memory);
+    Receiver(const Socket& socket, Mapping memory);
     Receiver(const Receiver&) = delete;
     Receiver& operator=(const Receiver&) = delete;
 
-    /// These three are as in Datapath.
+    /// As in Datapath.
     ReceivedBatch poll() noexcept;
-    const std::byte* retain(const Received& packet) noexcept;
-    void release(const std::byte* retained) noexcept;
 
     /// Who sent the current batch.
     [[nodiscard]] std::span<const SocketAddress> sources() const noexcept {
@@ -70,8 +67,6 @@ class Receiver {
     std::array<SocketAddress, kMaxReads> sources_{};
     std::vector<Received> packets_;
     Mapping memory_;
-    std::byte* unused_spares_;
-    std::vector<std::byte*> released_spares_;
 };
 
 }  // namespace uct_ud::udp

@@ -31,7 +31,6 @@ DatapathInfo make_info(const Binding& binding, const Socket& socket, const Confi
             .rx_depth = socket.rx_depth,
             .rx_capacity = socket.rx_capacity,
             .tx_buffers = config.tx_buffers,
-            .rx_spares = config.rx_spare_buffers,
             .needs_registration = false,
             .ack_delay = 50 * kMicrosecond,
             .tolerated_rtt = kMillisecond};
@@ -56,7 +55,7 @@ class UdpDatapath final : public Datapath {
           routes_{socket_, std::move(parts.host), std::move(parts.binding)},
           backlog_{info_.tx_depth, socket_.mtu, std::move(parts.backlog_memory)},
           sender_{socket_, log},
-          receiver_{socket_, config.rx_spare_buffers, std::move(parts.receive_memory)} {}
+          receiver_{socket_, std::move(parts.receive_memory)} {}
 
     [[nodiscard]] const DatapathInfo& info() const noexcept override { return info_; }
 
@@ -83,10 +82,6 @@ class UdpDatapath final : public Datapath {
         if (batch.count > 0) routes_.on_arrivals(receiver_.sources());
         return batch;
     }
-    const std::byte* retain(const Received& packet) noexcept override {
-        return receiver_.retain(packet);
-    }
-    void release(const std::byte* retained) noexcept override { receiver_.release(retained); }
 
     Error check_reachable(const DeviceAddress& peer) const noexcept override {
         const char* const reason = routes_.obstacle(peer);
@@ -159,8 +154,7 @@ Result<std::unique_ptr<Datapath>> open_udp_datapath(const Config& config, const 
     if (!binding) return binding.error();
     auto socket = udp::Socket::open(*binding, config);
     if (!socket) return socket.error();
-    auto receive_memory = Mapping::create(
-        udp::Receiver::memory_needed(*socket, config.rx_spare_buffers), "receive buffers");
+    auto receive_memory = Mapping::create(udp::Receiver::memory_needed(*socket), "receive buffers");
     if (!receive_memory) return receive_memory.error();
     auto backlog_memory =
         Mapping::create(std::size_t{config.tx_queue_depth} * socket->mtu, "the send queue");

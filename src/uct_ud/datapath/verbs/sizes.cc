@@ -13,6 +13,8 @@ namespace uct_ud::verbs {
 namespace {
 
 constexpr std::uint32_t kLine = 64;
+/// The caller copies what it keeps beyond these.
+constexpr std::uint32_t kUsualSpares = 256;
 /// Fitting lowers no size below this.
 constexpr std::uint32_t kSmallestFit = 8;
 constexpr std::uint32_t kWholeShare = 64;
@@ -37,6 +39,7 @@ Sizes scaled(Sizes sizes, const Config& config, std::uint32_t share) noexcept {
     scale(&Config::rx_queue_depth, sizes.receive_slots, receives);
     scale(&Config::tx_queue_depth, sizes.send_slots, receives / 2);
     scale(&Config::tx_buffers, sizes.send_buffers, receives / 2);
+    scale(&Config::rx_spare_buffers, sizes.spare_buffers, kUsualSpares);
     return sizes;
 }
 
@@ -62,7 +65,8 @@ Sizes::Sizes(const Port& port, const Config& config) noexcept
       send_slots{std::min(std::max(config.tx_queue_depth, kMinSendSlots), max_depth)},
       receive_slots{std::min(std::max(config.rx_queue_depth, kMinReceiveSlots), max_depth)},
       send_buffers{config.tx_buffers},
-      spare_buffers{config.rx_spare_buffers},
+      spare_buffers{config.rx_spare_buffers == Config{}.rx_spare_buffers ? kUsualSpares
+                                                                         : config.rx_spare_buffers},
       pieces{static_cast<std::uint32_t>(std::clamp(port.device.max_sge, 1, int{kMaxPieces}))},
       send_stride{port.address.mtu + kLine},
       receive_lead{lead_for(config.rx_headroom)} {}

@@ -236,25 +236,6 @@ TEST_F(Udp, DatagramsOverTheMtuAreCountedAndDropped) {
     }
 }
 
-TEST_F(Udp, RetainedPacketsOutliveLaterPolls) {
-    Config config = udp_config();
-    config.rx_spare_buffers = 2;
-    const Port keeper{config};
-    a.aim_at(keeper);
-    const auto keep = [&](const std::string& bytes) {
-        a.send_one(bytes);
-        EXPECT_TRUE(keeper.wait());
-        return keeper->retain(*keeper->poll().packets);
-    };
-    const Strings sent = datagrams(Sizes(6, kMaxMtu));
-    const std::byte* older = keep(sent[0]);
-    for (std::size_t i = 1; i < sent.size(); ++i) {
-        const std::byte* newer = keep(sent[i]);
-        EXPECT_TRUE(std::string(reinterpret_cast<const char*>(older), kMaxMtu) == sent[i - 1]);
-        keeper->release(std::exchange(older, newer));
-    }
-}
-
 TEST_F(Udp, APollSaysWhetherMoreIsWaiting) {
     for (int i = 0; i < 20; ++i) a.send_one("x");
     ASSERT_TRUE(b.wait());

@@ -105,9 +105,10 @@ TEST_F(RealDevice, TheQueuePairRecoversFromAFailedSend) {
     }
 }
 
-/// Returns 0, or the number of the step that failed.
+constexpr uid_t kNobody = 65534;
+
+/// These two return 0, or the number of the step that failed.
 int open_as_plain_user() {
-    constexpr uid_t kNobody = 65534;
     Config config = config_of("TEST_VERBS_DEVICE");
     config.tx_buffers = 64;
     rlim_t needed = 0;
@@ -122,13 +123,34 @@ int open_as_plain_user() {
     return setrlimit(RLIMIT_MEMLOCK, &enough) == 0 && Iface::open(config) ? 0 : 3;
 }
 
-TEST(RealUser, WithoutPrivilegeOpensWithinTheLockedMemoryThatIsAskedFor) {
+int open_many_with_defaults() {
+    const rlimit usual{8 << 20, 8 << 20};
+    if (setrlimit(RLIMIT_MEMLOCK, &usual) != 0 || (getuid() == 0 && setuid(kNobody) != 0)) return 1;
+    std::vector<Iface::Ptr> ifaces;
+    std::vector<std::byte> buffer(2 << 20);
+    for (int count = 1; count <= 4; ++count) {
+        Result<Iface::Ptr> iface = Iface::open({.device = config_of("TEST_VERBS_DEVICE").device});
+        if (!iface || (count == 2 && !(*iface)->register_memory(buffer))) return 1 + count;
+        ifaces.push_back(*std::move(iface));
+    }
+    return 0;
+}
+
+void expect_success_in_child(int (*steps)()) {
     const pid_t child = fork();
-    if (child == 0) _exit(open_as_plain_user());
+    if (child == 0) _exit(steps());
     int status = -1;
     ASSERT_EQ(waitpid(child, &status, 0), child);
     ASSERT_TRUE(WIFEXITED(status));
     EXPECT_EQ(WEXITSTATUS(status), 0);
+}
+
+TEST(RealUser, WithoutPrivilegeOpensWithinTheLockedMemoryThatIsAskedFor) {
+    expect_success_in_child(open_as_plain_user);
+}
+
+TEST(RealUser, WithTheUsualLimitOpensFourDefaultInterfacesAndRegistersBuffers) {
+    expect_success_in_child(open_many_with_defaults);
 }
 
 TEST(RealLink, AStreamSurvivesItBeingDownForHalfThePeerTimeout) {

@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 
 #include "pair.h"
+#include "uct_ud/uct_ud.h"
 
 namespace uct_ud::verbs_test {
 namespace {
@@ -62,6 +63,15 @@ TEST_F(VerbsMemory, OnlySizesLeftAtTheirDefaultsShrinkToTheLimit) {
     EXPECT_EQ(node->info().rx_spares, 100U);
     EXPECT_GE(node->info().rx_capacity, 256U);
     EXPECT_LT(node->info().rx_capacity, Config{}.rx_queue_depth);
+}
+
+TEST_F(VerbsMemory, TwoDefaultInterfacesLeaveRoomForBuffersInEightMebibytes) {
+    const LockedMemoryLimit limit{8 << 20};
+    const Config config{.device = rig.add({.enforces_memlock = true}).name()};
+    const Iface::Ptr first = must(Iface::open(config));
+    const Iface::Ptr second = must(Iface::open(config));
+    std::vector<std::byte> buffer(2 << 20);
+    EXPECT_TRUE(second->register_memory(buffer));
 }
 
 TEST_F(VerbsMemory, AProcessThatTheLimitDoesNotBindKeepsTheFullSizes) {

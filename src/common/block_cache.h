@@ -1,0 +1,65 @@
+// Heap blocks of many sizes that come and go often.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <new>
+
+#include "common/intrusive.h"
+#include "common/poison.h"
+
+namespace uct_ud {
+
+/// Keeps freed blocks, by size class, for the next ones. Blocks are aligned to a cache line.
+class BlockCache {
+  public:
+    static constexpr std::size_t kAlignment = 64;
+    static constexpr std::size_t kLargest = 32768;
+
+    explicit BlockCache(std::size_t most_cached_bytes) noexcept : limit_{most_cached_bytes} {}
+    BlockCache(const BlockCache&) = delete;
+    BlockCache& operator=(const BlockCache&) = delete;
+    ~BlockCache() { trim(); }
+
+    /// The size of the block that holds `size` bytes: at most a quarter more, or a cache line.
+    [[nodiscard]] static constexpr std::size_t round_up(std::size_t size) noexcept {
+        const std::size_t step = std::max(kAlignment, std::bit_floor(size) / 4);
+        return (size + step - 1) & ~(step - 1);
+    }
+
+    /// Null if there is no memory. Requires a size from round_up(), of at most kLargest.
+    [[nodiscard]] void* take(std::size_t size) noexcept {
+        assert(size == round_up(size) && size <= kLargest);
+        Stack<Spare>& spares = spares_[size / kAlignment];
+        if (spares.empty()) return ::operator new(size, std::align_val_t{kAlignment}, std::nothrow);
+        cached_ -= size;
+        void* block = &take_front(spares);
+        unpoison(block, size);
+        return block;
+    }
+    void put(void* block, std::size_t size) noexcept {
+        if (cached_ + size > limit_) return ::operator delete(block, std::align_val_t{kAlignment});
+        Spare* spare = new (block) Spare;
+        spares_[size / kAlignment].push_front(*spare);
+        poison(spare + 1, size - sizeof(Spare));
+        cached_ += size;
+    }
+    /// Gives the cached blocks back to the heap.
+    void trim() noexcept {
+        for (std::size_t size = kAlignment; cached_ > 0; size += kAlignment) {
+            while (!spares_[size / kAlignment].empty()) {
+                ::operator delete(take(size), std::align_val_t{kAlignment});
+            }
+        }
+    }
+
+  private:
+    struct Spare : QueueLink {};
+
+    std::size_t cached_ = 0;
+    std::size_t limit_;
+    std::array<Stack<Spare>, kLargest / kAlignment + 1> spares_;
+};
+
+}  // namespace uct_ud
