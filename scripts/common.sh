@@ -25,6 +25,14 @@ build() {
     cmake --build "$root/build/$1" -j "${JOBS:-$(nproc)}" --target "${@:2}"
 }
 
+# Has build/release also build for conda-forge's UCX. Returns 77 if there is no micromamba.
+use_conda_ucx() {
+    local prefix
+    "$root/scripts/conda-env" openmpi >/dev/null && "$root/scripts/conda-env" mpich >/dev/null &&
+        prefix=$("$root/scripts/conda-env" ucx) || return
+    (cd "$root" && cmake --preset release --log-level=WARNING -DUCTUD_OTHER_UCX_PREFIX="$prefix" >/dev/null)
+}
+
 # run_ctest PRESET: with CI=true, a skipped test is a failure.
 run_ctest() {
     local report=$root/build/$1/ctest.xml

@@ -1,0 +1,27 @@
+set(UCTUD_UCX_PREFIX "" CACHE PATH "The UCX to build the component for; empty finds the system's")
+include(${PROJECT_SOURCE_DIR}/cmake/Ucx.cmake)
+
+# A second component, in lib/ucx-other. The scripts set this to conda-forge's UCX.
+set(UCTUD_OTHER_UCX_PREFIX "" CACHE PATH "Another UCX, to test and to compare with")
+if(UCTUD_OTHER_UCX_PREFIX)
+    uctud_find_ucx(other_ucx ${UCTUD_OTHER_UCX_PREFIX} problem)
+    if(problem)
+        message(STATUS "No component will be built for ${UCTUD_OTHER_UCX_PREFIX}: ${problem}")
+    else()
+        uctud_add_ucx_component(uct_uctud_other other_ucx ucx-other)
+        set_target_properties(uct_uctud_other PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+    endif()
+endif()
+
+uctud_find_ucx(ucx "${UCTUD_UCX_PREFIX}" problem)
+if(problem AND UCTUD_UCX_PREFIX)
+    message(FATAL_ERROR "UCTUD_UCX_PREFIX: ${problem}")
+elseif(problem)
+    message(STATUS "The UCX component will not be built: ${problem}")
+    return()
+endif()
+
+uctud_add_ucx_component(uct_uctud ucx ucx)
+if(UCTUD_INSTALL)
+    install(TARGETS uct_uctud LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/ucx NAMELINK_SKIP)
+endif()

@@ -1,0 +1,71 @@
+// Work that waits for the end of a progress call on the application's thread.
+#pragma once
+
+#include <boost/intrusive/list.hpp>
+#include <memory>
+
+namespace uct_ud::ucx {
+
+using ListHook =
+    boost::intrusive::list_base_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
+template <class T>
+using List = boost::intrusive::list<T, boost::intrusive::constant_time_size<false>>;
+
+class Task : public ListHook {
+  public:
+    Task() = default;
+    Task(const Task&) = delete;
+    Task& operator=(const Task&) = delete;
+    virtual ~Task() = default;
+
+    /// May call the user. Returns whether it did.
+    virtual bool run() noexcept = 0;
+};
+
+/// UCT lets a callback destroy the object that called it, and forbids most callbacks on the async
+/// thread. So both calling and freeing can be put off to here.
+class Agenda {
+  public:
+    ~Agenda() { free_retired(); }
+
+    /// True while UCX's async thread makes progress for the application.
+    [[nodiscard]] bool on_async_thread() const noexcept { return on_async_thread_; }
+    void set_on_async_thread(bool on) noexcept { on_async_thread_ = on; }
+
+    [[nodiscard]] bool has_due() const noexcept { return !due_.empty(); }
+    [[nodiscard]] bool has_retired() const noexcept { return !retired_.empty(); }
+
+    /// Does nothing if the task is due already, or retired.
+    void schedule(Task& task) noexcept {
+        if (!task.is_linked()) due_.push_back(task);
+    }
+
+    /// Takes the task, which will not run again.
+    void retire(Task& task) noexcept {
+        task.unlink();
+        retired_.push_back(task);
+    }
+
+    /// A task that is scheduled meanwhile waits for the next call.
+    unsigned run_due() noexcept {
+        List<Task> round;
+        round.swap(due_);
+        unsigned count = 0;
+        while (!round.empty()) {
+            Task& task = round.front();
+            round.pop_front();
+            count += task.run() ? 1U : 0U;
+        }
+        return count;
+    }
+
+    /// Requires that no task is on the stack.
+    void free_retired() noexcept { retired_.clear_and_dispose(std::default_delete<Task>{}); }
+
+  private:
+    List<Task> due_;
+    List<Task> retired_;
+    bool on_async_thread_ = false;
+};
+
+}  // namespace uct_ud::ucx

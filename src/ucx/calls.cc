@@ -1,0 +1,239 @@
+#include "ucx/calls.h"
+
+#include <bit>
+#include <cstdio>
+#include <mutex>
+
+#include "ucx/interface.h"
+#include "ucx/status.h"
+
+namespace uct_ud::ucx {
+namespace {
+
+/// An endpoint, with its lock held to the end of the expression.
+class Locked {
+  public:
+    explicit Locked(uct_ep_h handle) noexcept
+        : guard_{Interface::of(handle->iface).lock()}, endpoint_{static_cast<Endpoint*>(handle)} {}
+    Endpoint* operator->() const noexcept { return endpoint_; }
+
+  private:
+    std::lock_guard<AsyncLock> guard_;
+    Endpoint* endpoint_;
+};
+
+Bytes bytes_at(const void* start, std::size_t size) noexcept {
+    return {static_cast<const std::byte*>(start), size};
+}
+Bytes bytes_of(const uct_iov_t& iov) noexcept {
+    return bytes_at(iov.buffer, iov.length * iov.count);
+}
+
+ucs_status_t check_iov_count(uct_ep_h ep, std::size_t count) noexcept {
+    const std::size_t most = Interface::of(ep->iface).max_iov();
+    if (count <= most) [[likely]]
+        return UCS_OK;
+    return report(
+        {Status::kInvalidArgument, "a send has %zu pieces; the most is %zu", count, most});
+}
+
+[[gnu::flatten]] ucs_status_t am_short(uct_ep_h ep, std::uint8_t id, std::uint64_t header,
+                                       const void* payload, unsigned size) noexcept {
+    const std::array pieces{bytes_at(&header, sizeof header), bytes_at(payload, size)};
+    return Locked(ep)->am_short(id, pieces);
+}
+
+ucs_status_t am_short_iov(uct_ep_h ep, std::uint8_t id, const uct_iov_t* iov,
+                          std::size_t count) noexcept {
+    if (const ucs_status_t status = check_iov_count(ep, count); status != UCS_OK) return status;
+    std::array<Bytes, kMostIov> pieces;
+    std::ranges::transform(std::span{iov, count}, pieces.begin(), bytes_of);
+    return Locked(ep)->am_short(id, std::span{pieces}.first(count));
+}
+
+ssize_t am_bcopy(uct_ep_h ep, std::uint8_t id, uct_pack_callback_t pack, void* arg,
+                 unsigned /*flags*/) noexcept {
+    return Locked(ep)->am_bcopy(id, pack, arg);
+}
+
+ucs_status_t am_zcopy(uct_ep_h ep, std::uint8_t id, const void* header, unsigned header_size,
+                      const uct_iov_t* iov, std::size_t count, unsigned /*flags*/,
+                      uct_completion_t* completion) noexcept {
+    if (const ucs_status_t status = check_iov_count(ep, count); status != UCS_OK) return status;
+    std::array<RegisteredBytes, kMostIov> pieces;
+    std::ranges::transform(std::span{iov, count}, pieces.begin(), [](const uct_iov_t& piece) {
+        return RegisteredBytes{bytes_of(piece), MemoryDomain::region_of(piece.memh)};
+    });
+    return Locked(ep)->am_zcopy(id, bytes_at(header, header_size), std::span{pieces}.first(count),
+                                completion);
+}
+
+ucs_status_t create_endpoint(const uct_ep_params_t* params, uct_ep_h* result) noexcept {
+    const bool to_iface = (params->field_mask & UCT_EP_PARAM_FIELD_IFACE_ADDR) != 0;
+    const Result<Endpoint*> endpoint =
+        Interface::of(params->iface).create_endpoint(to_iface ? params->iface_addr : nullptr);
+    if (!endpoint) return report(endpoint.error());
+    *result = *endpoint;
+    return UCS_OK;
+}
+
+ucs_status_t connect_to_endpoint(uct_ep_h ep, const uct_device_addr_t* /*device*/,
+                                 const uct_ep_addr_t* address) noexcept {
+    const Result<Address> peer = Interface::of(ep->iface).parse_address(address);
+    return peer ? Locked(ep)->connect(*peer) : report(peer.error());
+}
+
+int is_connected(uct_ep_h ep, const abi::ConnectedQuery* query) noexcept {
+    const void* address = nullptr;
+    if ((query->field_mask & abi::ConnectedQuery::kIface) != 0) address = query->iface;
+    if ((query->field_mask & abi::ConnectedQuery::kEndpoint) != 0) address = query->endpoint;
+    const Result<Address> peer = Interface::of(ep->iface).parse_address(address);
+    return peer && Locked(ep)->is_connected_to(*peer) ? 1 : 0;
+}
+
+int is_reachable(uct_iface_h handle, const abi::PeerQuery* query) noexcept {
+    using Query = abi::PeerQuery;
+    Interface& iface = Interface::of(handle);
+    const auto has = [query](std::uint64_t fields) {
+        return (query->field_mask & fields) == fields;
+    };
+    const uct_device_addr_t* device = has(Query::kDevice) ? query->device : nullptr;
+    Error error = iface.check_reachable(device, has(Query::kIface) ? query->iface : nullptr);
+    if (!error && has(Query::kScope) && query->scope == Query::kSameDevice &&
+        (device == nullptr ||
+         *reinterpret_cast<const DeviceAddress*>(device) != iface.device_address())) {
+        error = {Status::kUnreachable, "the peer is on another device"};
+    }
+    if (error && has(Query::kReason) && query->reason != nullptr) {
+        std::snprintf(query->reason, query->reason_size, "%s", error.message());
+    }
+    return error ? 0 : 1;
+}
+
+void add_endpoint_calls(uct_iface_ops_t& calls) {
+    calls.ep_create = create_endpoint;
+    calls.ep_destroy = [](uct_ep_h ep) { Locked(ep)->destroy(); };
+    calls.ep_get_address = [](uct_ep_h ep, uct_ep_addr_t* address) {
+        return Locked(ep)->get_address(address);
+    };
+    calls.ep_connect_to_ep = connect_to_endpoint;
+    calls.ep_am_short = am_short;
+    calls.ep_am_short_iov = am_short_iov;
+    calls.ep_am_bcopy = am_bcopy;
+    calls.ep_am_zcopy = am_zcopy;
+    calls.ep_pending_add = [](uct_ep_h ep, uct_pending_req_t* request, unsigned flags) {
+        return Locked(ep)->pending_add(request, flags);
+    };
+    calls.ep_pending_purge = [](uct_ep_h ep, uct_pending_purge_callback_t callback, void* arg) {
+        Locked(ep)->pending_purge(callback, arg);
+    };
+    calls.ep_flush = [](uct_ep_h ep, unsigned flags, uct_completion_t* completion) {
+        return (flags & UCT_FLUSH_FLAG_CANCEL) != 0 ? Locked(ep)->cancel(completion)
+                                                    : Locked(ep)->flush(completion);
+    };
+    // The messages of an endpoint are always ordered.
+    calls.ep_fence = [](uct_ep_h, unsigned) { return UCS_OK; };
+    calls.ep_check = [](uct_ep_h ep, unsigned flags, uct_completion_t* completion) {
+        return flags == 0 ? Locked(ep)->check(completion) : UCS_ERR_INVALID_PARAM;
+    };
+}
+
+void add_interface_calls(uct_iface_ops_t& calls) {
+    calls.iface_close = [](uct_iface_h iface) { delete &Interface::of(iface); };
+    calls.iface_query = [](uct_iface_h iface, uct_iface_attr_t* attributes) {
+        Interface::of(iface).query(*attributes);
+        return UCS_OK;
+    };
+    calls.iface_get_device_address = [](uct_iface_h iface, uct_device_addr_t* address) {
+        *reinterpret_cast<DeviceAddress*>(address) = Interface::of(iface).device_address();
+        return UCS_OK;
+    };
+    calls.iface_get_address = [](uct_iface_h iface, uct_iface_addr_t* address) {
+        std::ranges::copy(Interface::of(iface).address().bytes(),
+                          reinterpret_cast<std::byte*>(address));
+        return UCS_OK;
+    };
+    calls.iface_is_reachable = [](uct_iface_h iface, const uct_device_addr_t* device,
+                                  const uct_iface_addr_t* address) {
+        return Interface::of(iface).check_reachable(device, address) ? 0 : 1;
+    };
+    calls.iface_progress_enable = abi::uct_base_iface_progress_enable;
+    calls.iface_progress_disable = abi::uct_base_iface_progress_disable;
+    calls.iface_progress = [](uct_iface_h iface) { return Interface::of(iface).progress(); };
+    // UCT lets a transport refuse a completion here, and UCX's own do.
+    calls.iface_flush = [](uct_iface_h iface, unsigned, uct_completion_t* completion) {
+        return completion == nullptr ? Interface::of(iface).flush() : UCS_ERR_UNSUPPORTED;
+    };
+    calls.iface_fence = [](uct_iface_h, unsigned) { return UCS_OK; };
+    calls.iface_event_fd_get = [](uct_iface_h iface, int* result) {
+        const Result<int> descriptor = Interface::of(iface).event_fd();
+        if (!descriptor) return report(descriptor.error());
+        *result = *descriptor;
+        return UCS_OK;
+    };
+    calls.iface_event_arm = [](uct_iface_h iface, unsigned) {
+        return Interface::of(iface).event_arm();
+    };
+}
+
+uct_iface_ops_t public_calls() {
+    auto calls = std::bit_cast<uct_iface_ops_t>(
+        abi::unsupported_slots<sizeof(uct_iface_ops_t) / sizeof(abi::Slot)>());
+    add_endpoint_calls(calls);
+    add_interface_calls(calls);
+    return calls;
+}
+
+auto internal_calls() {
+    constexpr abi::Release kAt = abi::kRelease;
+    auto slots = abi::unsupported_slots<kAt.internal_slots>();
+    const auto set = [&slots](int slot, auto function) {
+        if (slot >= 0) slots[static_cast<std::size_t>(slot)] = abi::to_slot(function);
+    };
+    if constexpr (kAt.query_v2 >= 0) set(kAt.query_v2, abi::uct_iface_base_query_v2);
+    set(kAt.estimate_perf, abi::uct_base_iface_estimate_perf);
+    set(kAt.vfs_refresh, +[](uct_iface_h) {});
+    set(kAt.invalidate, +[](uct_ep_h ep) { return Locked(ep)->invalidate(); });
+    set(kAt.connect_v2, connect_to_endpoint);
+    set(kAt.is_reachable, is_reachable);
+    set(kAt.is_connected, is_connected);
+    return slots;
+}
+
+Error check_params(const MemoryDomain& domain, const uct_iface_params_t& params) {
+    const std::string& name = domain.device().name;
+    if ((params.open_mode & UCT_IFACE_OPEN_MODE_DEVICE) == 0 ||
+        name != params.mode.device.dev_name) {
+        return {Status::kNoDevice, "this memory domain opens only the device %s", name.c_str()};
+    }
+    if ((params.field_mask & UCT_IFACE_PARAM_FIELD_AM_ALIGNMENT) != 0 &&
+        (!std::has_single_bit(params.am_alignment) || params.am_alignment > kMostMessageBytes)) {
+        return {Status::kInvalidArgument, "am_alignment is %zu: use a power of two up to %zu",
+                params.am_alignment, kMostMessageBytes};
+    }
+    return {};
+}
+
+}  // namespace
+
+ucs_status_t open_interface(uct_md_h domain, uct_worker_h worker, const uct_iface_params_t* params,
+                            const uct_iface_config_t* config, uct_iface_h* result) noexcept try {
+    static uct_iface_ops_t calls = public_calls();
+    static auto internal = internal_calls();
+    if (const Error error = check_params(MemoryDomain::of(domain), *params)) return report(error);
+    auto iface = std::make_unique<Interface>(MemoryDomain::of(domain), worker, *params);
+    int levels = 1;
+    const ucs_status_t status =
+        abi::uct_base_iface_t_init(iface.get(), &abi::uct_base_iface_t_class, &levels, &calls,
+                                   internal.data(), domain, worker, params, config);
+    if (status != UCS_OK) return status;
+    if (const Error error = iface->open(*reinterpret_cast<const abi::IfaceConfig*>(config))) {
+        return report(error);
+    }
+    *result = iface.release()->handle();
+    return UCS_OK;
+} catch (const std::bad_alloc&) {
+    return UCS_ERR_NO_MEMORY;
+}
+
+}  // namespace uct_ud::ucx

@@ -1,0 +1,79 @@
+#include "ucx/completions.h"
+
+#include <algorithm>
+#include <new>
+
+#include "ucx/status.h"
+
+namespace uct_ud::ucx {
+
+Operation* OperationPool::peek() noexcept {
+    if (free_.empty()) [[unlikely]] {
+        auto* operation = new (std::nothrow) Operation;
+        if (operation == nullptr) return nullptr;
+        operation->pool_ = this;
+        free_.push_front(*operation);
+    }
+    static_cast<Completion&>(free_.front()) = {.callback = on_complete};
+    return &free_.front();
+}
+
+Operation& OperationPool::take(Task& owner) noexcept {
+    Operation& operation = free_.front();
+    free_.pop_front();
+    operation.owner_ = &owner;
+    return operation;
+}
+
+void OperationPool::on_complete(Completion& completion) noexcept {
+    auto& operation = static_cast<Operation&>(completion);
+    if (operation.owner_ == nullptr) return operation.pool_->put(operation);
+    operation.pool_->agenda_.schedule(*operation.owner_);
+}
+
+void Completions::add(uct_completion_t* user, bool reads_user_memory) noexcept {
+    Operation& operation = pool_.take(owner_);
+    operation.user_ = user;
+    operation.reads_user_memory_ = reads_user_memory;
+    started_.push_back(operation);
+}
+
+Status Completions::add_barrier(uct_completion_t* user) noexcept {
+    if (empty()) return Status::kOk;
+    if (user == nullptr) return Status::kInProgress;
+    return track(user, false, [](Completion* ended) {
+        ended->count = 0;
+        return Status::kInProgress;
+    });
+}
+
+void Completions::finish_first() noexcept {
+    Operation& operation = started_.front();
+    started_.pop_front();
+    uct_completion_t* user = operation.user_;
+    const bool ended = operation.count == 0;
+    const ucs_status_t status = ended ? to_ucs(operation.status) : UCS_ERR_CANCELED;
+    operation.owner_ = nullptr;
+    if (ended) pool_.put(operation);
+    if (user == nullptr) return;
+    uct_completion_update_status(user, status);
+    if (--user->count == 0) user->func(user);
+}
+
+bool Completions::finish_ended() noexcept {
+    bool any = false;
+    for (; !empty() && started_.front().count == 0; any = true) finish_first();
+    return any;
+}
+
+bool Completions::holds_user_memory() const noexcept {
+    return std::any_of(started_.begin(), started_.end(), [](const Operation& operation) {
+        return operation.reads_user_memory_ && operation.count > 0;
+    });
+}
+
+void Completions::abandon() noexcept {
+    while (!empty()) finish_first();
+}
+
+}  // namespace uct_ud::ucx

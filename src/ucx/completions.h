@@ -1,0 +1,75 @@
+// The unfinished operations of one UCT endpoint.
+#pragma once
+
+#include <uct/api/uct.h>
+
+#include "uct_ud/completion.h"
+#include "ucx/agenda.h"
+
+namespace uct_ud::ucx {
+
+/// Stands for a uct_completion_t in the library, which may hold it longer than its endpoint lives.
+class Operation : public Completion, public ListHook {
+    friend class Completions;
+    friend class OperationPool;
+
+    uct_completion_t* user_ = nullptr;
+    Task* owner_ = nullptr;
+    class OperationPool* pool_ = nullptr;
+    bool reads_user_memory_ = false;
+};
+
+/// Must outlive the library's interface.
+class OperationPool {
+  public:
+    explicit OperationPool(Agenda& agenda) noexcept : agenda_{agenda} {}
+    ~OperationPool() { free_.clear_and_dispose(std::default_delete<Operation>{}); }
+
+    /// The next that take() will return. Null if there is no memory.
+    Operation* peek() noexcept;
+    Operation& take(Task& owner) noexcept;
+    void put(Operation& operation) noexcept { free_.push_front(operation); }
+
+  private:
+    static void on_complete(Completion& completion) noexcept;
+
+    Agenda& agenda_;
+    List<Operation> free_;
+};
+
+/// Completes operations in the order of their start. `owner` is scheduled when one has ended.
+class Completions {
+  public:
+    Completions(OperationPool& pool, Task& owner) noexcept : pool_{pool}, owner_{owner} {}
+
+    [[nodiscard]] bool empty() const noexcept { return started_.empty(); }
+
+    /// Calls `start(Completion*)`, and tracks the operation if that returns kInProgress.
+    template <class Start>
+    Status track(uct_completion_t* user, bool reads_user_memory, Start start) noexcept {
+        Operation* next = pool_.peek();
+        if (next == nullptr) return Status::kNoMemory;
+        const Status status = start(static_cast<Completion*>(next));
+        if (status == Status::kInProgress) add(user, reads_user_memory);
+        return status;
+    }
+    /// Completes `user` after all that has started. Returns kOk if that is nothing.
+    Status add_barrier(uct_completion_t* user) noexcept;
+
+    /// Calls the user for those that have ended. Returns whether there were any.
+    bool finish_ended() noexcept;
+    /// Whether the device may still read a buffer of the user's.
+    [[nodiscard]] bool holds_user_memory() const noexcept;
+    /// Calls the user for all, with UCS_ERR_CANCELED for those that have not ended.
+    void abandon() noexcept;
+
+  private:
+    void add(uct_completion_t* user, bool reads_user_memory) noexcept;
+    void finish_first() noexcept;
+
+    OperationPool& pool_;
+    Task& owner_;
+    List<Operation> started_;
+};
+
+}  // namespace uct_ud::ucx

@@ -1,0 +1,119 @@
+// Registers the component and its transport when the library is loaded.
+#include <cstdio>
+
+#include "ucx/abi_check.h"
+#include "ucx/calls.h"
+#include "ucx/memory_domain.h"
+#include "ucx/selection.h"
+#include "ucx/status.h"
+
+namespace uct_ud::ucx {
+namespace {
+
+// A device's name can be too long for a domain's.
+std::string domain_name(std::size_t index) { return kTransportName + std::to_string(index); }
+
+template <class T>
+T* allocate_for_ucx(std::size_t count) {
+    void* array = abi::ucs_calloc(std::max<std::size_t>(count, 1), sizeof(T), kTransportName);
+    if (array == nullptr) throw std::bad_alloc{};
+    return static_cast<T*>(array);
+}
+
+// An error here would stop UCP from using any transport.
+std::size_t count_devices() {
+    if (!is_visible_to_caller()) return 0;
+    const auto devices = find_devices();
+    if (!devices) report(devices.error());
+    return devices ? devices->size() : 0;
+}
+
+ucs_status_t list_domains(abi::Component* /*component*/, uct_md_resource_desc_t** domains,
+                          unsigned* count) noexcept try {
+    *count = static_cast<unsigned>(count_devices());
+    *domains = allocate_for_ucx<uct_md_resource_desc_t>(*count);
+    for (unsigned i = 0; i < *count; ++i) {
+        domain_name(i).copy((*domains)[i].md_name, UCT_MD_NAME_MAX - 1);
+    }
+    return UCS_OK;
+} catch (const std::bad_alloc&) {
+    return UCS_ERR_NO_MEMORY;
+}
+
+void warn_of_unknown_variables() {
+    if (const auto warnings = find_unknown_variables()) {
+        for (const std::string& warning : *warnings) ucs_warn("uctud: %s", warning.c_str());
+    }
+}
+
+ucs_status_t open_domain(abi::Component* component, const char* name,
+                         const uct_md_config_t* /*config*/, uct_md_h* result) noexcept try {
+    auto devices = find_devices();
+    if (!devices) return report(devices.error());
+    for (std::size_t i = 0; i < devices->size(); ++i) {
+        if (domain_name(i) != name) continue;
+        if (i == 0) warn_of_unknown_variables();
+        Device& device = (*devices)[i];
+        auto shared = Domain::open(device.config);
+        if (!shared) return report(shared.error());
+        abi::Domain* domain = new MemoryDomain{*component, std::move(device), *std::move(shared)};
+        *result = reinterpret_cast<uct_md_h>(domain);
+        return UCS_OK;
+    }
+    return report({Status::kNoDevice, "there is no memory domain \"%s\"", name});
+} catch (const std::bad_alloc&) {
+    return UCS_ERR_NO_MEMORY;
+}
+
+ucs_status_t list_devices_of(uct_md_h domain, abi::Device** device, unsigned* count) noexcept try {
+    *device = allocate_for_ucx<abi::Device>(1);
+    **device = {.type = UCT_DEVICE_TYPE_NET, .system_device = UCS_SYS_DEVICE_ID_UNKNOWN};
+    MemoryDomain::of(domain).device().name.copy((*device)->name, UCT_DEVICE_NAME_MAX - 1);
+    *count = 1;
+    return UCS_OK;
+} catch (const std::bad_alloc&) {
+    return UCS_ERR_NO_MEMORY;
+}
+
+auto rkey_calls() {
+    auto slots = abi::unsupported_slots<abi::kRelease.rkey_slots>();
+    slots[abi::kRkeyUnpack] = abi::uct_md_stub_rkey_unpack;
+    slots[abi::kRkeyRelease] = abi::to_slot(+[] { return UCS_OK; });
+    if constexpr (abi::kRelease.rkey_slots > abi::kRkeyCompare) {
+        slots.back() = abi::uct_base_rkey_compare;
+    }
+    return slots;
+}
+
+// UCX has no way to take a component off its list, so the library is linked never to unload.
+[[gnu::constructor]] void register_component() {
+    if (const Error error = check_loaded_ucx()) {
+        // Not in UCX's log, whose settings are among the layouts that we cannot trust.
+        std::fprintf(stderr, "uctud: this UCX component is disabled: %s\n", error.message());
+        return;
+    }
+    // A peer's failure is worth a warning, as only the log can name its cause and cure.
+    static std::array<ucs_config_field_t, 2> settings{
+        {{"", "FAILURE=warn", nullptr, 0, UCS_CONFIG_TYPE_TABLE(abi::uct_iface_config_table)}}};
+    static std::array<ucs_config_field_t, 1> no_settings{};
+    static abi::Component component{
+        .name = "uctud",
+        .list_domains = list_domains,
+        .open_domain = open_domain,
+        .open_connection_manager = abi::unsupported_slots<1>()[0],
+        .rkey = rkey_calls(),
+        .domain_config = {"uctud memory domain", "UCTUD_", no_settings.data(), 1},
+        .connection_manager_config = {"", ""},
+        .transports = UCS_LIST_INITIALIZER(&component.transports, &component.transports),
+        .init_vfs = [](uct_md_h) {}};
+    static abi::Transport transport{
+        .name = "uctud",
+        .list_devices = list_devices_of,
+        .open = open_interface,
+        .config = {"uctud transport", "UCTUD_", settings.data(), sizeof(abi::IfaceConfig)}};
+    abi::uct_component_register(&component);
+    abi::uct_tl_register(&component, &transport);
+}
+
+}  // namespace
+}  // namespace uct_ud::ucx

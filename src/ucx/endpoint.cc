@@ -1,0 +1,280 @@
+#include "ucx/endpoint.h"
+
+#include <new>
+#include <utility>
+
+#include "ucx/private_abi.h"
+#include "ucx/status.h"
+
+namespace uct_ud::ucx {
+namespace {
+
+// A reset also ends the peer's endpoint, so a cancel first gives a live peer time to acknowledge.
+constexpr std::chrono::milliseconds kCancelGrace{200};
+constexpr std::size_t kMostPieces = 1 + kMostIov;
+
+}  // namespace
+
+Endpoint::Endpoint(const EndpointContext& context, Connection& connection, bool paired,
+                   Set& set) noexcept
+    : uct_ep_t{context.iface},
+      context_{context},
+      connection_{&connection},
+      paired_{paired},
+      completions_{context.operations, *this} {
+    connection.attach(*this);
+    member_.endpoint = this;
+    set.push_back(member_);
+}
+
+void Endpoint::destroy() noexcept {
+    if (std::exchange(destroyed_, true)) return;
+    if (!pending_.empty()) {
+        ucs_warn("uctud: endpoint %p was destroyed with pending requests: purge them first",
+                 static_cast<void*>(static_cast<uct_ep_h>(this)));
+        pending_ = {};
+    }
+    if (completions_.holds_user_memory()) connection_->reset();
+    leave_connection();
+    state_ = State::kCanceled;
+    member_.unlink();
+    context_.agenda.retire(*this);
+    completions_.abandon();
+}
+
+void Endpoint::leave_connection() noexcept {
+    if (connection_ == nullptr) return;
+    std::exchange(connection_, nullptr)->detach(state_ == State::kCanceled);
+}
+
+ucs_status_t Endpoint::get_address(uct_ep_addr_t* address) const noexcept {
+    if (connection_ == nullptr) return UCS_ERR_CANCELED;
+    const Address own = connection_->endpoint().address();
+    std::ranges::copy(own.bytes(), reinterpret_cast<std::byte*>(address));
+    return UCS_OK;
+}
+
+ucs_status_t Endpoint::connect(const Address& peer) noexcept {
+    if (connection_ == nullptr) return UCS_ERR_CANCELED;
+    std::unique_ptr<Address> partner{new (std::nothrow) Address{peer}};
+    if (partner == nullptr) return UCS_ERR_NO_MEMORY;
+    if (const Error error = connection_->endpoint().connect(peer)) return report(error);
+    partner_ = std::move(partner);
+    return UCS_OK;
+}
+
+bool Endpoint::is_connected_to(const Address& peer) const noexcept {
+    return connection_ != nullptr && ((partner_ != nullptr && *partner_ == peer) ||
+                                      connection_->endpoint().peer_address() == peer);
+}
+
+inline bool Endpoint::may_send() const noexcept {
+    return state_ == State::kOpen && (pending_.empty() || in_turn_) && !connection_->has_backlog();
+}
+
+inline bool Endpoint::accepts(HandlerId id) const noexcept {
+    return id < UCT_AM_ID_MAX && may_send();
+}
+
+[[gnu::noinline]] ucs_status_t Endpoint::refuse(HandlerId id) noexcept {
+    if (id >= UCT_AM_ID_MAX) {
+        return report({Status::kInvalidArgument, "active message id %u is above the last, %u", id,
+                       static_cast<unsigned>(UCT_AM_ID_MAX - 1)});
+    }
+    if (state_ == State::kPeerLeft) fail(connection_->endpoint().error());
+    if (state_ == State::kCanceled) return UCS_ERR_CANCELED;
+    return state_ == State::kFailed ? failure_ : UCS_ERR_NO_RESOURCE;
+}
+
+// The library may know of a failure before its error handler has told us.
+inline ucs_status_t Endpoint::outcome(Status status) const noexcept {
+    if (status == Status::kOk) [[likely]]
+        return UCS_OK;
+    if (is_error(status) && is_error(connection_->endpoint().status())) return UCS_ERR_NO_RESOURCE;
+    return to_ucs(status);
+}
+
+ucs_status_t Endpoint::am_short(HandlerId id, std::span<const Bytes> pieces) noexcept {
+    if (!accepts(id)) [[unlikely]]
+        return refuse(id);
+    const Status status = connection_->endpoint().am_short_iov(id, pieces);
+    context_.burst.end();
+    return status == Status::kTooLarge ? send_in_fragments(id, pieces) : outcome(status);
+}
+
+ssize_t Endpoint::am_bcopy(HandlerId id, uct_pack_callback_t pack, void* arg) noexcept {
+    if (!accepts(id)) [[unlikely]]
+        return refuse(id);
+    // UCT's callback is not told how much room there is.
+    constexpr std::size_t kNotPacked = SIZE_MAX;
+    std::size_t size = kNotPacked;
+    const Status status = connection_->endpoint().am_bcopy(id, [&](std::span<std::byte> buffer) {
+        if (buffer.size() >= context_.max_packet) size = pack(buffer.data(), arg);
+        return size;
+    });
+    context_.burst.after_send(status == Status::kOk && size == context_.max_packet);
+    if (status == Status::kOk) [[likely]]
+        return static_cast<ssize_t>(size);
+    if (status == Status::kTooLarge && size == kNotPacked) return pack_aside(id, pack, arg);
+    return outcome(status);
+}
+
+ucs_status_t Endpoint::am_zcopy(HandlerId id, Bytes header,
+                                std::span<const RegisteredBytes> payload,
+                                uct_completion_t* completion) noexcept {
+    if (!accepts(id)) [[unlikely]]
+        return refuse(id);
+    std::size_t size = header.size();
+    for (const RegisteredBytes& piece : payload) {
+        size += piece.bytes.size();
+        if (piece.region == nullptr && !piece.bytes.empty()) return send_copy(id, header, payload);
+    }
+    const Status status = completions_.track(completion, true, [&](Completion* ours) {
+        return connection_->endpoint().am_zcopy(id, header, payload, ours);
+    });
+    context_.burst.after_send(status == Status::kInProgress && size == context_.max_packet);
+    if (status == Status::kInProgress) [[likely]]
+        return UCS_INPROGRESS;
+    return status == Status::kTooLarge ? send_copy(id, header, payload) : outcome(status);
+}
+
+ucs_status_t Endpoint::send_copy(HandlerId id, Bytes header,
+                                 std::span<const RegisteredBytes> payload) noexcept {
+    std::array<Bytes, kMostPieces> pieces{header};
+    std::ranges::transform(payload, pieces.begin() + 1, &RegisteredBytes::bytes);
+    return am_short(id, std::span{pieces}.first(1 + payload.size()));
+}
+
+[[gnu::noinline]] ucs_status_t Endpoint::send_in_fragments(HandlerId id,
+                                                           std::span<const Bytes> pieces) noexcept {
+    std::size_t size = 0;
+    for (const Bytes piece : pieces) size += std::min(piece.size(), kMostMessageBytes + 1);
+    if (size > kMostMessageBytes) {
+        return report(
+            {Status::kTooLarge, "a message may have at most %zu bytes", kMostMessageBytes});
+    }
+    return to_ucs(connection_->send_in_fragments(id, pieces, size));
+}
+
+[[gnu::noinline]] ssize_t Endpoint::pack_aside(HandlerId id, uct_pack_callback_t pack,
+                                               void* arg) noexcept {
+    std::array<std::byte, kMostMessageBytes> buffer;
+    const Bytes message{buffer.data(), pack(buffer.data(), arg)};
+    const ucs_status_t status =
+        message.empty() ? am_short(id, {}) : send_in_fragments(id, {&message, 1});
+    return status == UCS_OK ? std::ssize(message) : ssize_t{status};
+}
+
+ucs_status_t Endpoint::pending_add(uct_pending_req_t* request, unsigned flags) noexcept {
+    const bool must_wait = state_ == State::kOpen
+                               ? !pending_.empty() || connection_->wait_for_room()
+                               : state_ == State::kFailing;
+    if (!must_wait) return UCS_ERR_BUSY;
+    pending_.push_back(request, (flags & UCT_CB_FLAG_ASYNC) != 0);
+    return UCS_OK;
+}
+
+void Endpoint::pending_purge(uct_pending_purge_callback_t callback, void* arg) noexcept {
+    for (PendingQueue purged = std::exchange(pending_, {}); !purged.empty();) {
+        uct_pending_req_t* request = purged.pop_front();
+        if (callback != nullptr) callback(request, arg);
+    }
+}
+
+bool Endpoint::wants_turn() const noexcept { return state_ == State::kOpen && !pending_.empty(); }
+
+bool Endpoint::take_turn() noexcept {
+    if (!wants_turn()) return true;
+    const bool is_async = pending_.first_is_async();
+    if (context_.agenda.on_async_thread() && !is_async) return false;
+    uct_pending_req_t* request = pending_.pop_front();
+    in_turn_ = true;
+    const ucs_status_t status = request->func(request);
+    in_turn_ = false;
+    if (status != UCS_OK && !destroyed_) pending_.push_front(request, is_async);
+    return status == UCS_OK || status == UCS_INPROGRESS;
+}
+
+ucs_status_t Endpoint::flush(uct_completion_t* completion) noexcept {
+    if (state_ == State::kPeerLeft || state_ == State::kCanceled) {
+        return to_ucs(completions_.add_barrier(completion));
+    }
+    if (!may_send()) return refuse();
+    if (paired_ && partner_ == nullptr) return UCS_OK;
+    const Status status = completion == nullptr
+                              ? connection_->flush(nullptr)
+                              : completions_.track(completion, false, [this](Completion* ours) {
+                                    return connection_->flush(ours);
+                                });
+    return outcome(status == Status::kOk ? completions_.add_barrier(completion) : status);
+}
+
+ucs_status_t Endpoint::cancel(uct_completion_t* completion) noexcept {
+    if (std::exchange(state_, State::kCanceled) != State::kCanceled) {
+        reset_at_ = std::chrono::steady_clock::now() + kCancelGrace;
+        continue_cancel();
+    }
+    return to_ucs(completions_.add_barrier(completion));
+}
+
+void Endpoint::continue_cancel() noexcept {
+    if (connection_ == nullptr) return;
+    if (completions_.empty()) return leave_connection();
+    if (std::chrono::steady_clock::now() < reset_at_) return context_.agenda.schedule(*this);
+    connection_->reset();
+}
+
+ucs_status_t Endpoint::check(uct_completion_t* completion) noexcept {
+    if (state_ == State::kOpen && paired_ && connection_->peer_has_ended()) {
+        fail({Status::kClosedByPeer, "the peer has destroyed its endpoint: connect again"});
+    }
+    if (state_ != State::kOpen) return refuse();
+    uct_ud::Endpoint& endpoint = connection_->endpoint();
+    if (completion == nullptr) {
+        const Status status = endpoint.check();
+        return outcome(status == Status::kInProgress ? Status::kOk : status);
+    }
+    return outcome(completions_.track(completion, false,
+                                      [&](Completion* ours) { return endpoint.check(ours); }));
+}
+
+ucs_status_t Endpoint::invalidate() noexcept {
+    if (state_ == State::kOpen || state_ == State::kPeerLeft) {
+        fail({Status::kTimedOut, "the endpoint was invalidated by its user"});
+    }
+    return UCS_OK;
+}
+
+void Endpoint::on_failure(const Error& error, bool all_delivered) noexcept {
+    if (state_ != State::kOpen) return;
+    // Processes of a job leave one by one, and with UCX's own UD nobody takes that for an error.
+    if (all_delivered && pending_.empty()) {
+        state_ = State::kPeerLeft;
+    } else {
+        fail(error);
+    }
+}
+
+void Endpoint::fail(const Error& error) noexcept {
+    const bool orderly = error.status() == Status::kClosedByPeer;
+    failure_ = report(error, orderly ? UCS_LOG_LEVEL_DIAG : context_.failure_level);
+    state_ = State::kFailing;
+    connection_->reset();
+    context_.agenda.schedule(*this);
+}
+
+bool Endpoint::run() noexcept {
+    const bool called = completions_.finish_ended();
+    if (destroyed_) return called;
+    if (state_ == State::kCanceled) continue_cancel();
+    if (state_ != State::kFailing || !completions_.empty()) return called;
+    state_ = State::kFailed;
+    leave_connection();
+    if (abi::uct_iface_handle_ep_err(iface, this, failure_) != UCS_OK) {
+        ucs_error("uctud: an endpoint failed (%s), and no error handler took that",
+                  ucs_status_string(failure_));
+    }
+    return true;
+}
+
+}  // namespace uct_ud::ucx

@@ -1,0 +1,98 @@
+// A UCT endpoint.
+#pragma once
+
+#include <ucs/config/types.h>
+
+#include <chrono>
+
+#include "ucx/burst.h"
+#include "ucx/completions.h"
+#include "ucx/connection.h"
+#include "ucx/pending_queue.h"
+
+namespace uct_ud::ucx {
+
+/// The most pieces of a send, not counting its header.
+inline constexpr std::size_t kMostIov = 8;
+
+/// What the endpoints of an interface share.
+struct EndpointContext {
+    uct_iface_h iface = nullptr;
+    Agenda& agenda;
+    OperationPool& operations;
+    Burst& burst;
+    std::size_t max_packet = 0;  ///< The limit of bcopy and zcopy.
+    ucs_log_level_t failure_level = UCS_LOG_LEVEL_DIAG;
+};
+
+/// Each call does what the UCT call of the same name does. The caller holds the async lock.
+class Endpoint final : public Task, public uct_ep_t, private Connection::User {
+  public:
+    /// The set of an interface's endpoints.
+    struct Member : ListHook {
+        Endpoint* endpoint = nullptr;
+    };
+    using Set = List<Member>;
+
+    /// `paired`: the connection is one to an endpoint, not to an interface.
+    Endpoint(const EndpointContext& context, Connection& connection, bool paired,
+             Set& set) noexcept;
+    void destroy() noexcept;
+
+    ucs_status_t get_address(uct_ep_addr_t* address) const noexcept;
+    ucs_status_t connect(const Address& peer) noexcept;
+    [[nodiscard]] bool is_connected_to(const Address& peer) const noexcept;
+
+    ucs_status_t am_short(HandlerId id, std::span<const Bytes> pieces) noexcept;
+    ssize_t am_bcopy(HandlerId id, uct_pack_callback_t pack, void* arg) noexcept;
+    ucs_status_t am_zcopy(HandlerId id, Bytes header, std::span<const RegisteredBytes> payload,
+                          uct_completion_t* completion) noexcept;
+
+    ucs_status_t pending_add(uct_pending_req_t* request, unsigned flags) noexcept;
+    void pending_purge(uct_pending_purge_callback_t callback, void* arg) noexcept;
+    ucs_status_t flush(uct_completion_t* completion) noexcept;
+    ucs_status_t cancel(uct_completion_t* completion) noexcept;
+    ucs_status_t check(uct_completion_t* completion) noexcept;
+    ucs_status_t invalidate() noexcept;
+
+  private:
+    enum class State : std::uint8_t {
+        kOpen,
+        kPeerLeft,  ///< It took all that we sent and closed. That is an error only if we go on.
+        kFailing,   ///< The error handler is due. Until then, sends wait.
+        kFailed,
+        kCanceled,
+    };
+
+    [[nodiscard]] bool wants_turn() const noexcept override;
+    bool take_turn() noexcept override;
+    void on_failure(const Error& error, bool all_delivered) noexcept override;
+    bool run() noexcept override;
+
+    [[nodiscard]] bool may_send() const noexcept;
+    [[nodiscard]] bool accepts(HandlerId id) const noexcept;
+    ucs_status_t refuse(HandlerId id = 0) noexcept;
+    [[nodiscard]] ucs_status_t outcome(Status status) const noexcept;
+    ucs_status_t send_copy(HandlerId id, Bytes header,
+                           std::span<const RegisteredBytes> payload) noexcept;
+    ucs_status_t send_in_fragments(HandlerId id, std::span<const Bytes> pieces) noexcept;
+    ssize_t pack_aside(HandlerId id, uct_pack_callback_t pack, void* arg) noexcept;
+    void fail(const Error& error) noexcept;
+    void continue_cancel() noexcept;
+    void leave_connection() noexcept;
+
+    const EndpointContext& context_;
+    Connection* connection_;  ///< Null once we have let go.
+    State state_ = State::kOpen;
+    bool in_turn_ = false;
+    bool paired_;
+    bool destroyed_ = false;
+    ucs_status_t failure_ = UCS_OK;
+    PendingQueue pending_;
+    Completions completions_;
+    std::chrono::steady_clock::time_point reset_at_;
+    std::unique_ptr<Address> partner_;  ///< If paired and connected.
+    Member member_;
+};
+
+}  // namespace uct_ud::ucx

@@ -1,0 +1,72 @@
+// Hands arriving messages to the handlers of a UCT interface.
+#pragma once
+
+#include <deque>
+#include <vector>
+
+#include "ucx/async_lock.h"
+#include "ucx/connection.h"
+
+namespace uct_ud::ucx {
+
+class Inbox : private uct_recv_desc_t {
+  public:
+    Inbox(const abi::BaseIface& base, AsyncLock& lock, Agenda& agenda, Connection::Set& connections,
+          const uct_iface_params_t& params);
+
+    /// What the library must leave before a kept message.
+    [[nodiscard]] std::size_t room() const noexcept { return headroom_ + sizeof(Prefix); }
+    /// Starts taking the messages of `iface`. The user may keep `most_kept` of them in place.
+    void listen(uct_ud::Iface& iface, std::size_t most_kept) noexcept;
+    /// From now on messages are dropped: UCT has no callbacks while an interface closes.
+    void stop() noexcept;
+
+    /// Whether the async thread has left messages for the application's.
+    [[nodiscard]] bool has_deferred() const noexcept { return !deferred_.empty(); }
+    unsigned deliver_deferred() noexcept;
+
+  private:
+    /// Lies before the user's headroom, where uct_iface_release_desc() looks.
+    struct Prefix {
+        Descriptor* descriptor;
+        uct_recv_desc_t* releaser;
+    };
+    struct Route {
+        Inbox* inbox;
+        HandlerId id;
+    };
+    struct Deferred {
+        HandlerId id;
+        KeptMessage kept;
+        std::vector<std::byte> reassembled;  ///< If `kept` is only its last fragment.
+    };
+
+    static void on_message(void* route, Message& message) noexcept;
+    static void on_fragment(void* route, Message& message) noexcept;
+    static void on_end_of_stream(void* route, Message& message) noexcept;
+    static void release(uct_recv_desc_t* releaser, void* headroom) noexcept;
+
+    [[nodiscard]] bool must_defer(HandlerId id) const noexcept;
+    void defer(HandlerId id, Message& message, std::vector<std::byte> reassembled = {}) noexcept;
+    /// Returns whether the handler keeps the message, which it can only if `may_keep`.
+    bool call_handler(HandlerId id, Bytes data, bool may_keep) noexcept;
+    void lend(const KeptMessage& message) noexcept;
+    Connection* connection_of(const Message& message) noexcept;
+
+    const abi::BaseIface& base_;
+    AsyncLock& lock_;
+    Agenda& agenda_;
+    Connection::Set& connections_;
+    std::size_t headroom_;
+    std::size_t alignment_mask_ = 0;
+    std::size_t alignment_offset_ = 0;
+    std::size_t may_keep_ = 0;
+    uct_am_callback_t no_handler_ = nullptr;  ///< What UCX puts in the place of a missing one.
+    uct_ud::Iface* iface_ = nullptr;
+    std::array<Route, kEndOfStream + 1> routes_{};
+    std::deque<Deferred> deferred_;
+    std::vector<std::byte> reassembled_;
+    std::vector<std::byte> aligned_;
+};
+
+}  // namespace uct_ud::ucx

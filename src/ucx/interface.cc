@@ -1,0 +1,213 @@
+#include "ucx/interface.h"
+
+#include <bit>
+#include <mutex>
+
+#include "ucx/estimates.h"
+#include "ucx/status.h"
+
+namespace uct_ud::ucx {
+namespace {
+
+constexpr char kAsyncTick[] = "50ms";
+// UCP's wire-up message must fit one message. Below this size, messages go in fragments.
+constexpr std::size_t kLeastMessageBytes = 960;
+constexpr std::size_t kMostHeaderBytes = 256;
+// The library holds back a peer whose messages are kept in numbers, and UCP keeps an unexpected
+// message until it is received, perhaps after a later one. Beyond this share UCP has to copy.
+constexpr std::size_t kSpareBuffersPerKeptMessage = 4;
+
+void write_to_ucx_log(void* /*arg*/, LogLevel level, const char* text) {
+    // The library's errors are failed connections; Endpoint reports those that have a user.
+    constexpr std::array kLevels{UCS_LOG_LEVEL_DIAG, UCS_LOG_LEVEL_WARN, UCS_LOG_LEVEL_DEBUG,
+                                 UCS_LOG_LEVEL_DEBUG};
+    ucs_log(kLevels[static_cast<std::size_t>(level)], "uctud: %s", text);
+}
+
+void on_connection_error(void* /*arg*/, uct_ud::Endpoint& endpoint, const Error& error) {
+    if (auto* connection = static_cast<Connection*>(endpoint.user_data())) {
+        connection->on_failure(error);
+    }
+}
+
+}  // namespace
+
+Interface::Interface(MemoryDomain& domain, uct_worker_h worker, const uct_iface_params_t& params)
+    : abi::BaseIface{},
+      lock_{worker},
+      context_{
+          .iface = handle(), .agenda = agenda_, .operations = operation_pool_, .burst = burst_},
+      inbox_{*this, lock_, agenda_, connections_, params},
+      domain_{domain} {}
+
+Error Interface::open(const abi::IfaceConfig& config) {
+    Config settings = domain_.device().config;
+    settings.rx_headroom = static_cast<std::uint32_t>(std::min<std::size_t>(inbox_.room(), ~0U));
+    auto opened = domain_.shared().open_iface(settings);
+    if (!opened) return opened.error();
+    iface_ = *std::move(opened);
+    address_ = iface_->address();
+    const Capabilities& capabilities = iface_->capabilities();
+    context_.max_packet =
+        std::clamp(capabilities.max_message, kLeastMessageBytes, kMostMessageBytes);
+    burst_.open(*iface_);
+    context_.failure_level = config.failure_level;
+    max_iov_ = std::min(capabilities.max_iov, kMostIov);
+    iface_->set_log_handler(
+        ucs_log_is_enabled(UCS_LOG_LEVEL_DEBUG) ? LogLevel::kDebug : LogLevel::kWarning,
+        write_to_ucx_log, nullptr);
+    iface_->set_error_handler(on_connection_error, nullptr);
+    inbox_.listen(*iface_, settings.rx_spare_buffers / kSpareBuffersPerKeptMessage);
+    ucs_debug("uctud: opened %s as %s", domain_.device().name.c_str(),
+              address_.to_string().c_str());
+    return lock_.has_thread() ? start_timer() : Error{};
+}
+
+Error Interface::start_timer() noexcept {
+    ucs_time_t interval = 0;
+    ucs_config_sscanf_time_units(kAsyncTick, &interval, nullptr);
+    int id = 0;
+    const ucs_status_t status =
+        ucs_async_add_timer(lock_.mode(), interval, on_timer, this, lock_.context(), &id);
+    if (status != UCS_OK) {
+        return {Status::kLimitReached, "UCX gave no timer: %s", ucs_status_string(status)};
+    }
+    timer_ = id;
+    return {};
+}
+
+Interface::~Interface() {
+    if (iface_ == nullptr) return;
+    abi::uct_base_iface_progress_disable(handle(), UCT_PROGRESS_SEND | UCT_PROGRESS_RECV);
+    if (timer_) ucs_async_remove_handler(*timer_, 1);
+    {
+        const std::lock_guard guard{lock_};
+        while (!endpoints_.empty()) endpoints_.front().endpoint->destroy();
+        while (!connections_.empty()) connections_.front().connection->before_iface_close();
+        inbox_.stop();
+        burst_.end();
+    }
+    iface_.reset();
+}
+
+void Interface::query(uct_iface_attr_t& attributes) noexcept {
+    abi::uct_base_iface_query(this, &attributes);
+    attributes.cap.flags = UCT_IFACE_FLAG_AM_SHORT | UCT_IFACE_FLAG_AM_BCOPY |
+                           UCT_IFACE_FLAG_AM_ZCOPY | UCT_IFACE_FLAG_PENDING |
+                           UCT_IFACE_FLAG_CONNECT_TO_IFACE | UCT_IFACE_FLAG_CONNECT_TO_EP |
+                           UCT_IFACE_FLAG_EP_CHECK | UCT_IFACE_FLAG_ERRHANDLE_PEER_FAILURE |
+                           UCT_IFACE_FLAG_CB_SYNC | (timer_ ? UCT_IFACE_FLAG_CB_ASYNC : 0);
+#ifdef UCT_IFACE_FLAG_INTER_NODE
+    attributes.cap.flags |= UCT_IFACE_FLAG_INTER_NODE;
+#endif
+    attributes.cap.event_flags =
+        UCT_IFACE_FLAG_EVENT_FD | UCT_IFACE_FLAG_EVENT_RECV | UCT_IFACE_FLAG_EVENT_SEND_COMP;
+    const std::size_t size = context_.max_packet;
+    attributes.cap.am = {.max_short = kMostMessageBytes,
+                         .max_bcopy = size,
+                         .min_zcopy = 0,
+                         .max_zcopy = size,
+                         .opt_zcopy_align = 1,
+                         .align_mtu = 1,
+                         .max_hdr = kMostHeaderBytes,
+                         .max_iov = max_iov_};
+    attributes.device_addr_len = sizeof(DeviceAddress);
+    attributes.iface_addr_len = attributes.ep_addr_len = address_.bytes().size();
+    attributes.max_num_eps =
+        std::min<std::size_t>(attributes.max_num_eps, domain_.device().config.max_endpoints);
+    estimate_performance(iface_->capabilities(), domain_.device().bits_per_second, attributes);
+}
+
+Result<Address> Interface::parse_address(const void* bytes) const noexcept {
+    if (bytes == nullptr) return Error{Status::kInvalidArgument, "the peer's address is missing"};
+    return Address::parse({static_cast<const std::byte*>(bytes), address_.bytes().size()});
+}
+
+Error Interface::check_reachable(const uct_device_addr_t* device,
+                                 const uct_iface_addr_t* iface) noexcept {
+    if (device != nullptr) {
+        const auto& peer = *reinterpret_cast<const DeviceAddress*>(device);
+        if (const char* obstacle = obstacle_between(device_address(), peer)) {
+            return {Status::kUnreachable, "%s", obstacle};
+        }
+    }
+    const Result<Address> peer = parse_address(iface);
+    if (!peer) return peer.error();
+    const std::lock_guard guard{lock_};
+    return iface_->check_reachable(*peer);
+}
+
+Result<Endpoint*> Interface::create_endpoint(const uct_iface_addr_t* peer) noexcept {
+    const Result<Address> address = peer != nullptr ? parse_address(peer) : Address{};
+    if (!address) return address.error();
+    const std::lock_guard guard{lock_};
+    const auto made = peer != nullptr ? iface_->connect(*address) : iface_->create_endpoint();
+    if (!made) return made.error();
+    if (Connection* connection = Connection::of(**made, agenda_, connections_)) {
+        auto* endpoint =
+            new (std::nothrow) Endpoint{context_, *connection, peer == nullptr, endpoints_};
+        if (endpoint != nullptr) return endpoint;
+        connection->detach(true);
+    } else {
+        static_cast<void>((*made)->close(CloseMode::kCancel));
+    }
+    return Error{Status::kNoMemory, "out of memory for an endpoint"};
+}
+
+unsigned Interface::progress() noexcept {
+    const std::lock_guard guard{lock_};
+    if (in_progress_) return 0;
+    in_progress_ = has_progressed_ = true;
+    burst_.end();
+    unsigned count = inbox_.has_deferred() ? inbox_.deliver_deferred() : 0;
+    count += iface_->progress();
+    if (agenda_.has_due()) count += agenda_.run_due();
+    if (agenda_.has_retired()) agenda_.free_retired();
+    burst_.end();
+    in_progress_ = false;
+    return count;
+}
+
+// UCX holds the lock. The library's own thread keeps connections alive; this runs the callbacks
+// that were given with UCT_CB_FLAG_ASYNC, and leaves the others to progress().
+void Interface::on_timer(int /*id*/, ucs_event_set_types_t /*events*/, void* arg) noexcept {
+    constexpr int kMostRounds = 64;
+    auto& self = *static_cast<Interface*>(arg);
+    const std::lock_guard guard{self.lock_};
+    if (self.in_progress_ || std::exchange(self.has_progressed_, false)) return;
+    self.in_progress_ = true;
+    self.agenda_.set_on_async_thread(true);
+    for (int round = 0; round < kMostRounds && self.iface_->progress() > 0;) ++round;
+    self.agenda_.set_on_async_thread(false);
+    self.agenda_.free_retired();
+    self.burst_.end();
+    self.in_progress_ = false;
+}
+
+// The library's flush would also wait for what destroyed and canceled endpoints have left.
+ucs_status_t Interface::flush() noexcept {
+    const std::lock_guard guard{lock_};
+    for (Endpoint::Member& member : endpoints_) {
+        const ucs_status_t status = member.endpoint->flush(nullptr);
+        if (status != UCS_INPROGRESS && status != UCS_ERR_NO_RESOURCE) continue;
+        // The library asks all peers at once, and the next call will look at this one first.
+        static_cast<void>(iface_->flush());
+        endpoints_.splice(endpoints_.end(), endpoints_, endpoints_.begin(),
+                          endpoints_.iterator_to(member));
+        return UCS_INPROGRESS;
+    }
+    return UCS_OK;
+}
+
+Result<int> Interface::event_fd() noexcept {
+    const std::lock_guard guard{lock_};
+    return iface_->event_fd();
+}
+
+ucs_status_t Interface::event_arm() noexcept {
+    const std::lock_guard guard{lock_};
+    if (inbox_.has_deferred() || agenda_.has_due()) return UCS_ERR_BUSY;
+    return to_ucs(iface_->arm());
+}
+
+}  // namespace uct_ud::ucx

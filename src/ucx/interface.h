@@ -1,0 +1,62 @@
+// A UCT interface.
+#pragma once
+
+#include "ucx/endpoint.h"
+#include "ucx/inbox.h"
+#include "ucx/memory_domain.h"
+
+namespace uct_ud::ucx {
+
+/// Each call does what the UCT call of the same name does, and takes the async lock.
+class Interface : public abi::BaseIface {
+  public:
+    /// Then initialise the base, and call open().
+    Interface(MemoryDomain& domain, uct_worker_h worker, const uct_iface_params_t& params);
+    ~Interface();
+    Error open(const abi::IfaceConfig& config);
+
+    static Interface& of(uct_iface_h handle) noexcept {
+        return static_cast<Interface&>(*reinterpret_cast<abi::BaseIface*>(handle));
+    }
+    uct_iface_h handle() noexcept { return &operations; }
+    AsyncLock& lock() noexcept { return lock_; }
+    [[nodiscard]] std::size_t max_iov() const noexcept { return max_iov_; }
+
+    void query(uct_iface_attr_t& attributes) noexcept;
+    [[nodiscard]] const DeviceAddress& device_address() const noexcept {
+        return domain_.device().address;
+    }
+    [[nodiscard]] const Address& address() const noexcept { return address_; }
+    /// Reads an interface's or an endpoint's address; the two have the same size.
+    Result<Address> parse_address(const void* bytes) const noexcept;
+    Error check_reachable(const uct_device_addr_t* device, const uct_iface_addr_t* iface) noexcept;
+
+    /// With a null `peer`, the endpoint is one to pair by Endpoint::connect().
+    Result<Endpoint*> create_endpoint(const uct_iface_addr_t* peer) noexcept;
+    unsigned progress() noexcept;
+    ucs_status_t flush() noexcept;
+    Result<int> event_fd() noexcept;
+    ucs_status_t event_arm() noexcept;
+
+  private:
+    static void on_timer(int id, ucs_event_set_types_t events, void* self) noexcept;
+    Error start_timer() noexcept;
+
+    AsyncLock lock_;
+    uct_ud::Iface::Ptr iface_;
+    bool in_progress_ = false;
+    bool has_progressed_ = false;  ///< Since the last tick of the timer.
+    Agenda agenda_;
+    OperationPool operation_pool_{agenda_};
+    Burst burst_;
+    EndpointContext context_;
+    Connection::Set connections_;
+    Endpoint::Set endpoints_;
+    Inbox inbox_;
+    MemoryDomain& domain_;
+    Address address_;
+    std::size_t max_iov_ = 0;
+    std::optional<int> timer_;
+};
+
+}  // namespace uct_ud::ucx

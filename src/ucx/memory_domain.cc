@@ -1,0 +1,97 @@
+#include "ucx/memory_domain.h"
+
+#include <chrono>
+#include <cstring>
+
+#include "ucx/status.h"
+
+namespace uct_ud::ucx {
+
+MemoryDomain::MemoryDomain(abi::Component& owner, Device device, uct_ud::Domain::Ptr domain)
+    : abi::Domain{.component = &owner},
+      device_{std::move(device)},
+      domain_{std::move(domain)},
+      registration_seconds_{measure_registration()} {
+    static const auto kOperations = [] {
+        auto slots = abi::unsupported_slots<abi::kDomainSlots>();
+        slots[abi::kClose] = abi::to_slot(+[](uct_md_h handle) { delete &of(handle); });
+        slots[abi::kQuery] = abi::to_slot(query);
+        slots[abi::kRegister] = abi::to_slot(register_memory);
+        slots[abi::kDeregister] = abi::to_slot(deregister_memory);
+        // Memory is registered only to be sent from, so its remote key is empty.
+        slots[abi::kPackKey] = abi::to_slot(+[] { return UCS_OK; });
+        return slots;
+    }();
+    operations = kOperations.data();
+}
+
+// From this UCP works out the size at which zero-copy sends pay, and devices differ a thousandfold.
+ucs_linear_func_t MemoryDomain::measure_registration() const {
+    using Clock = std::chrono::steady_clock;
+    const std::vector<std::byte> sample(std::size_t{256} << 10U);
+    const auto seconds_for = [&](std::size_t size) {
+        std::chrono::duration<double> least{1};
+        for (int attempt = 0; attempt < 3; ++attempt) {
+            const auto start = Clock::now();
+            const auto region = domain_->register_memory(std::span{sample}.first(size));
+            if (region) static_cast<void>(domain_->deregister_memory(*region));
+            least = std::min<std::chrono::duration<double>>(least, Clock::now() - start);
+        }
+        return least.count();
+    };
+    const double fixed = seconds_for(1);
+    const double growth = std::max(seconds_for(sample.size()) - fixed, 0.0);
+    return {.c = fixed, .m = growth / static_cast<double>(sample.size())};
+}
+
+ucs_status_t MemoryDomain::query(uct_md_h handle, std::byte* attributes) noexcept {
+    constexpr std::uint64_t kHostMemory = UCS_BIT(UCS_MEMORY_TYPE_HOST);
+    const auto set = [attributes](std::size_t offset, const auto& value) {
+        std::memcpy(attributes + offset, &value, sizeof value);
+    };
+    if constexpr (abi::kRelease.minor == 13) {
+        uct_md_attr_t defaults{.cap = {.max_reg = SIZE_MAX}};
+        std::memset(&defaults.local_cpus, 0xff, sizeof defaults.local_cpus);
+        set(0, defaults);
+    } else {
+        abi::uct_md_base_md_query(attributes);
+        set(abi::kMdCacheTypes, kHostMemory);
+    }
+    set(abi::kRelease.md_flags, std::uint64_t{UCT_MD_FLAG_REG | UCT_MD_FLAG_NEED_MEMH});
+    set(abi::kRelease.md_reg_types, kHostMemory);
+    set(abi::kRelease.md_access_types, kHostMemory);
+    set(abi::kRelease.md_reg_cost, of(handle).registration_seconds_);
+    return UCS_OK;
+}
+
+ucs_status_t MemoryDomain::register_memory(uct_md_h handle, void* start, std::size_t size,
+                                           abi::RegisterArgument how, uct_mem_h* result) noexcept {
+    const auto region = of(handle).domain_->register_memory({static_cast<std::byte*>(start), size});
+    if (region) {
+        *result = *region;
+    } else if (region.status() == Status::kLimitReached || region.status() == Status::kNoMemory) {
+        // UCP would fail the send, which `ulimit -l` is no reason for.
+        report(region.error(), UCS_LOG_LEVEL_DIAG);
+        *result = &unpinned;
+    } else {
+        const bool quiet = (abi::flags_of(how) & UCT_MD_MEM_FLAG_HIDE_ERRORS) != 0;
+        return report(region.error(), quiet ? UCS_LOG_LEVEL_DIAG : UCS_LOG_LEVEL_ERROR);
+    }
+    return UCS_OK;
+}
+
+ucs_status_t MemoryDomain::deregister_memory(uct_md_h handle,
+                                             const abi::DeregisterParams* params) noexcept try {
+    MemoryDomain& self = of(handle);
+    if (params->memory == nullptr) return UCS_ERR_INVALID_PARAM;
+    const std::lock_guard guard{self.mutex_};
+    if (MemoryRegion* region = region_of(params->memory)) self.retired_.push_back(region);
+    std::erase_if(self.retired_, [&self](MemoryRegion* region) {
+        return self.domain_->deregister_memory(region) != Status::kBusy;
+    });
+    return UCS_OK;
+} catch (const std::bad_alloc&) {
+    return UCS_ERR_NO_MEMORY;
+}
+
+}  // namespace uct_ud::ucx

@@ -1,0 +1,47 @@
+// A UCT memory domain: one device, and the memory that is registered with it.
+#pragma once
+
+#include <mutex>
+#include <vector>
+
+#include "uct_ud/domain.h"
+#include "ucx/devices.h"
+#include "ucx/private_abi.h"
+
+namespace uct_ud::ucx {
+
+/// Any thread may use it.
+class MemoryDomain : public abi::Domain {
+  public:
+    MemoryDomain(abi::Component& owner, Device device, uct_ud::Domain::Ptr domain);
+
+    static MemoryDomain& of(uct_md_h handle) noexcept {
+        return static_cast<MemoryDomain&>(*reinterpret_cast<abi::Domain*>(handle));
+    }
+    /// Null for memory that could not be pinned, and so has to be copied.
+    static MemoryRegion* region_of(uct_mem_h handle) noexcept {
+        return handle == &unpinned ? nullptr : static_cast<MemoryRegion*>(handle);
+    }
+
+    [[nodiscard]] const Device& device() const noexcept { return device_; }
+    [[nodiscard]] uct_ud::Domain& shared() const noexcept { return *domain_; }
+
+  private:
+    static ucs_status_t query(uct_md_h handle, std::byte* attributes) noexcept;
+    static ucs_status_t register_memory(uct_md_h handle, void* start, std::size_t size,
+                                        abi::RegisterArgument how, uct_mem_h* result) noexcept;
+    static ucs_status_t deregister_memory(uct_md_h handle,
+                                          const abi::DeregisterParams* params) noexcept;
+    ucs_linear_func_t measure_registration() const;
+
+    static inline char unpinned = 0;
+
+    Device device_;
+    uct_ud::Domain::Ptr domain_;
+    ucs_linear_func_t registration_seconds_;
+    std::mutex mutex_;
+    /// Deregistered while the device was still reading for a destroyed endpoint.
+    std::vector<MemoryRegion*> retired_;
+};
+
+}  // namespace uct_ud::ucx

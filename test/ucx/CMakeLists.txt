@@ -1,0 +1,53 @@
+if(NOT TARGET uct_uctud)
+    uctud_add_test(ucx_test COMMAND sh -c "echo no suitable UCX was found && exit 77")
+    return()
+endif()
+
+# UCX's hooks on signals and on malloc would be in the sanitizers' way.
+set(plain_ucx UCX_ERROR_SIGNALS= UCX_DEBUG_SIGNO=0 UCX_MEM_EVENTS=no UCX_MODULES=none)
+
+function(add_ucx_test name ucx component)
+    uctud_add_gtest(${name} ${ARGN} DEPENDS ${component} ENVIRONMENT ${plain_ucx}
+        SOURCES connections_test.cc devices_test.cc events_test.cc messages_test.cc ucp_test.cc
+                uct_node.cc ${PROJECT_SOURCE_DIR}/src/ucx/device_address.cc
+        LIBRARIES ${ucx}::ucp shmverbs_linked ${CMAKE_DL_LIBS})
+    target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+    target_compile_definitions(${name} PRIVATE COMPONENT_FILE="$<TARGET_FILE:${component}>")
+    # The library, which the component loads, is to find the fake verbs device in the program.
+    set_target_properties(${name} PROPERTIES ENABLE_EXPORTS ON)
+endfunction()
+
+add_ucx_test(ucx_test ucx uct_uctud LABELS plain threads)
+
+uctud_add_gtest(ucx_unload_test SOURCES unload_test.cc LIBRARIES ${CMAKE_DL_LIBS}
+                LABELS plain threads DEPENDS uct_uctud ENVIRONMENT ${plain_ucx})
+target_include_directories(ucx_unload_test SYSTEM PRIVATE
+                           $<TARGET_PROPERTY:ucx::uct,INTERFACE_INCLUDE_DIRECTORIES>)
+get_target_property(libraries ucx::ucp INTERFACE_LINK_LIBRARIES)
+list(GET libraries 0 libucp)
+target_compile_definitions(ucx_unload_test PRIVATE UCP_FILE="${libucp}"
+                           COMPONENT_FILE="$<TARGET_FILE:uct_uctud>")
+
+function(add_program_tests name component)
+    set(check ${PROJECT_SOURCE_DIR}/scripts/check-ucx --libraries ${PROJECT_BINARY_DIR}/lib ${ARGN})
+    foreach(network udp shmverbs hosts)
+        uctud_add_test(${name}_on_${network} COMMAND ${check} ${network} LABELS release SERIAL
+                       DEPENDS ${component} shmverbs)
+    endforeach()
+endfunction()
+
+add_program_tests(ucx_programs uct_uctud)
+uctud_add_test(ucx_programs_on_verbs LABELS verbs SERIAL DEPENDS uct_uctud TIMEOUT 900
+    COMMAND ${PROJECT_SOURCE_DIR}/scripts/check-ucx --libraries ${PROJECT_BINARY_DIR}/lib verbs)
+
+if(TARGET uct_uctud_other)
+    add_ucx_test(ucx_test_conda other_ucx uct_uctud_other LABELS release)
+    set_target_properties(ucx_test_conda PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+    add_program_tests(ucx_programs_conda uct_uctud_other --conda)
+    string(JOIN " " refusal "${UCTUD_OTHER_UCX_PREFIX}/bin/ucx_info -d 2>&1 |"
+           "grep -i uctud | tr -d '\\n' | grep -x 'uctud: .* disabled: it was built for UCX 1.*installation'")
+    uctud_add_test(ucx_refuses_another_release COMMAND sh -c ${refusal} LABELS release
+                   DEPENDS uct_uctud ENVIRONMENT UCX_PLUGIN_PATH=$<TARGET_FILE_DIR:uct_uctud>)
+else()
+    uctud_add_test(ucx_test_conda COMMAND sh -c "echo this needs micromamba && exit 77" LABELS release)
+endif()

@@ -1,0 +1,221 @@
+// The component under UCP.
+#include <arpa/inet.h>
+#include <malloc.h>
+#include <spawn.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <csignal>
+
+#include "ucp_node.h"
+
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+extern "C" std::size_t __sanitizer_get_current_allocated_bytes();
+#endif
+
+namespace uct_ud::test {
+namespace {
+
+std::size_t heap_bytes() {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+    return __sanitizer_get_current_allocated_bytes();
+#else
+    return mallinfo2().uordblks + mallinfo2().hblkhd;
+#endif
+}
+
+constexpr char kPeerVariable[] = "TEST_UCP_PEER";
+constexpr int kPeerPipe = 100;
+
+// UCX's threads do not survive a fork, so a peer is this program started again.
+class PeerProcess : public testing::Environment {
+    void SetUp() override {
+        if (std::getenv(kPeerVariable) == nullptr) return;
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        const UcpNode node;
+        const std::string address = node.address();
+        ASSERT_GT(write(kPeerPipe, address.data(), address.size()), 0);
+        for (alarm(120);; std::this_thread::sleep_for(100us)) node.progress();
+    }
+};
+const auto* const kPeerProcess = testing::AddGlobalTestEnvironment(new PeerProcess);
+
+std::pair<pid_t, std::string> start_peer() {
+    std::array<int, 2> ends{};
+    EXPECT_EQ(pipe(ends.data()), 0);
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, ends[1], kPeerPipe);
+    const Variable role{kPeerVariable, "1"};
+    std::string program = "/proc/self/exe";
+    std::array<char*, 2> arguments{program.data()};
+    pid_t pid = 0;
+    EXPECT_EQ(posix_spawn(&pid, arguments[0], &actions, nullptr, arguments.data(), environ), 0);
+    posix_spawn_file_actions_destroy(&actions);
+    close(ends[1]);
+    std::string address(4096, 0);
+    address.resize(static_cast<std::size_t>(read(ends[0], address.data(), address.size())));
+    close(ends[0]);
+    return {pid, address};
+}
+
+class Ucp : public testing::Test {
+  protected:
+    static void transfer(UcpNode& sender, ucp_ep_h ep, UcpNode& receiver, std::size_t size) {
+        const std::string message = pattern(size, size);
+        std::string buffer(size, 0);
+        ucs_status_ptr_t sent = UcpNode::send(ep, message, 1);
+        // It arrives unexpected, so UCP has to store it.
+        ucp_tag_recv_info_t info{};
+        wait_until([&] { return ucp_tag_probe_nb(receiver.worker, 1, 1, 0, &info) != nullptr; },
+                   [&] { sender.progress(&receiver); });
+        ASSERT_EQ(receiver.wait(receiver.receive(buffer, 1), &sender), UCS_OK);
+        ASSERT_EQ(sender.wait(sent, &receiver), UCS_OK);
+        ASSERT_TRUE(buffer == message) << size;
+    }
+
+    Log log;
+    const Variable transports{"UCX_TLS", "uctud"};
+    const Variable devices{"UCX_NET_DEVICES", "lo"};
+};
+
+TEST_F(Ucp, UsesTheTransportOnlyIfItIsNamed) {
+    for (const auto& [setting, used] : std::vector<std::pair<const char*, bool>>{
+             {nullptr, false}, {"all", false}, {"^sm", false}, {"self,uctud", true}}) {
+        const Variable chosen{"UCX_TLS", setting};
+        std::string text(1U << 16U, 0);
+        FILE* stream = fmemopen(text.data(), text.size(), "w");
+        ucp_context_print_info(UcpNode{}.context, stream);
+        std::fclose(stream);
+        EXPECT_EQ(text.find("uctud/lo") != std::string::npos, used) << text.c_str();
+    }
+}
+
+TEST_F(Ucp, PeersWithDifferentMtusExchangeMessagesOfAllSizes) {
+    UcpNode wide;
+    const Variable mtu{"UCTUD_MTU", "1200"};
+    UcpNode narrow;
+    ucp_ep_h down = wide.connect(narrow.address());
+    ucp_ep_h up = narrow.connect(wide.address());
+    for (const std::size_t size : {0U, 8U, 1177U, 5000U, 9000U, 1U << 20U}) {
+        transfer(wide, down, narrow, size);
+        transfer(narrow, up, wide, size);
+    }
+    EXPECT_EQ(wide.wait(UcpNode::close(down), &narrow), UCS_OK);
+    EXPECT_EQ(narrow.wait(UcpNode::close(up), &wide), UCS_OK);
+}
+
+TEST_F(Ucp, TheLastOfManyUnexpectedMessagesCanBeReceivedFirst) {
+    UcpNode sender;
+    UcpNode receiver;
+    ucp_ep_h ep = sender.connect(receiver.address());
+    constexpr std::size_t kCount = 6000;
+    for (std::size_t i = 0; i < kCount; ++i) {
+        ASSERT_EQ(sender.wait(UcpNode::send(ep, pattern(300, i), i), &receiver), UCS_OK);
+    }
+    for (std::size_t i = kCount; i-- > 0;) {
+        std::string buffer(300, 0);
+        ASSERT_EQ(receiver.wait(receiver.receive(buffer, i), &sender), UCS_OK);
+        ASSERT_EQ(buffer, pattern(300, i));
+    }
+    EXPECT_EQ(sender.wait(UcpNode::close(ep), &receiver), UCS_OK);
+}
+
+TEST_F(Ucp, AKilledPeerReachesTheErrorHandlerOfBusyAndIdleEndpoints) {
+    const Variable timeout{"UCTUD_PEER_TIMEOUT", "1s"};
+    const Variable keepalive{"UCX_KEEPALIVE_INTERVAL", "100ms"};
+    const auto [pid, address] = start_peer();
+    UcpNode node;
+    ucp_ep_h busy = node.connect(address);
+    ucp_ep_h idle = node.connect(address);
+    const ucp_request_param_t plain{};
+    for (ucp_ep_h ep : {busy, idle}) EXPECT_EQ(node.wait(ucp_ep_flush_nbx(ep, &plain)), UCS_OK);
+    kill(pid, SIGKILL);
+    waitpid(pid, nullptr, 0);
+    const std::string message(1U << 20U, 'x');
+    EXPECT_EQ(node.wait(UcpNode::send(busy, message, 1)), UCS_ERR_ENDPOINT_TIMEOUT);
+    wait_until([&] { return node.failures.size() == 2; }, [&] { node.progress(); });
+    EXPECT_EQ(node.failures, std::vector(2, UCS_ERR_ENDPOINT_TIMEOUT));
+    EXPECT_TRUE(Log::has("peer udp 127.0.0.1"));
+    for (ucp_ep_h ep : {busy, idle}) node.wait(UcpNode::close(ep, true));
+}
+
+TEST_F(Ucp, TenThousandRoundsOfConnectAndCloseLeaveMemoryFlat) {
+    UcpNode client;
+    UcpNode server;
+    const std::string address = server.address();
+    // Without error handling, UCP makes no endpoint at the server, which would stay.
+    const ucp_ep_params_t params{.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS,
+                                 .address = reinterpret_cast<const ucp_address_t*>(address.data())};
+    std::size_t warm = 0;
+    for (int round = 0; round < 11'000 && !HasFailure(); ++round) {
+        if (round == 1000) warm = heap_bytes();
+        ucp_ep_h ep = nullptr;
+        require(ucp_ep_create(client.worker, &params, &ep));
+        transfer(client, ep, server, 8);
+        ASSERT_EQ(client.wait(UcpNode::close(ep), &server), UCS_OK);
+    }
+    EXPECT_LT(heap_bytes(), warm + 64 * 1024) << "7 bytes a round would be too many";
+}
+
+TEST_F(Ucp, AClientConnectsThroughAListener) {
+    const Variable manager{"UCX_SOCKADDR_TLS_PRIORITY", "tcp"};
+    UcpNode server;
+    UcpNode client;
+    ucp_conn_request_h request = nullptr;
+    const sockaddr_in any_port{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    const ucp_listener_params_t params{
+        .field_mask = UCP_LISTENER_PARAM_FIELD_SOCK_ADDR | UCP_LISTENER_PARAM_FIELD_CONN_HANDLER,
+        .sockaddr = {reinterpret_cast<const sockaddr*>(&any_port), sizeof any_port},
+        .conn_handler = {[](ucp_conn_request_h arrived, void* slot) {
+                             *static_cast<ucp_conn_request_h*>(slot) = arrived;
+                         },
+                         &request}};
+    ucp_listener_h listener = nullptr;
+    require(ucp_listener_create(server.worker, &params, &listener));
+    ucp_listener_attr_t bound{.field_mask = UCP_LISTENER_ATTR_FIELD_SOCKADDR};
+    require(ucp_listener_query(listener, &bound));
+
+    ucp_ep_h up = client.connect(
+        {.field_mask = UCP_EP_PARAM_FIELD_FLAGS | UCP_EP_PARAM_FIELD_SOCK_ADDR,
+         .flags = UCP_EP_PARAMS_FLAGS_CLIENT_SERVER,
+         .sockaddr = {reinterpret_cast<sockaddr*>(&bound.sockaddr), sizeof any_port}});
+    wait_until([&] { return request != nullptr; }, [&] { server.progress(&client); });
+    ucp_ep_h down =
+        server.connect({.field_mask = UCP_EP_PARAM_FIELD_CONN_REQUEST, .conn_request = request});
+    transfer(client, up, server, 300'000);
+    transfer(server, down, client, 300'000);
+    EXPECT_EQ(client.wait(UcpNode::close(up), &server), UCS_OK);
+    wait_until([&] { return !server.failures.empty(); }, [&] { server.progress(&client); });
+    EXPECT_EQ(server.failures, std::vector{UCS_ERR_CONNECTION_RESET});
+    server.wait(UcpNode::close(down, true), &client);
+    ucp_listener_destroy(listener);
+}
+
+TEST_F(Ucp, ThreadsShareAWorker) {
+    const UcpNode sender{UCS_THREAD_MODE_MULTI};
+    const UcpNode receiver{UCS_THREAD_MODE_MULTI};
+    const std::string address = receiver.address();
+    const auto stream = [&](ucp_tag_t tag) {
+        const ucp_ep_params_t params{
+            .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS,
+            .address = reinterpret_cast<const ucp_address_t*>(address.data())};
+        ucp_ep_h ep = nullptr;
+        require(ucp_ep_create(sender.worker, &params, &ep));
+        for (std::size_t i = 0; i < 200; ++i) {
+            std::string buffer(i * 40, 0);
+            EXPECT_EQ(sender.wait(UcpNode::send(ep, pattern(i * 40, i), tag), &receiver), UCS_OK);
+            const ucp_request_param_t plain{};
+            EXPECT_EQ(sender.wait(ucp_ep_flush_nbx(ep, &plain), &receiver), UCS_OK);
+            EXPECT_EQ(receiver.wait(receiver.receive(buffer, tag), &sender), UCS_OK);
+            EXPECT_EQ(buffer, pattern(i * 40, i));
+        }
+        EXPECT_EQ(sender.wait(UcpNode::close(ep), &receiver), UCS_OK);
+    };
+    std::thread other{stream, 1};
+    stream(2);
+    other.join();
+}
+
+}  // namespace
+}  // namespace uct_ud::test
