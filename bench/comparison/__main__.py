@@ -6,7 +6,6 @@ import re
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,11 +14,13 @@ from . import report
 from .experiments import Experiment, Network, all_experiments
 from .host import Host, RunFailed, network_namespace
 from .programs import Programs, read_number
-from .results import Result, run_experiment
-from .tools import ROOT, Tools, build_project, find_version, install_ucx
+from .results import Record, Result, drifted, summarise
+from .tools import (ROOT, Tools, build_mpi_speed, build_project, conda_environment, find_ucx,
+                    find_version)
 
-# Runs that the CPUs' drift spoiled are repeated only while the whole stays within this pace.
-SECONDS_PER_CONTENDER_ROUND = 1.1
+EXTRA_ROUNDS = 3  # For rows whose contenders have not yet run under the same placement.
+PAGE = ROOT / "docs/performance.md"
+README = ROOT / "README.md"
 
 EXAMPLES = """examples:
   bench/compare                         every row, on shmverbs and UDP loopback
@@ -41,7 +42,7 @@ def parse_arguments() -> argparse.Namespace:
         help="use this finished build, and install no packages for it")
     add("--output", type=Path, metavar="DIR", default=ROOT / "build/compare",
         help="for table.md, plot.svg and runs.json (default build/compare)")
-    add("--update-docs", action="store_true", help="put the table and the plot in docs/")
+    add("--update-docs", action="store_true", help="put the results in docs/ and the README")
     add("--check", action="store_true", help="exit with 1 unless every target is met")
     arguments = parser.parse_args()
     if arguments.rounds is None:
@@ -58,6 +59,9 @@ def select(tools: Tools, arguments: argparse.Namespace) -> list[Experiment]:
     programs = Programs(tools, device if ":" in device else f"{device}:1",
                         0.25 if arguments.quick else 1)
     found = all_experiments(programs, Network.ADAPTER if arguments.device else Network.SHMVERBS)
+    if tools.build != Path() and tools.openmpi is None and not arguments.rows:
+        print("compare: the MPI rows are SKIPPED: they need micromamba", file=sys.stderr)
+        found = [one for one in found if not one.rows[0].key.startswith("mpi")]
     for prefix in arguments.rows:
         if not any(row.key.startswith(prefix) for one in found for row in one.rows):
             sys.exit(f"compare: no row starts with '{prefix}'; see --list")
@@ -76,30 +80,25 @@ def make_host(experiment: Experiment, tools: Tools, namespace: list[str], fabric
     return Host(namespace, {"LD_PRELOAD": tools.shmverbs, "SHMVERBS_DIR": fabric, **knobs})
 
 
-def run_all(tools: Tools, arguments: argparse.Namespace) -> list[Result]:
+def run_all(tools: Tools, arguments: argparse.Namespace) -> list[Record]:
+    """Each round goes through all rows, so that a row meets more than one placement."""
     def read_line() -> float:
         return read_number(r"^([\d.]+) ns", Host().run([tools.rawbench, "line"]))
 
-    experiments = select(tools, arguments)
-    runs = sum(len(one.contenders) for one in experiments) * arguments.rounds
-    start, planned = time.monotonic(), 0
-    results: list[Result] = []
     with network_namespace() as namespace, tempfile.TemporaryDirectory(dir="/dev/shm") as fabric:
-        for experiment in experiments:
-            network = experiment.network
-            place = arguments.device if network is Network.ADAPTER else network.value
-            if network is Network.LOOPBACK and not namespace:
-                problem = "cannot make a network namespace; run as root"
-                results += [Result(row, place, problem=problem) for row in experiment.rows]
-                continue
-            print(f"compare: {100 * planned // runs:2}%",
-                  *(row.key for row in experiment.rows), file=sys.stderr)
-            planned += len(experiment.contenders) * arguments.rounds
-            deadline = start + 20 + planned * SECONDS_PER_CONTENDER_ROUND
-            results += run_experiment(experiment, place,
-                                      make_host(experiment, tools, namespace, fabric), read_line,
-                                      arguments.rounds, lambda: time.monotonic() < deadline)
-    return results
+        records = [Record(one, arguments.device if one.network is Network.ADAPTER
+                          else one.network.value, make_host(one, tools, namespace, fabric))
+                   for one in select(tools, arguments)]
+        for record in records:
+            if record.experiment.network is Network.LOOPBACK and not namespace:
+                record.problems = dict.fromkeys(record.experiment.contenders,
+                                                "cannot make a network namespace; run as root")
+        for number in range(arguments.rounds + EXTRA_ROUNDS):
+            for record in records if number < arguments.rounds else drifted(records):
+                print(f"compare: round {number + 1}: {record.experiment.rows[0].key}",
+                      file=sys.stderr)
+                record.run_round(read_line)
+    return records
 
 
 def describe_run(tools: Tools, rounds: int) -> str:
@@ -110,19 +109,20 @@ def describe_run(tools: Tools, rounds: int) -> str:
             f"UCX {tools.ucx_version()}, libfabric {libfabric}; rounds: {rounds}.")
 
 
-def publish(results: Sequence[Result], text: str, arguments: argparse.Namespace) -> None:
+def publish(records: Sequence[Record], results: Sequence[Result], text: str,
+            arguments: argparse.Namespace) -> None:
     print(text, end="", flush=True)
     arguments.output.mkdir(parents=True, exist_ok=True)
     (arguments.output / "table.md").write_text(text)
-    report.write_runs(results, arguments.output / "runs.json")
+    report.write_runs(records, arguments.output / "runs.json")
     report.write_plot(results, arguments.output / "plot.svg")
-    for result in results:
-        if result.problem:
-            print(f"compare: {result.row.key}: {result.problem}", file=sys.stderr)
+    for key, problem in {one.row.key: one.problem for one in results if one.problem}.items():
+        print(f"compare: {key}: {problem}", file=sys.stderr)
     print(f"compare: the table, the plot and every run are in {arguments.output}", file=sys.stderr)
     if arguments.update_docs:
-        report.update_page(ROOT / "docs/performance.md", text)
-        report.write_plot(results, ROOT / "docs/performance.svg")
+        PAGE.write_text(report.with_table(PAGE, text))
+        README.write_text(report.with_table(README, report.headlines(results)))
+        report.write_plot(results, PAGE.with_suffix(".svg"))
 
 
 def main() -> int:
@@ -130,18 +130,25 @@ def main() -> int:
     experiments = select(Tools(Path(), Path()), arguments)
     if arguments.list:
         for row in (row for one in experiments for row in one.rows):
-            print(f"{row.key:20} {row.title}, against {row.baseline.name}")
+            print(f"{row.key:30} {row.title}, against {row.baseline.name}")
         return 0
     if not {0, 1} <= os.sched_getaffinity(0):
         sys.exit("compare: the two ends need CPUs 0 and 1, which this process may not both use")
-    tools = Tools((arguments.build_dir or build_project()).resolve(),
-                  (arguments.ucx or install_ucx()).resolve())
+    for page in (PAGE, README) if arguments.update_docs else ():
+        report.with_table(page, "")
+    ucx = (arguments.ucx or find_ucx()).resolve()
+    wants_mpi = any(one.rows[0].key.startswith("mpi") for one in experiments)
+    openmpi = conda_environment("openmpi") if wants_mpi else None
+    tools = Tools((arguments.build_dir or build_project(ucx, openmpi is not None)).resolve(), ucx,
+                  openmpi)
+    build_mpi_speed(tools)
     for program in (tools.ud_perf, tools.rawbench, tools.shmverbs, tools.ucx_perftest):
         if not Path(program).exists():
             sys.exit(f"compare: there is no {program}; check --build-dir and --ucx")
-    results = run_all(tools, arguments)
-    publish(results, f"{describe_run(tools, arguments.rounds)}\n\n{report.table(results)}",
-            arguments)
+    records = run_all(tools, arguments)
+    results = summarise(records)
+    publish(records, results,
+            f"{describe_run(tools, arguments.rounds)}\n\n{report.tables(results)}", arguments)
     bad = {"not measured", "missed", "drifted"} if arguments.check else {"not measured"}
     return int(any(result.verdict in bad for result in results))
 

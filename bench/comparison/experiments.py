@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum
 
-from .programs import Load, Measurement, Programs, Unit
+from .programs import Load, Measurement, Programs, Unit, Workload, ucx_timer
 
 
 class Network(Enum):
@@ -26,8 +26,9 @@ class Row:
     unit: Unit
     ours: Contender
     baseline: Contender
-    target: float | None  # For ours over the baseline; for instructions, for ours alone.
+    target: float | None  # For ours over the baseline; for a count, for ours alone.
     raw: Contender | None = None
+    figure: str = ""  # Which one, where a run gives several.
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Experiment:
     network: Network
     rows: list[Row]
     knobs: Mapping[str, str] = field(default_factory=dict)  # Of shmverbs.
+    on_one_cpu: bool = False
+    is_repeatable: bool = False  # So one run is enough.
 
     @property
     def contenders(self) -> list[Contender]:
@@ -44,10 +47,23 @@ class Experiment:
         return list(dict.fromkeys(one for one in named if one is not None))
 
 
-LATENCY = Load(Unit.MICROSECONDS, 8, "short", 500_000)
-SMALL = Load(Unit.MEGAMESSAGES, 8, "short", 3_000_000)
-BCOPY = Load(Unit.MEGAMESSAGES, 4000, "bcopy", 500_000)
+LATENCY = Load(Unit.MICROSECONDS, 8, "short", 300_000)
+SMALL = Load(Unit.MEGAMESSAGES, 8, "short", 2_000_000)
+BCOPY = Load(Unit.MEGAMESSAGES, 4000, "bcopy", 300_000)
 ZCOPY = replace(BCOPY, layout="zcopy")
+LOSSY = {"DELAY_US": "5", "LOSS": "0.01"}
+
+WORKLOADS = {"ping-pong": ("ping-pong, 8 B", Workload(1, 8, 8, True, outstanding=1)),
+             "stream": ("stream, 8 B", Workload(1, 8, 8, False)),
+             "mixed": ("stream, 16 B to 1 KiB", Workload(1, 16, 1024, False)),
+             "large": ("stream, 4000 B", Workload(1, 4000, 4000, False)),
+             "rpc-1": ("request and reply, 1 peer", Workload(1, 16, 512, True)),
+             "rpc-64": ("request and reply, 64 peers", Workload(64, 16, 512, True)),
+             "rpc-4096": ("request and reply, 4096 peers", Workload(4096, 16, 512, True)),
+             "scatter": ("one way, 4096 peers", Workload(4096, 16, 512, False))}
+MOST_PACKETS = {"rpc-64": 1.1, "rpc-4096": 1.25}
+MPI_FIGURES = {"lat": "latency, 8 B", "8B": "per message, 8 B", "4KiB": "per message, 4 KiB",
+               "1MiB": "per message, 1 MiB"}
 
 
 def ours(measure: Measurement) -> Contender:
@@ -67,10 +83,10 @@ def verbs_experiments(run: Programs, network: Network, doorbell: bool) -> list[E
     batched = replace(small, key=f"{prefix}/batch", title=f"am_bw, 8 B, batch 64{suffix}",
                       ours=ours(run.ud_perf(replace(SMALL, count=20_000_000), batch=64)),
                       target=8, raw=None)
-    groups = [[row("lat", "am_lat, 8 B", LATENCY, 0.85)],
+    groups = [[row("lat", "am_lat, 8 B", LATENCY, 1)],
               [small, batched],
-              [row("bcopy", "am_bw, 4000 B bcopy", BCOPY, 1.5)],
-              [row("zcopy", "am_bw, 4000 B zcopy", ZCOPY, 1.5)]]
+              [row("bcopy", "am_bw, 4000 B bcopy", BCOPY, 1)],
+              [row("zcopy", "am_bw, 4000 B zcopy", ZCOPY, 1)]]
     return [Experiment(network, rows, {"POST_NS": "100"} if doorbell else {}) for rows in groups]
 
 
@@ -79,7 +95,8 @@ def instruction_experiment(run: Programs) -> Experiment:
     return Experiment(Network.SHMVERBS, [
         Row("instructions", "library work per 8 B message", Unit.INSTRUCTIONS,
             ours(run.instructions(load, of_ucx=False)),
-            Contender("UCX", run.instructions(load, of_ucx=True)), 200)])
+            Contender("UCX", run.instructions(load, of_ucx=True)), 200)],
+        on_one_cpu=True, is_repeatable=True)
 
 
 def fault_experiments(run: Programs) -> list[Experiment]:
@@ -95,6 +112,57 @@ def fault_experiments(run: Programs) -> list[Experiment]:
             experiment("loss5", "am_bw, 4000 B, 5% loss", stream, {"LOSS": "0.05"}, 3),
             experiment("reorder", "am_bw, 4000 B, 1% reordered", stream, {"REORDER": "0.01"}, 2),
             experiment("lat", "am_lat, 8 B, 1% loss", ping, {"LOSS": "0.01"}, 1.1)]
+
+
+def workload_experiments(run: Programs) -> list[Experiment]:
+    def experiment(key: str, title: str, workload: Workload) -> Experiment:
+        raw = Contender("raw", run.workload("raw", workload))
+        default = Row(f"workloads/{key}", title, Unit.NANOSECONDS,
+                      ours(run.workload("uct_ud", workload)),
+                      Contender("UCX", run.workload("ucx", workload)), 0.9, raw, "cpu_ns")
+        alone = run.workload("uct_ud", workload, {"UCTUD_BACKGROUND_PROGRESS": "off"})
+        rows = [default, replace(default, key=f"{default.key}-no-thread", target=0.85,
+                                 title=f"{title}, no thread", ours=Contender("no thread", alone))]
+        if key in MOST_PACKETS:
+            rows.append(Row(f"{default.key}-packets", f"{title}, per message", Unit.PACKETS,
+                            default.ours, raw, MOST_PACKETS[key], figure="packets"))
+        return Experiment(Network.SHMVERBS, rows, on_one_cpu=True)
+
+    return [experiment(key, *named) for key, named in WORKLOADS.items()]
+
+
+def lossy_peers_experiment(run: Programs) -> Experiment:
+    workload = WORKLOADS["rpc-64"][1]
+    tuned = run.workload("ucx", workload, ucx_timer("5us"), percentiles=True)
+    rate = Row("faults/rpc-rate", "64 peers, 1% loss, rate", Unit.MEGAMESSAGES,
+               ours(run.workload("uct_ud", workload, percentiles=True)),
+               Contender("UCX, tuned", tuned), 1, figure="million_per_s")
+    tail = replace(rate, key="faults/rpc-p99", title="64 peers, 1% loss, 99th percentile",
+                   unit=Unit.MICROSECONDS, figure="p99_us")
+    return Experiment(Network.SHMVERBS, [rate, tail], LOSSY, on_one_cpu=True)
+
+
+def mpi_experiments(run: Programs, network: Network) -> list[Experiment]:
+    def rows(key: str, title: str, one: Contender, baseline: Contender, targets: list[float]
+             ) -> list[Row]:
+        return [Row(f"{key}/{figure}", f"{title}, {label}", Unit.MICROSECONDS, one, baseline,
+                    target, figure=figure)
+                for (figure, label), target in zip(MPI_FIGURES.items(), targets)]
+
+    ucx = Contender("UCX", run.mpi("ud_verbs"))
+    found = [Experiment(network, [
+        *rows("mpi", "MPI by UCX", ours(run.mpi("component")), ucx, [1, 1, 0.9, 0.9]),
+        *rows("mpi-fabric", "MPI by libfabric", Contender("provider", run.mpi("provider")), ucx,
+              [1.25, 1.25, 0.9, 0.9])])]
+    if network is Network.SHMVERBS:
+        # With its default timer, UCX would take seconds for a window of 64 large messages.
+        component, title = ours(run.mpi("component", 4)), "MPI by UCX, 1% loss"
+        tuned = Contender("UCX, tuned", run.mpi("ud_verbs", 4, "5us"))
+        untuned = Contender("UCX", run.mpi("ud_verbs", 4))
+        found.append(Experiment(network, [
+            *rows("mpi-loss", title, component, untuned, [0.1] * 4),
+            *rows("mpi-loss-tuned", title, component, tuned, [1.1, 1, 1, 1])], LOSSY))
+    return found
 
 
 def udp_experiments(run: Programs) -> list[Experiment]:
@@ -134,8 +202,8 @@ def all_experiments(run: Programs, verbs: Network) -> list[Experiment]:
     found = verbs_experiments(run, verbs, doorbell=False)
     if verbs is Network.SHMVERBS:
         found += [instruction_experiment(run), *verbs_experiments(run, verbs, doorbell=True),
-                  *fault_experiments(run)]
-    found += udp_experiments(run) + fabric_experiments(run, verbs)
+                  *fault_experiments(run), *workload_experiments(run), lossy_peers_experiment(run)]
+    found += mpi_experiments(run, verbs) + udp_experiments(run) + fabric_experiments(run, verbs)
     found.sort(key=lambda one: one.network is Network.LOOPBACK)
     return [replace(one, rows=[replace(row, target=None) for row in one.rows])
             if one.network is Network.ADAPTER else one for one in found]

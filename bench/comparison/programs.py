@@ -3,21 +3,33 @@
 import json
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 
 from . import callgrind
 from .host import LOOPBACK, Host, RunFailed, free_port
 from .tools import Tools
 
-Measurement = Callable[[Host], float]
+# Nothing else opens the device, and ranks poll even where the two CPUs are threads of one core.
+OPEN_MPI_FLAGS = ("--mca btl self --mca coll basic,self,libnbc --mca osc ^ucx "
+                  "--mca mpi_yield_when_idle 0")
+
+Figures = dict[str, float]
+Measurement = Callable[[Host], float | Figures]
 
 
 class Unit(Enum):
     MICROSECONDS = "us"
+    NANOSECONDS = "ns"
     MEGAMESSAGES = "M/s"
     MEBIBYTES = "MiB/s"
     INSTRUCTIONS = "instr."
+    PACKETS = "packets"
+
+    @property
+    def is_count(self) -> bool:
+        """Its target is for our figure alone, and not for a ratio."""
+        return self in (Unit.INSTRUCTIONS, Unit.PACKETS)
 
     @property
     def higher_is_better(self) -> bool:
@@ -47,6 +59,34 @@ class Load:
         if self.is_latency:
             return latency_us
         return messages_per_s * (size / 2**20 if self.unit is Unit.MEBIBYTES else 1e-6)
+
+
+@dataclass(frozen=True)
+class Workload:
+    """A pattern of ud_workloads."""
+
+    peers: int
+    smallest: int
+    largest: int
+    replies: bool
+    outstanding: int = 16
+
+    def flags(self) -> list[str]:
+        return [f"--peers={self.peers}", f"--outstanding={self.outstanding}",
+                f"--smallest={self.smallest}", f"--largest={self.largest}",
+                *["--replies"] * self.replies]
+
+
+def ucx_timer(tick: str) -> dict[str, str]:
+    """Tunes UCX's resends to the delay of the lossy rows; an empty tick leaves its default."""
+    return {"UCX_UD_VERBS_TIMER_TICK": tick, "UCX_UD_VERBS_TIMER_BACKOFF": "1"} if tick else {}
+
+
+def read_figures(output: str) -> Figures:
+    match = re.search(r"^\{.*\}$", output, re.MULTILINE)
+    if not match:
+        raise RunFailed(f"no figures in: {output.strip()[-200:]}")
+    return dict(json.loads(match[0]))
 
 
 def read_number(pattern: str, output: str) -> float:
@@ -81,13 +121,12 @@ class Programs:
 
     def ucx(self, load: Load, tcp: bool = False, timer_tick: str = "") -> Measurement:
         path = ["-x", "tcp", "-d", "lo"] if tcp else ["-x", "ud_verbs", "-d", self.device]
-        tuning = {"UCX_UD_VERBS_TIMER_TICK": timer_tick, "UCX_UD_VERBS_TIMER_BACKOFF": "1"}
 
         def measure(host: Host) -> float:
             port = free_port()
             words = [self.tools.ucx_perftest, "-f", "-v", *path,
                      *load.flags(self.scaled(load.count)), "-p", str(port)]
-            output = host.run_pair(words, [*words, LOOPBACK], port, tuning if timer_tick else {})
+            output = host.run_pair(words, [*words, LOOPBACK], port, ucx_timer(timer_tick))
             # The "overall" columns: the others hide the time spent on recovery.
             return load.figure(read_number(r"^\d+,(?:[\d.]+,){2}([\d.]+),", output),
                                read_number(r"^\d+,(?:[\d.]+,){6}(\d+)", output), load.size)
@@ -143,6 +182,36 @@ class Programs:
             output = host.run_pair([*words, "-B", str(port)], [*words, "-P", str(port), LOOPBACK],
                                    port, variables)
             return read_number(r"s +[\d.]+ +([\d.]+) +[\d.]+$", output)
+        return measure
+
+    def workload(self, library: str, workload: Workload, variables: Mapping[str, str] | None = None,
+                 percentiles: bool = False) -> Measurement:
+        command = [self.tools.workloads, library, *workload.flags(),
+                   f"--requests={self.scaled(100_000)}", *["--percentiles"] * percentiles]
+        return lambda host: read_figures(host.run(command, variables, cpu=0))
+
+    def mpi(self, way: str, large_window: int = 64, timer_tick: str = "") -> Measurement:
+        """Open MPI over `way`: UCX's "ud_verbs", our UCX "component" or our "provider"."""
+        flags = "--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any"
+        variables = {"UCX_TLS": "ud_verbs,self", "UCX_NET_DEVICES": self.device,
+                     **ucx_timer(timer_tick)}
+        if way == "component":
+            variables |= {"UCX_TLS": "uctud,self", "UCX_PLUGIN_PATH": str(self.tools.component)}
+        elif way == "provider":
+            flags = "--mca pml cm --mca mtl ofi"
+            variables = {"FI_PROVIDER": "uctud", "UCTUD_DEVICE": self.device,
+                         "FI_PROVIDER_PATH": str(self.tools.provider.parent)}
+
+        def measure(host: Host) -> Figures:
+            if self.tools.openmpi is None:
+                raise RunFailed("Open MPI 5 comes from conda-forge, which needs micromamba")
+            program = [self.tools.mpi_speed, str(0.1 * self.scale), str(large_window)]
+            ranks = [["-np", "1", *replace(host, prefix=()).wrap(program, variables, cpu)]
+                     for cpu in (0, 1)]
+            return read_figures(Host(host.prefix).run([
+                str(self.tools.openmpi / "bin/mpirun"), "--allow-run-as-root", "--oversubscribe",
+                "--bind-to", "none", *flags.split(), *OPEN_MPI_FLAGS.split(), *ranks[0], ":",
+                *ranks[1]]))
         return measure
 
     def instructions(self, load: Load, of_ucx: bool) -> Measurement:

@@ -1,27 +1,27 @@
-"""Turns an experiment into figures."""
+"""Runs experiments, and turns their runs into figures."""
 
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from . import sampling
 from .experiments import Contender, Experiment, Row
 from .host import Host, RunFailed
-from .programs import Unit
-from .sampling import Run
+from .sampling import Placement, Run, find_placements
 
 
 @dataclass(frozen=True)
 class Result:
+    """A row under one placement of the CPUs."""
+
     row: Row
     place: str
+    placement: Placement | None = None  # None on one CPU, and if the row has none in common.
     ours: float | None = None
     baseline: float | None = None
     raw: float | None = None
-    line_ns: float | None = None
-    drifted: bool = False  # No runs were comparable, so the figures are of all runs.
+    runs: int = 0  # Of the one of ours and the baseline that has fewer.
+    drifted: bool = False  # The two never ran under the same placement.
     problem: str = ""
-    runs: dict[str, list[Run]] = field(default_factory=dict)
 
     @property
     def ratio(self) -> float | None:
@@ -29,56 +29,90 @@ class Result:
 
     @property
     def target_ratio(self) -> float | None:
-        if self.row.unit is Unit.INSTRUCTIONS and self.row.target and self.baseline:
+        if self.row.unit.is_count and self.row.target and self.baseline:
             return self.row.target / self.baseline
         return self.row.target
+
+    @property
+    def gain(self) -> float:
+        """How many times better ours is. Requires a ratio."""
+        assert self.ratio is not None
+        return self.ratio if self.row.unit.higher_is_better else 1 / self.ratio
 
     @property
     def verdict(self) -> str:
         ratio, target = self.ratio, self.target_ratio
         if ratio is None:
-            return "not measured"
-        if self.drifted:
-            return "drifted"
+            return "drifted" if self.drifted else "not measured"
         if target is None:
             return ""
         met = ratio >= target if self.row.unit.higher_is_better else ratio <= target
         return "met" if met else "missed"
 
 
-def summarise(row: Row, place: str, runs: dict[Contender, list[Run]],
-              problems: dict[Contender, str]) -> Result:
-    named = {"ours": row.ours, "baseline": row.baseline, "raw": row.raw}
-    made = {role: runs[one] for role, one in named.items() if one and one not in problems}
-    chosen = sampling.comparable(made)
-    if not all(chosen.values()):
-        # The raw floor is only a reference: rather do without it than without the ratio.
-        chosen = sampling.comparable({role: made[role] for role in made if role != "raw"})
-    drifted = not all(chosen.values())
-    used = made if drifted else chosen
-    figures = {role: sampling.median(some) for role, some in used.items()}
-    readings = [run.line_before_ns for some in used.values() for run in some]
-    return Result(row, place, figures.get("ours"), figures.get("baseline"), figures.get("raw"),
-                  statistics.median(readings) if readings else None, drifted,
-                  "; ".join(problems[one] for one in named.values() if one and one in problems),
-                  made)
+@dataclass
+class Record:
+    """The runs of one experiment. A contender that fails once has no figure: its other runs would
+    be the lucky ones."""
+
+    experiment: Experiment
+    place: str
+    host: Host
+    runs: dict[Contender, list[Run]] = field(default_factory=dict)
+    problems: dict[Contender, str] = field(default_factory=dict)
+    rounds: int = 0
+
+    def run_round(self, read_line: Callable[[], float]) -> None:
+        """Runs each contender once, in the opposite order to the last round."""
+        if self.rounds > 0 and self.experiment.is_repeatable:
+            return
+        self.rounds += 1
+        before = None if self.experiment.on_one_cpu else read_line()
+        for one in self.experiment.contenders[::1 if self.rounds % 2 else -1]:
+            if one in self.problems:
+                continue
+            try:
+                figures = one.measure(replace(self.host, seed=self.rounds))
+            except RunFailed as error:
+                self.problems[one] = str(error)
+                continue
+            line = None if before is None else (before, read_line())
+            before = line and line[1]
+            self.runs.setdefault(one, []).append(
+                Run(figures if isinstance(figures, dict) else {"": figures}, line))
+
+    def result(self, row: Row, placement: Placement | None) -> Result:
+        def values(one: Contender | None) -> list[float]:
+            runs = [] if one is None or one in self.problems else self.runs.get(one, [])
+            return [run.figures[row.figure] for run in runs
+                    if placement is None or placement.holds(run)]
+
+        ours, baseline, raw = map(values, (row.ours, row.baseline, row.raw))
+        medians = [statistics.median(some) if some else None for some in (ours, baseline, raw)]
+        problems = (self.problems.get(one) for one in (row.ours, row.baseline, row.raw) if one)
+        return Result(row, self.place, placement, medians[0], medians[1], medians[2],
+                      min(len(ours), len(baseline)), problem="; ".join(filter(None, problems)))
+
+    def results(self, row: Row, placements: Sequence[Placement]) -> list[Result]:
+        overall = self.result(row, None)
+        if self.experiment.on_one_cpu:
+            return [overall]
+        placed = [one for one in (self.result(row, each) for each in placements) if one.ratio]
+        return placed or [Result(row, self.place, drifted=overall.ratio is not None,
+                                 problem=overall.problem)]
 
 
-def run_experiment(experiment: Experiment, place: str, host: Host, read_line: Callable[[], float],
-                   rounds: int, may_repeat: Callable[[], bool]) -> list[Result]:
-    """A contender that fails once has no figure: its other runs would be the lucky ones."""
-    problems: dict[Contender, str] = {}
+def placements_of(records: Sequence[Record]) -> list[Placement]:
+    return find_placements(run for record in records for runs in record.runs.values()
+                           for run in runs)
 
-    def measure(contender: Contender, number: int) -> float:
-        try:
-            if contender not in problems:
-                return contender.measure(replace(host, seed=number + 1))
-        except RunFailed as error:
-            problems[contender] = str(error)
-        return 0
 
-    if experiment.rows[0].unit is Unit.INSTRUCTIONS:
-        runs = {one: [Run(measure(one, 0), 0, 0)] for one in experiment.contenders}
-    else:
-        runs = sampling.alternate(experiment.contenders, measure, read_line, rounds, may_repeat)
-    return [summarise(row, place, runs, problems) for row in experiment.rows]
+def summarise(records: Sequence[Record]) -> list[Result]:
+    placements = placements_of(records)
+    return [result for record in records for row in record.experiment.rows
+            for result in record.results(row, placements)]
+
+
+def drifted(records: Sequence[Record]) -> list[Record]:
+    rows = [result.row for result in summarise(records) if result.drifted]
+    return [record for record in records if any(row in rows for row in record.experiment.rows)]

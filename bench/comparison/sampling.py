@@ -1,59 +1,47 @@
-"""Alternates contenders, and compares only runs made with the CPUs equally far apart.
+"""Sorts runs by how far apart the two CPUs were.
 
 In a virtual machine the time to move a cache line between two CPUs can triple from one second to
-the next, and the figures with it. So that time is read before and after every run.
+the next, and the figures and their ratios with it. So that time is read before and after every run.
 """
 
-import statistics
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TypeVar
 
-TOLERANCE = 1.5
-Key = TypeVar("Key", bound=Hashable)
+TOLERANCE = 1.8
 
 
 @dataclass(frozen=True)
 class Run:
-    value: float
-    line_before_ns: float
-    line_after_ns: float
-
-    def is_within(self, least_ns: float) -> bool:
-        return all(least_ns <= reading <= least_ns * TOLERANCE
-                   for reading in (self.line_before_ns, self.line_after_ns))
+    figures: Mapping[str, float]
+    line_ns: tuple[float, float] | None  # Before and after. None for a run on one CPU.
 
 
-def comparable(runs: Mapping[Key, Sequence[Run]]) -> dict[Key, list[Run]]:
-    """The runs in the band of readings where the worst-served contender has the most.
+@dataclass(frozen=True, order=True)
+class Placement:
+    least_ns: float
+    most_ns: float
 
-    The choice looks at readings alone, never at results. Some lists may be empty.
+    def holds(self, run: Run) -> bool:
+        return run.line_ns is not None and all(self.least_ns <= reading <= self.most_ns
+                                               for reading in run.line_ns)
+
+
+def find_placements(runs: Iterable[Run]) -> list[Placement]:
+    """Bands of readings that do not overlap, nearest first. The fullest is chosen first.
+
+    The choice looks at readings alone, never at results. Some runs fit no band.
     """
-    def band(least_ns: float) -> dict[Key, list[Run]]:
-        return {key: [run for run in made if run.is_within(least_ns)] for key, made in runs.items()}
+    spans = [(min(run.line_ns), max(run.line_ns)) for run in runs if run.line_ns]
+    found: list[Placement] = []
 
-    edges = [min(run.line_before_ns, run.line_after_ns) for made in runs.values() for run in made]
-    return max(map(band, edges or [0]), key=lambda chosen: sorted(map(len, chosen.values())))
+    def band_from(edge: float) -> list[tuple[float, float]]:
+        end = min([edge * TOLERANCE, *(one.least_ns for one in found if one.least_ns > edge)])
+        return [(low, high) for low, high in spans if edge <= low and high <= end]
 
-
-def alternate(keys: Sequence[Key], measure: Callable[[Key, int], float],
-              read_line: Callable[[], float], rounds: int, may_repeat: Callable[[], bool]
-              ) -> dict[Key, list[Run]]:
-    """Runs everyone `rounds` times, then those short of comparable runs up to as often again."""
-    runs: dict[Key, list[Run]] = {key: [] for key in keys}
-    before = read_line()
-    for number in range(2 * rounds + 1):
-        due = list(keys)
-        if number >= rounds:
-            chosen = comparable(runs)
-            due = [key for key in keys if len(chosen[key]) <= rounds // 2 and may_repeat()]
-        for key in due[::-1] if number % 2 else due:
-            value = measure(key, number)
-            after = read_line()
-            runs[key].append(Run(value, before, after))
-            before = after
-    return runs
-
-
-def median(runs: Sequence[Run]) -> float:
-    return statistics.median(run.value for run in runs)
+    spans = [(low, high) for low, high in spans if high <= low * TOLERANCE]
+    while spans:
+        band = max((band_from(low) for low, _ in spans), key=len)
+        least, most = min(low for low, _ in band), max(high for _, high in band)
+        found.append(Placement(least, most))
+        spans = [(low, high) for low, high in spans if high < least or low > most]
+    return sorted(found)

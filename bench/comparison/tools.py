@@ -1,20 +1,31 @@
 """Finds, installs or builds the programs that are compared."""
 
 import re
-import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-UCX_VERSION = "1.22"
 
 
 @dataclass(frozen=True)
 class Tools:
     build: Path
     ucx: Path
+    openmpi: Path | None = None
+
+    @property
+    def workloads(self) -> str:
+        return str(self.build / "bin/ud_workloads")
+
+    @property
+    def mpi_speed(self) -> str:
+        return str(self.build / "bin/mpi_speed")
+
+    @property
+    def component(self) -> Path:
+        return self.build / "lib/ucx-other"
 
     @property
     def ud_perf(self) -> str:
@@ -54,25 +65,31 @@ def prepare(*command: str | Path) -> None:
     subprocess.run(command, cwd=ROOT, stdout=sys.stderr, check=True)
 
 
-def build_project() -> Path:
+def conda_environment(name: str) -> Path | None:
+    made = subprocess.run([ROOT / "scripts/conda-env", name], stdout=subprocess.PIPE, text=True)
+    return Path(made.stdout.strip()) if made.returncode == 0 else None
+
+
+def find_ucx() -> Path:
+    prefix = conda_environment("ucx")
+    if prefix is None:
+        print("compare: using the distribution's UCX", file=sys.stderr)
+        prepare(ROOT / "scripts/deps", "ucx")
+    return prefix or Path("/usr")
+
+
+def build_project(ucx: Path, with_mpi: bool) -> Path:
+    """The MPI rows use the component for `ucx` in the UCX that came with Open MPI."""
     prepare(ROOT / "scripts/deps", "build", "compare")
-    prepare("cmake", "--preset", "release", "--log-level=WARNING")
+    other = "" if ucx == Path("/usr") else ucx
+    prepare("cmake", "--preset", "release", "--log-level=WARNING",
+            f"-DUCTUD_OTHER_UCX_PREFIX={other}")
     prepare("cmake", "--build", "--preset", "release", "--target", "ud_perf", "shmverbs",
-            "rawbench", "uctud-fi")
+            "rawbench", "uctud-fi", "ud_workloads", *["uct_uctud_other"] * with_mpi)
     return ROOT / "build/release"
 
 
-def install_ucx() -> Path:
-    prefix = ROOT / "build/ucx"
-    if (prefix / "bin/ucx_perftest").exists():
-        return prefix
-    if shutil.which("micromamba"):
-        try:
-            prepare("micromamba", "create", "--yes", "--quiet", "--prefix", prefix,
-                    "--override-channels", "--channel", "conda-forge", f"ucx={UCX_VERSION}")
-            return prefix
-        except subprocess.CalledProcessError:
-            print(f"compare: conda-forge gave no UCX {UCX_VERSION}; using the distribution's",
-                  file=sys.stderr)
-    prepare(ROOT / "scripts/deps", "ucx")
-    return Path("/usr")
+def build_mpi_speed(tools: Tools) -> None:
+    if tools.openmpi is not None:
+        prepare("env", "OMPI_CC=cc", tools.openmpi / "bin/mpicc", "-O2", "bench/mpi/mpi_speed.c",
+                "-o", tools.mpi_speed)
