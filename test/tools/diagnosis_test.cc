@@ -102,11 +102,11 @@ TEST(Diagnosis, APeerOfAnotherVersion) {
 TEST(Diagnosis, ALowLockedMemoryLimit) {
     shmverbs::Rig rig;
     rig.add({.enforces_memlock = true});
-    const std::uint64_t need = list_devices()->front().locked_bytes;
     rlimit original{};
     getrlimit(RLIMIT_MEMLOCK, &original);
     const rlimit low{.rlim_cur = 64 << 10, .rlim_max = original.rlim_max};
     ASSERT_EQ(setrlimit(RLIMIT_MEMLOCK, &low), 0);
+    const std::uint64_t need = list_devices()->front().locked_bytes;
     const auto iface = Iface::open();
     setrlimit(RLIMIT_MEMLOCK, &original);
     ASSERT_EQ(iface.status(), Status::kLimitReached);
