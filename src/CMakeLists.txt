@@ -13,7 +13,7 @@ endforeach()
 set_source_files_properties(${engine} PROPERTIES UNITY_GROUP engine)
 
 # One unit for each of these, which builds several times faster.
-foreach(folder c config datapath/udp datapath/verbs)
+foreach(folder c config datapath/udp datapath/verbs rendezvous)
     file(GLOB group CONFIGURE_DEPENDS uct_ud/${folder}/*.cc)
     cmake_path(GET folder FILENAME name)
     set_source_files_properties(${group} PROPERTIES UNITY_GROUP ${name})

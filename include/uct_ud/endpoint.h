@@ -16,6 +16,9 @@ class Iface;
 /// Memory that the device may read; see Iface::register_memory().
 class MemoryRegion;
 
+/// The most private data that a request or a rejection carries.
+inline constexpr std::size_t kMaxPrivateData = 128;
+
 /// Bytes inside a registered region.
 struct RegisteredBytes {
     std::span<const std::byte> bytes;
@@ -28,9 +31,10 @@ enum class CloseMode : std::uint8_t {
 };
 
 /// Every send returns kNoResource if it cannot be accepted now, kTooLarge above max_message(),
-/// and the endpoint's error once it has failed. Sends are accepted before the handshake ends.
+/// and the endpoint's error once it has failed. Sends are accepted before the handshake ends,
+/// except after Iface::dial() and a connect() with private data.
 ///
-/// An endpoint from Iface::connect() or Iface::create_endpoint() is the caller's until close().
+/// An endpoint from Iface::connect(), dial() or create_endpoint() is the caller's until close().
 /// One made by a peer's request is the library's: it is freed when its error handler returns,
 /// unless adopt() or cancel() was called.
 class Endpoint {
@@ -101,6 +105,12 @@ class Endpoint {
     /// everything accepted was delivered. An error means that the endpoint is still open.
     UCTUD_EXPORT Status close(CloseMode mode = CloseMode::kGraceful,
                               Completion* completion = nullptr) noexcept;
+    /// Like close(CloseMode::kCancel), but the peer fails with kRejected and can read `reason`.
+    /// From the accept handler, it comes before any message.
+    UCTUD_EXPORT Status reject(std::span<const std::byte> reason) noexcept;
+    /// In the accept handler, what the peer sent with its request. After kRejected, the reason.
+    /// Otherwise empty.
+    [[nodiscard]] UCTUD_EXPORT std::span<const std::byte> private_data() const noexcept;
     /// Makes an endpoint of the library's the caller's.
     UCTUD_EXPORT void adopt() noexcept;
 
@@ -108,7 +118,7 @@ class Endpoint {
     /// That one must be connected to this one's address() within the peer timeout.
     UCTUD_EXPORT Error connect(const Address& peer) noexcept;
     [[nodiscard]] UCTUD_EXPORT Address address() const noexcept;
-    /// The address of the peer's interface; empty before connect().
+    /// The address of the peer's interface; empty while that is not known.
     [[nodiscard]] UCTUD_EXPORT Address peer_address() const noexcept;
 
     /// kOk, or why the endpoint failed.

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <memory>
 #include <span>
+#include <string_view>
 
 #include "uct_ud/config.h"
 #include "uct_ud/endpoint.h"
@@ -69,6 +70,15 @@ class Iface {
     /// adopt, the endpoint that the peer's request made. While the caller holds that endpoint,
     /// further calls make independent connections.
     UCTUD_EXPORT Result<Endpoint*> connect(const Address& peer) noexcept;
+    /// Always makes a connection of its own, and shows `private_data` to the peer's accept handler.
+    /// Sends get kNoResource until the handshake ends. A flush tells whether the peer accepted.
+    UCTUD_EXPORT Result<Endpoint*> connect(const Address& peer,
+                                           std::span<const std::byte> private_data) noexcept;
+    /// The same with the interface that the Listener on `host_port` names, such as "node1:7000" or
+    /// "[::1]:7000". Never blocks: an unknown host or a closed port fails the endpoint later, with
+    /// kUnreachable.
+    UCTUD_EXPORT Result<Endpoint*> dial(std::string_view host_port,
+                                        std::span<const std::byte> private_data = {}) noexcept;
     /// An endpoint to pair by Endpoint::connect().
     UCTUD_EXPORT Result<Endpoint*> create_endpoint() noexcept;
 
@@ -96,6 +106,11 @@ class Iface {
     /// Like Endpoint::flush() for all endpoints, closing ones too. Failures show only in the
     /// error handler. `completion` fires once nothing at all is outstanding.
     UCTUD_EXPORT Status flush(Completion* completion = nullptr) noexcept;
+    /// Takes no more connections, nor messages on endpoints that peers have made. Sends still work,
+    /// as do the caller's own connections. Returns kOk, or kInProgress and fires `completion`, when
+    /// on those endpoints no handler will run again, every offer has been decided, every accepted
+    /// one has completed and no request is pending. A close after that ends them with kDrained.
+    UCTUD_EXPORT Status drain(Completion* completion = nullptr) noexcept;
     /// Sends are always ordered, so there is nothing to do.
     UCTUD_EXPORT Status fence() noexcept;
 

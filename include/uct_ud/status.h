@@ -32,6 +32,8 @@ enum class [[nodiscard]] Status : int {
     kProtocolError = -14,
     kCanceled = -15,
     kDeclined = -16,  ///< The receiver declined a large message.
+    kRejected = -17,  ///< The server rejected the connection; see Endpoint::private_data().
+    kDrained = -18,   ///< The server has drained. What ends with this never reached its handlers.
 };
 
 [[nodiscard]] constexpr bool is_error(Status status) noexcept {

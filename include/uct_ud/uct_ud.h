@@ -4,3 +4,4 @@
 #include "uct_ud/device.h"
 #include "uct_ud/domain.h"
 #include "uct_ud/iface.h"
+#include "uct_ud/listener.h"

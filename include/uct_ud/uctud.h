@@ -19,6 +19,7 @@ extern "C" {
 typedef struct uctud_config uctud_config;
 typedef struct uctud_domain uctud_domain;
 typedef struct uctud_iface uctud_iface;
+typedef struct uctud_listener uctud_listener;
 typedef struct uctud_endpoint uctud_endpoint;
 typedef struct uctud_region uctud_region;
 typedef struct uctud_message uctud_message;
@@ -50,7 +51,9 @@ enum {
     UCTUD_NO_HANDLER = -13,
     UCTUD_PROTOCOL_ERROR = -14,
     UCTUD_CANCELED = -15,
-    UCTUD_DECLINED = -16
+    UCTUD_DECLINED = -16,
+    UCTUD_REJECTED = -17,
+    UCTUD_DRAINED = -18
 };
 
 typedef struct uctud_error {
@@ -114,6 +117,7 @@ UCTUD_EXPORT uctud_status uctud_list_devices(const uctud_config* config,
 /* ---- Addresses ---- */
 
 #define UCTUD_MAX_ADDRESS_SIZE 64
+#define UCTUD_MAX_PRIVATE_DATA 128
 
 /* Send a peer the first `size` bytes, and parse them there. */
 typedef struct uctud_address {
@@ -198,6 +202,15 @@ UCTUD_EXPORT uctud_status uctud_iface_check_reachable(const uctud_iface* iface,
                                                       uctud_error* error);
 UCTUD_EXPORT uctud_status uctud_iface_connect(uctud_iface* iface, const uctud_address* peer,
                                               uctud_endpoint** endpoint, uctud_error* error);
+UCTUD_EXPORT uctud_status uctud_iface_connect_with_data(uctud_iface* iface,
+                                                        const uctud_address* peer,
+                                                        const void* private_data, size_t size,
+                                                        uctud_endpoint** endpoint,
+                                                        uctud_error* error);
+/* `host_port` is such as "node1:7000" or "[::1]:7000". */
+UCTUD_EXPORT uctud_status uctud_iface_dial(uctud_iface* iface, const char* host_port,
+                                           const void* private_data, size_t size,
+                                           uctud_endpoint** endpoint, uctud_error* error);
 UCTUD_EXPORT uctud_status uctud_iface_create_endpoint(uctud_iface* iface, uctud_endpoint** endpoint,
                                                       uctud_error* error);
 
@@ -216,6 +229,7 @@ UCTUD_EXPORT void uctud_iface_set_log_handler(uctud_iface* iface, uctud_log_leve
 /* Receives, resends and runs callbacks. Returns non-zero if it did anything. */
 UCTUD_EXPORT unsigned uctud_iface_progress(uctud_iface* iface);
 UCTUD_EXPORT uctud_status uctud_iface_flush(uctud_iface* iface, uctud_completion* completion);
+UCTUD_EXPORT uctud_status uctud_iface_drain(uctud_iface* iface, uctud_completion* completion);
 UCTUD_EXPORT uctud_status uctud_iface_fence(uctud_iface* iface);
 UCTUD_EXPORT void uctud_iface_begin_batch(uctud_iface* iface);
 UCTUD_EXPORT void uctud_iface_end_batch(uctud_iface* iface);
@@ -243,6 +257,16 @@ UCTUD_EXPORT uctud_status uctud_domain_deregister_memory(uctud_domain* domain,
 UCTUD_EXPORT uctud_status uctud_iface_event_fd(uctud_iface* iface, int* fd, uctud_error* error);
 /* Call before each sleep. UCTUD_BUSY: call uctud_iface_progress() and try again. */
 UCTUD_EXPORT uctud_status uctud_iface_arm(uctud_iface* iface);
+
+/* ---- Listeners ---- */
+
+/* Shares the clients that dial `host_port` among `count` interfaces, given by their addresses. */
+UCTUD_EXPORT uctud_status uctud_listener_open(const char* host_port, const uctud_address* ifaces,
+                                              size_t count, uctud_listener** listener,
+                                              uctud_error* error);
+/* Does nothing with null. */
+UCTUD_EXPORT void uctud_listener_close(uctud_listener* listener);
+UCTUD_EXPORT uint16_t uctud_listener_port(const uctud_listener* listener);
 
 /* ---- Endpoints ---- */
 
@@ -295,6 +319,11 @@ UCTUD_EXPORT uctud_status uctud_endpoint_check(uctud_endpoint* endpoint,
 /* Do not use the endpoint again, unless this returns an error. */
 UCTUD_EXPORT uctud_status uctud_endpoint_close(uctud_endpoint* endpoint, uctud_close_mode mode,
                                                uctud_completion* completion);
+/* Closes it too. */
+UCTUD_EXPORT uctud_status uctud_endpoint_reject(uctud_endpoint* endpoint, const void* reason,
+                                                size_t size);
+/* In the accept handler, what the peer sent with its request. After UCTUD_REJECTED, the reason. */
+UCTUD_EXPORT uctud_bytes uctud_endpoint_private_data(const uctud_endpoint* endpoint);
 /* Makes an endpoint of the library's the caller's. */
 UCTUD_EXPORT void uctud_endpoint_adopt(uctud_endpoint* endpoint);
 

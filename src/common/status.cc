@@ -47,6 +47,10 @@ const char* to_string(Status status) noexcept {
             return "canceled";
         case Status::kDeclined:
             return "declined";
+        case Status::kRejected:
+            return "rejected";
+        case Status::kDrained:
+            return "peer drained";
     }
     return "unknown status";
 }

@@ -17,6 +17,12 @@ const char* name_of(wire::Type type) {
             return "ANSWER";
         case wire::Type::kSegment:
             return "SEGMENT";
+        case wire::Type::kIntro:
+            return "INTRO";
+        case wire::Type::kQuery:
+            return "QUERY";
+        case wire::Type::kReferral:
+            return "REFERRAL";
         case wire::Type::kAck:
             return "ACK";
         case wire::Type::kAckRequest:
@@ -77,7 +83,7 @@ wire::Header Packet::header() const noexcept {
 
 bool Packet::is_sequenced() const noexcept {
     const wire::Type type = header().type;
-    return type >= wire::Type::kMessage && type <= wire::Type::kSegment;
+    return type >= wire::Type::kMessage && wire::is_sequenced(type);
 }
 
 std::optional<wire::Control> Packet::control() const noexcept {

@@ -59,6 +59,20 @@ Status Endpoint::close(CloseMode mode, Completion* completion) noexcept {
     });
 }
 
+Status Endpoint::reject(std::span<const std::byte> reason) noexcept {
+    return change(this, [&](Engine& engine, Connection& connection) {
+        return engine.endpoints().reject(connection, reason);
+    });
+}
+
+std::span<const std::byte> Endpoint::private_data() const noexcept {
+    const Connection& connection = connection_of(this);
+    const Call call{engine_of(iface())};
+    const Lifecycle& lifecycle = connection.lifecycle();
+    const bool is_ours = lifecycle.introduces() && lifecycle.cause() != Cause::kPeerRejected;
+    return is_ours ? std::span<const std::byte>{} : connection.note().bytes();
+}
+
 void Endpoint::adopt() noexcept {
     const Call call{engine_of(iface())};
     connection_of(this).lifecycle().on_adopt();

@@ -41,6 +41,7 @@ const Capabilities& Iface::capabilities() const noexcept { return engine_of(*thi
 Error Iface::check_reachable(const Address& peer) const noexcept {
     Engine& engine = engine_of(*this);
     return change_with(engine, [&] {
+        if (engine.endpoints().is_closing()) return closing_error();
         const auto fields = engine.connector().read_reachable(peer);
         return fields ? Error{} : fields.error();
     });
@@ -49,6 +50,19 @@ Error Iface::check_reachable(const Address& peer) const noexcept {
 Result<Endpoint*> Iface::connect(const Address& peer) noexcept {
     Engine& engine = engine_of(*this);
     return change_with(engine, [&] { return engine.connector().connect_to_iface(peer); });
+}
+
+Result<Endpoint*> Iface::connect(const Address& peer,
+                                 std::span<const std::byte> private_data) noexcept {
+    Engine& engine = engine_of(*this);
+    return change_with(engine,
+                       [&] { return engine.connector().connect_with_data(peer, private_data); });
+}
+
+Result<Endpoint*> Iface::dial(std::string_view host_port,
+                              std::span<const std::byte> private_data) noexcept {
+    Engine& engine = engine_of(*this);
+    return change_with(engine, [&] { return engine.dialer().dial(host_port, private_data); });
 }
 
 Result<Endpoint*> Iface::create_endpoint() noexcept {
@@ -98,6 +112,11 @@ unsigned Iface::progress() noexcept {
 Status Iface::flush(Completion* completion) noexcept {
     Engine& engine = engine_of(*this);
     return change_with(engine, [&] { return engine.flushes().flush_all(completion); });
+}
+
+Status Iface::drain(Completion* completion) noexcept {
+    Engine& engine = engine_of(*this);
+    return change_with(engine, [&] { return engine.flushes().drain(completion); });
 }
 
 Status Iface::fence() noexcept {

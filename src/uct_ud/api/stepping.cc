@@ -17,6 +17,22 @@ unsigned progress_without_callbacks(Iface& iface) noexcept {
     return call.is_outermost() ? engine_of(iface).background().step() : 0;
 }
 
+Result<Endpoint*> begin_dial(Iface& iface, std::span<const std::byte> private_data) noexcept {
+    Engine& engine = engine_of(iface);
+    return change_with(engine, [&]() -> Result<Endpoint*> {
+        const auto connection = engine.connector().create_locating(private_data);
+        if (!connection) return connection.error();
+        return *connection;
+    });
+}
+
+void finish_dial(Iface& iface, std::uint64_t endpoint_id, const Result<Address>& found) noexcept {
+    Engine& engine = engine_of(iface);
+    Call call{engine};
+    Dialer& dialer = engine.dialer();
+    if (call.begin_change() && dialer.awaits(endpoint_id)) dialer.on_found(endpoint_id, found);
+}
+
 void validate(Iface& iface) noexcept {
     const Call call{engine_of(iface)};
     if (call.is_outermost()) engine_of(iface).validate();

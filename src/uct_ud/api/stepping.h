@@ -13,6 +13,11 @@ namespace uct_ud {
 /// What the background thread does in one step: progress() without user callbacks.
 unsigned progress_without_callbacks(Iface& iface) noexcept;
 
+/// The two halves of Iface::dial(), with the simulation in place of the name server and the
+/// listener. The second does nothing if the endpoint has ended.
+Result<Endpoint*> begin_dial(Iface& iface, std::span<const std::byte> private_data) noexcept;
+void finish_dial(Iface& iface, std::uint64_t endpoint_id, const Result<Address>& found) noexcept;
+
 /// In a build with assertions, checks all cached state against recomputed state.
 void validate(Iface& iface) noexcept;
 

@@ -69,6 +69,8 @@ inline std::span<const std::byte> as_span(const void* data, std::size_t size) no
     return {static_cast<const std::byte*>(data), size};
 }
 
+inline std::string_view as_text(const char* text) noexcept { return text != nullptr ? text : ""; }
+
 inline uctud_address wrap(const Address& address) noexcept {
     uctud_address wrapped{.size = address.bytes().size()};
     std::memcpy(wrapped.bytes, address.bytes().data(), wrapped.size);

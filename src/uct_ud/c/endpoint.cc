@@ -97,6 +97,15 @@ uctud_status uctud_endpoint_close(uctud_endpoint* endpoint, uctud_close_mode mod
     return wrap(unwrap(endpoint)->close(static_cast<CloseMode>(mode), unwrap(completion)));
 }
 
+uctud_status uctud_endpoint_reject(uctud_endpoint* endpoint, const void* reason, size_t size) {
+    return wrap(unwrap(endpoint)->reject(as_span(reason, size)));
+}
+
+uctud_bytes uctud_endpoint_private_data(const uctud_endpoint* endpoint) {
+    const auto data = unwrap(endpoint)->private_data();
+    return {data.data(), data.size()};
+}
+
 void uctud_endpoint_adopt(uctud_endpoint* endpoint) { unwrap(endpoint)->adopt(); }
 
 uctud_status uctud_endpoint_connect(uctud_endpoint* endpoint, const uctud_address* peer,

@@ -70,6 +70,21 @@ uctud_status uctud_iface_connect(uctud_iface* iface, const uctud_address* peer,
     return report(address ? unwrap(iface)->connect(*address) : address.error(), endpoint, error);
 }
 
+uctud_status uctud_iface_connect_with_data(uctud_iface* iface, const uctud_address* peer,
+                                           const void* private_data, size_t size,
+                                           uctud_endpoint** endpoint, uctud_error* error) {
+    const auto address = unwrap(peer);
+    return report(
+        address ? unwrap(iface)->connect(*address, as_span(private_data, size)) : address.error(),
+        endpoint, error);
+}
+
+uctud_status uctud_iface_dial(uctud_iface* iface, const char* host_port, const void* private_data,
+                              size_t size, uctud_endpoint** endpoint, uctud_error* error) {
+    return report(unwrap(iface)->dial(as_text(host_port), as_span(private_data, size)), endpoint,
+                  error);
+}
+
 uctud_status uctud_iface_create_endpoint(uctud_iface* iface, uctud_endpoint** endpoint,
                                          uctud_error* error) {
     return report(unwrap(iface)->create_endpoint(), endpoint, error);
@@ -103,6 +118,10 @@ unsigned uctud_iface_progress(uctud_iface* iface) { return unwrap(iface)->progre
 
 uctud_status uctud_iface_flush(uctud_iface* iface, uctud_completion* completion) {
     return wrap(unwrap(iface)->flush(unwrap(completion)));
+}
+
+uctud_status uctud_iface_drain(uctud_iface* iface, uctud_completion* completion) {
+    return wrap(unwrap(iface)->drain(unwrap(completion)));
 }
 
 uctud_status uctud_iface_fence(uctud_iface* iface) { return wrap(unwrap(iface)->fence()); }

@@ -12,10 +12,15 @@ Error out_of_memory() noexcept {
     return Error{Status::kNoMemory, "out of memory for an endpoint: free some, or close others"};
 }
 
+Cause cause_of_lookup(Status status) noexcept {
+    if (status == Status::kTimedOut) return Cause::kListenerSilent;
+    if (status == Status::kVersionMismatch) return Cause::kListenerVersion;
+    return status == Status::kNoMemory ? Cause::kNoMemory : Cause::kListenerUnreachable;
+}
+
 }  // namespace
 
 Result<wire::AddressFields> Connector::read_reachable(const Address& address) const noexcept {
-    if (endpoints_.is_closing()) return closing_error();
     auto fields = wire::read_address(address.bytes());
     if (!fields) return fields;
     if (const Error error = port_.datapath().check_reachable(fields->identity.device)) return error;
@@ -34,30 +39,82 @@ Connection* Connector::create_to(const wire::Identity& peer, bool with_flow) noe
     return nullptr;
 }
 
-Result<Endpoint*> Connector::connect_to_iface(const Address& peer) noexcept {
-    const auto fields = read_reachable(peer);
+Result<wire::Identity> Connector::read_iface(const Address& address) const noexcept {
+    const auto fields = read_reachable(address);
     if (!fields) return fields.error();
-    if (fields->connection != 0) {
-        return Error{Status::kInvalidArgument,
-                     "this is the address of an endpoint: pass it to Endpoint::connect(), or use "
-                     "the peer's Iface::address()"};
-    }
-    Connection* shared = endpoints_.table().find_shared(fields->identity);
+    if (fields->connection == 0) return fields->identity;
+    return Error{Status::kInvalidArgument,
+                 "this is the address of an endpoint: pass it to Endpoint::connect(), or use the "
+                 "peer's Iface::address()"};
+}
+
+Result<Endpoint*> Connector::connect_to_iface(const Address& peer) noexcept {
+    if (endpoints_.is_closing()) return closing_error();
+    const auto identity = read_iface(peer);
+    if (!identity) return identity.error();
+    Connection* shared = endpoints_.table().find_shared(*identity);
     if (shared != nullptr && shared->lifecycle().library_owns() &&
-        shared->identity() == fields->identity) {
+        shared->identity() == *identity) {
         claim(*shared);
         return shared;
     }
     if (const Error error = endpoints_.check_can_create()) return error;
     HandshakeLimits& handshakes = endpoints_.handshakes();
     const bool start_now = handshakes.has_free_slot() && !handshakes.has_queued();
-    Connection* connection = create_to(fields->identity, start_now);
+    Connection* connection = create_to(*identity, start_now);
     if (connection == nullptr) return out_of_memory();
     connection->lifecycle().on_connect_to_iface();
     if (shared == nullptr) endpoints_.table().share(*connection);
     handshakes.queue(*connection);
     if (start_now) start_request(*connection->flow());
     return connection;
+}
+
+Result<Endpoint*> Connector::connect_with_data(const Address& peer,
+                                               std::span<const std::byte> private_data) noexcept {
+    if (endpoints_.is_closing()) return closing_error();
+    if (const auto identity = read_iface(peer); !identity) return identity.error();
+    const auto connection = create_locating(private_data);
+    if (!connection) return connection.error();
+    on_located(**connection, peer);
+    return *connection;
+}
+
+Result<Connection*> Connector::create_locating(std::span<const std::byte> private_data) noexcept {
+    if (private_data.size() > kMaxPrivateData) {
+        return Error{Status::kTooLarge,
+                     "%zu bytes of private data are more than %zu: send the rest in a message",
+                     private_data.size(), kMaxPrivateData};
+    }
+    if (const Error error = endpoints_.check_can_create()) return error;
+    Connection* connection = endpoints_.create();
+    if (connection == nullptr) return out_of_memory();
+    if (!connection->note().assign(private_data)) {
+        endpoints_.destroy(*connection);
+        return out_of_memory();
+    }
+    // Without credit no message is accepted, which might not fit the peer or go before the INTRO.
+    connection->save({.next_psn = connection->checkpoint().next_psn, .credit = 0});
+    connection->assume_mtu(port_.device().address.mtu);
+    connection->lifecycle().on_dial();
+    endpoints_.handshakes().add_locating(*connection);
+    return connection;
+}
+
+void Connector::on_located(Connection& connection, const Result<Address>& peer) noexcept {
+    const auto identity = peer ? read_iface(*peer) : peer.error();
+    if (!identity) {
+        const std::string_view why = identity.error().message();
+        const bool noted = connection.note().assign(std::as_bytes(std::span{why}));
+        return endpoints_.end(connection,
+                              noted ? cause_of_lookup(identity.status()) : Cause::kNoMemory);
+    }
+    if (!endpoints_.locate(connection, *identity)) {
+        return endpoints_.end(connection, Cause::kNoMemory);
+    }
+    endpoints_.handshakes().leave(connection);
+    connection.lifecycle().on_connect_to_iface();
+    endpoints_.handshakes().queue(connection);
 }
 
 // The user wants the connection that the peer has asked for already.
@@ -99,6 +156,7 @@ Error Connector::connect_to_endpoint(Connection& connection, const Address& peer
                      "the endpoint has been connected or canceled before: take a new one from "
                      "create_endpoint()"};
     }
+    if (endpoints_.is_closing()) return closing_error();
     const auto fields = read_reachable(peer);
     if (!fields) return fields.error();
     if (fields->connection == 0) {
@@ -133,6 +191,10 @@ bool Connector::make_half_open_room() noexcept {
 
 Flow* Connector::accept_request(const wire::Control& request) noexcept {
     const wire::Hello& hello = request.hello;
+    if (endpoints_.is_draining()) {
+        port_.send_reset(request, wire::Reason::kDrained);
+        return nullptr;
+    }
     if (const Error error = endpoints_.check_can_create()) {
         const bool full = error.status() == Status::kLimitReached;
         port_.send_reset(request, full ? wire::Reason::kRefused : wire::Reason::kClosed);
@@ -144,7 +206,7 @@ Flow* Connector::accept_request(const wire::Control& request) noexcept {
     Connection* connection = create_to(hello.sender, true);
     if (connection == nullptr) return nullptr;
     connection->touch(port_.time().last());
-    connection->lifecycle().on_new_request();
+    connection->lifecycle().on_new_request((hello.flags & wire::Hello::kIntroduces) != 0);
     endpoints_.handshakes().add_half_open(*connection);
     set_partner(*connection->flow(), hello.sender_connection, hello.first_psn);
     return connection->flow();
@@ -170,7 +232,8 @@ Flow* Connector::route_request(const wire::Control& request) noexcept {
         if (flow != nullptr) on_repeated_handshake(*flow);
         return flow;
     }
-    if ((hello.flags & wire::Hello::kShared) == 0) return accept_request(request);
+    if ((hello.flags & (wire::Hello::kShared | wire::Hello::kIntroduces)) != wire::Hello::kShared)
+        return accept_request(request);
 
     Connection* ours = table.find_shared(hello.sender);
     if (ours != nullptr && ours->identity() == hello.sender && !ours->lifecycle().has_partner()) {
@@ -203,6 +266,16 @@ bool Connector::lacks_route(const Flow& flow) noexcept {
     return flow.lifecycle().is_connecting() && !port_.routes().resolve(*flow.peer().host());
 }
 
+void Connector::send_intro(Flow& flow) noexcept {
+    Note& note = flow.peer().note();
+    Skb& skb = port_.tx().take();
+    skb.own.length = wire::kHeaderSize;
+    skb.append(note.bytes());
+    note.clear();
+    flow.sender().enter_window(skb, wire::Type::kIntro, 0, Urgency::kAck);
+    flow.completions().extend_to_window();  // a flush tells whether the peer accepted
+}
+
 void Connector::on_established(Flow& flow, Phase before) noexcept {
     endpoints_.handshakes().leave(flow.connection(), before);
     flow.liveness().on_progress();
@@ -217,9 +290,11 @@ void Connector::on_established(Flow& flow, Phase before) noexcept {
 }
 
 bool Connector::on_greeting(Flow& flow, const wire::Control& greeting) noexcept {
-    if (lacks_route(flow)) return false;
-    const wire::Hello& hello = greeting.hello;
     const Lifecycle before = flow.lifecycle();
+    if (before.phase() == Phase::kLocating || lacks_route(flow)) return false;
+    const bool owes_intro = before.introduces() && !before.was_established();
+    if (owes_intro && !port_.tx().can_take_data(0)) return false;  // as if it were lost
+    const wire::Hello& hello = greeting.hello;
     const bool from_peer = flow.peer().host() == nullptr || hello.sender == flow.peer().identity();
     const bool from_partner = hello.sender_connection == flow.peer().remote_id();
     switch (from_peer ? flow.lifecycle().on_greeting(from_partner) : Outcome::kStranger) {
@@ -230,6 +305,7 @@ bool Connector::on_greeting(Flow& flow, const wire::Control& greeting) noexcept 
             return false;
         case Outcome::kEstablished:
             if (!before.has_partner()) set_partner(flow, hello.sender_connection, hello.first_psn);
+            if (owes_intro) send_intro(flow);
             on_established(flow, before.phase());
             break;
         case Outcome::kKnown:

@@ -13,6 +13,11 @@ class Connector {
     /// The fields of an address that this interface can reach.
     Result<wire::AddressFields> read_reachable(const Address& address) const noexcept;
     Result<Endpoint*> connect_to_iface(const Address& peer) noexcept;
+    Result<Endpoint*> connect_with_data(const Address& peer,
+                                        std::span<const std::byte> private_data) noexcept;
+    /// A connection that waits for on_located().
+    Result<Connection*> create_locating(std::span<const std::byte> private_data) noexcept;
+    void on_located(Connection& connection, const Result<Address>& peer) noexcept;
     Result<Endpoint*> create_unconnected() noexcept;
     Error connect_to_endpoint(Connection& connection, const Address& peer) noexcept;
     /// Sends the queued requests whose turn has come.
@@ -27,10 +32,12 @@ class Connector {
     [[nodiscard]] bool on_stale_partner(Flow& flow) noexcept;
 
   private:
+    Result<wire::Identity> read_iface(const Address& address) const noexcept;
     [[nodiscard]] Connection* create_to(const wire::Identity& peer, bool with_flow) noexcept;
     void start_request(Flow& flow) noexcept;
     void claim(Connection& connection) noexcept;
     void set_partner(Flow& flow, wire::ConnectionId remote_id, Psn first_psn) noexcept;
+    void send_intro(Flow& flow) noexcept;
     void on_established(Flow& flow, Lifecycle::Phase before) noexcept;
     void on_repeated_handshake(Flow& flow) noexcept;
     [[nodiscard]] bool lacks_route(const Flow& flow) noexcept;

@@ -44,6 +44,7 @@ Flow* Endpoints::make_flow(Connection& connection) noexcept {
     Flow* flow = connection.flow_ = flows_.create(services_, connection);
     if (flow == nullptr) return nullptr;
     active_.push_back(*flow);
+    if (connection.lifecycle().is_refusing()) flow->receiver().stop_delivering();
     flow->wake();
     return flow;
 }
@@ -74,8 +75,9 @@ void Endpoints::log_end(const Connection& connection) noexcept {
     Port& port = services_.port;
     const Lifecycle& lifecycle = connection.lifecycle();
     const Cause cause = lifecycle.cause();
-    if (!lifecycle.is_shown() || cause == Cause::kClosed || cause == Cause::kCanceled) return;
-    const bool orderly = cause == Cause::kPeerClosed && !lifecycle.lost_data();
+    if (!lifecycle.is_shown() || is_wanted(cause)) return;
+    const bool orderly =
+        (cause == Cause::kPeerClosed || cause == Cause::kPeerDrained) && !lifecycle.lost_data();
     port.counters().endpoint_failures += orderly || cause == Cause::kAbandoned ? 0 : 1;
     const LogLevel level = orderly ? LogLevel::kInfo : LogLevel::kError;
     if (port.log().wants(level))
@@ -102,7 +104,8 @@ void Endpoints::end(Connection& connection, Cause cause, std::uint8_t detail) no
 void Endpoints::end_by_close(Flow& flow) noexcept {
     const bool abandons = flow.lifecycle().lost_data() || !flow.outgoing().is_idle() ||
                           flow.sender().window().undelivered() > 0;
-    end(flow.connection(), abandons ? Cause::kAbandoned : Cause::kClosed);
+    const Cause orderly = flow.lifecycle().is_refusing() ? Cause::kDrained : Cause::kClosed;
+    end(flow.connection(), abandons ? Cause::kAbandoned : orderly);
 }
 
 Status Endpoints::cancel(Connection& connection, Completion* completion) noexcept {
@@ -132,6 +135,7 @@ Status Endpoints::close(Connection& connection, CloseMode mode, Completion* comp
     if (outstanding && completion != nullptr && !flow->completions().add_close(*completion)) {
         return Status::kNoMemory;
     }
+    if (!flow->has_drained()) connection.lifecycle().on_drain_cut_short();
     connection.lifecycle().on_close();
     table_.unshare(connection);
     flow->begin_draining();
@@ -140,6 +144,31 @@ Status Endpoints::close(Connection& connection, CloseMode mode, Completion* comp
         flow->send_control();
     }
     return outstanding ? Status::kInProgress : Status::kOk;
+}
+
+Status Endpoints::reject(Connection& connection, std::span<const std::byte> reason) noexcept {
+    static_assert(kMaxPrivateData == wire::kMaxPrivateData);
+    if (reason.size() > kMaxPrivateData) return Status::kTooLarge;
+    if (connection.lifecycle().is_open()) {
+        if (activate(connection) == nullptr || !connection.note().assign(reason)) {
+            return Status::kNoMemory;
+        }
+        end(connection, Cause::kRejected);
+    }
+    return close(connection, CloseMode::kCancel, nullptr);
+}
+
+// A handler may be running, so it is the notice that stops delivery, between two packets.
+void Endpoints::drain() noexcept {
+    if (std::exchange(draining_, true)) return;
+    table_.for_each([this](Connection& connection) {
+        if (!connection.lifecycle().on_drain()) return;
+        table_.unshare(connection);
+        if (Flow* flow = connection.flow_) {
+            services_.scheduler.post_notice(*flow);
+            flow->wake_now();
+        }
+    });
 }
 
 void Endpoints::close_all() noexcept {

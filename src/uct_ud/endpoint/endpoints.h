@@ -55,7 +55,11 @@ class Endpoints {
     void end_by_close(Flow& flow) noexcept;
     Status cancel(Connection& connection, Completion* completion) noexcept;
     Status close(Connection& connection, CloseMode mode, Completion* completion) noexcept;
+    Status reject(Connection& connection, std::span<const std::byte> reason) noexcept;
 
+    /// Takes no more connections, and soon no more messages on those that peers have made.
+    void drain() noexcept;
+    [[nodiscard]] bool is_draining() const noexcept { return draining_; }
     /// Closes every connection gracefully, and allows no new one.
     void close_all() noexcept;
     [[nodiscard]] bool is_closing() const noexcept { return closing_; }
@@ -83,6 +87,7 @@ class Endpoints {
     HandshakeLimits handshakes_;
     List<Flow, Flow> active_;
     Recycler<Flow> flows_{kCachedFlows};
+    bool draining_ = false;
     bool closing_ = false;
     Status close_status_ = Status::kOk;
 };

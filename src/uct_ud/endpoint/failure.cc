@@ -1,12 +1,26 @@
 #include "uct_ud/endpoint/failure.h"
 
 namespace uct_ud {
+namespace {
+
+// The peer chose a reason's bytes, so only the printable ones reach a log or a terminal.
+std::array<char, 512> printable(std::span<const std::byte> bytes) noexcept {
+    std::array<char, 512> text{};
+    std::ranges::transform(bytes.first(std::min(bytes.size(), text.size() - 1)), text.begin(),
+                           [](std::byte byte) {
+                               const auto letter = static_cast<char>(byte);
+                               return letter >= ' ' && letter <= '~' ? letter : '?';
+                           });
+    return text;
+}
+
+}  // namespace
 
 Error error_of(const Peer& connection, const Port& port) noexcept {
     const Lifecycle& lifecycle = connection.lifecycle();
     const Status status = lifecycle.status();
     const auto peer_text = describe(connection.identity().device);
-    const char* peer = peer_text.data();
+    const char* peer = connection.host() != nullptr ? peer_text.data() : "(not known yet)";
     const double timeout = static_cast<double>(port.peer_timeout()) / kSecond;
     const auto say = [&](const char* what) { return Error{status, "peer %s %s", peer, what}; };
     switch (lifecycle.cause()) {
@@ -14,6 +28,8 @@ Error error_of(const Peer& connection, const Port& port) noexcept {
             break;
         case Cause::kClosed:
         case Cause::kCanceled:
+        case Cause::kRejected:
+        case Cause::kDrained:
             return Error{status, "the endpoint to %s was canceled or closed here: connect again",
                          peer};
         case Cause::kAbandoned:
@@ -22,6 +38,10 @@ Error error_of(const Peer& connection, const Port& port) noexcept {
                          "close gracefully, leave UCTUD_LINGER at auto, and have the peer call "
                          "progress() and answer offers within UCTUD_PEER_TIMEOUT",
                          peer};
+        case Cause::kListenerUnreachable:
+        case Cause::kListenerSilent:
+        case Cause::kListenerVersion:
+            return Error{status, "%s", printable(connection.note().bytes()).data()};
         case Cause::kNeverAnswered:
             return Error{status,
                          "peer %s never answered in %g s: check that it is running and calls "
@@ -61,6 +81,15 @@ Error error_of(const Peer& connection, const Port& port) noexcept {
             return say(
                 "closed the connection and gave up messages that it had accepted for us: call "
                 "progress() and answer offers sooner, or have it close gracefully");
+        case Cause::kPeerRejected:
+            return Error{status, "peer %s rejected the connection: %s", peer,
+                         connection.note().bytes().empty()
+                             ? "it gave no reason"
+                             : printable(connection.note().bytes()).data()};
+        case Cause::kPeerDrained:
+            return say(
+                "is shutting down, and has answered all that it took: send the rest to another "
+                "server, or to this one once it has restarted");
         case Cause::kPeerNoMemory:
             return say("dropped the connection for lack of memory: free some there");
         case Cause::kPeerForgot:

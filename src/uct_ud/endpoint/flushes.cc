@@ -23,19 +23,33 @@ Status Flushes::flush(Connection& connection, Completion* completion) noexcept {
 
 bool Flushes::all_flushed() noexcept {
     const auto is_flushed = [](Flow& flow) { return flow.is_flushed() && flow.pending().empty(); };
-    return endpoints_.all_flows(is_flushed) && !endpoints_.handshakes().has_queued();
+    return endpoints_.all_flows(is_flushed) && !endpoints_.handshakes().has_unstarted();
+}
+
+bool Flushes::all_drained() noexcept {
+    return endpoints_.all_flows(
+        [](const Flow& flow) { return !flow.lifecycle().is_refusing() || flow.has_drained(); });
+}
+
+Status Flushes::wait_in(Fifo<Operation>& queue, Completion* completion) noexcept {
+    if (completion == nullptr) return Status::kInProgress;
+    Operation* operation = operations_.start(nullptr, completion, false);
+    if (operation == nullptr) return Status::kNoMemory;
+    queue.push_back(*operation);
+    return Status::kInProgress;
 }
 
 Status Flushes::flush_all(Completion* completion) noexcept {
     if (endpoints_.is_closing()) return Status::kInvalidState;
     if (all_flushed()) return Status::kOk;
-    if (completion != nullptr) {
-        Operation* operation = operations_.start(nullptr, completion, false);
-        if (operation == nullptr) return Status::kNoMemory;
-        waiting_.push_back(*operation);
-    }
     for (Flow& flow : endpoints_.flows()) flow.ask_for_ack();
-    return Status::kInProgress;
+    return wait_in(waiting_, completion);
+}
+
+Status Flushes::drain(Completion* completion) noexcept {
+    if (endpoints_.is_closing()) return Status::kInvalidState;
+    endpoints_.drain();
+    return all_drained() ? Status::kOk : wait_in(drains_, completion);
 }
 
 }  // namespace uct_ud

@@ -1,4 +1,4 @@
-// Waiting for what has been sent, on one endpoint or on all.
+// Waiting for what has been sent, on one endpoint or on all, and for the end of a drain.
 #pragma once
 
 #include "uct_ud/endpoint/endpoints.h"
@@ -12,23 +12,33 @@ class Flushes {
 
     Status flush(Connection& connection, Completion* completion) noexcept;
     Status flush_all(Completion* completion) noexcept;
+    Status drain(Completion* completion) noexcept;
 
-    /// Whether a flush of the interface has not finished.
-    [[nodiscard]] bool is_waiting() const noexcept { return !waiting_.empty(); }
-    /// Finishes those if nothing is outstanding.
+    /// Whether a flush or a drain of the interface has not finished.
+    [[nodiscard]] bool is_waiting() const noexcept { return !waiting_.empty() || !drains_.empty(); }
+    /// Finishes those that have nothing outstanding.
     void update() noexcept {
-        if (is_waiting() && all_flushed()) finish(Status::kOk);
+        if (!waiting_.empty() && all_flushed()) finish(waiting_, Status::kOk);
+        if (!drains_.empty() && all_drained()) finish(drains_, Status::kOk);
     }
+    /// For the end of the interface.
     void finish(Status status) noexcept {
-        while (is_waiting()) operations_.finish_now(take_front(waiting_), status);
+        finish(waiting_, status);
+        finish(drains_, Status::kCanceled);
     }
 
   private:
     [[nodiscard]] bool all_flushed() noexcept;
+    [[nodiscard]] bool all_drained() noexcept;
+    Status wait_in(Fifo<Operation>& queue, Completion* completion) noexcept;
+    void finish(Fifo<Operation>& queue, Status status) noexcept {
+        while (!queue.empty()) operations_.finish_now(take_front(queue), status);
+    }
 
     Endpoints& endpoints_;
     Operations& operations_;
     Fifo<Operation> waiting_;
+    Fifo<Operation> drains_;
 };
 
 }  // namespace uct_ud

@@ -7,6 +7,11 @@ namespace uct_ud {
 
 class HandshakeLimits {
   public:
+    /// For a connection in Phase::kLocating.
+    void add_locating(Connection& connection) noexcept { locating_.push_back(connection); }
+    /// Whether a connection of the user's has yet to send its request.
+    [[nodiscard]] bool has_unstarted() const noexcept { return !locating_.empty() || has_queued(); }
+
     /// For a connection in Phase::kQueued.
     void queue(Connection& connection) noexcept { queued_.push_back(connection); }
     [[nodiscard]] bool has_queued() const noexcept { return !queued_.empty(); }
@@ -48,6 +53,7 @@ class HandshakeLimits {
   private:
     static constexpr std::size_t kSlots = 128;
 
+    List<Connection, Connection> locating_;
     List<Connection, Connection> queued_;
     List<Connection, Connection> started_;
     List<Connection, Connection> half_open_;  ///< Oldest first.

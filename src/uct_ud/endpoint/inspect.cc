@@ -13,6 +13,7 @@ const char* what_it_waits_for(const Connection& connection) noexcept {
     }
     if (lifecycle.has_ended()) return "close()";
     if (lifecycle.phase() == Lifecycle::Phase::kUnconnected) return "connect()";
+    if (lifecycle.phase() == Lifecycle::Phase::kLocating) return "a name server or the listener";
     if (lifecycle.phase() == Lifecycle::Phase::kQueued) return "other handshakes to end";
     if (connection.host()->route() == nullptr) return "a route to the peer";
     if (lifecycle.is_connecting()) return "the peer to answer the handshake";

@@ -87,9 +87,28 @@ void Notifier::deliver_offer(Delivery& header, HandlerId id) noexcept {
     scheduler_.run_callback([&] { handler.function(handler.arg, header, *offer); });
 }
 
+// It counts as delivered only after the accept handler, so that the peer's flush has the verdict.
+void Notifier::deliver_intro(Delivery& intro, wire::Type type) noexcept {
+    Flow& flow = intro.flow();
+    Note& note = flow.peer().note();
+    if (type != wire::Type::kIntro || !flow.lifecycle().awaits_intro()) {
+        return refuse(intro, Cause::kBadPacket);
+    }
+    if (!note.assign(intro.packet().bytes().subspan(wire::kHeaderSize))) {
+        return refuse(intro, Cause::kNoMemory);
+    }
+    run_accept_handler(flow);
+    if (flow.lifecycle().cause() != Cause::kRejected) note.clear();
+    if (flow.receiver().is_delivering()) flow.receiver().mark_delivered();
+    flow.receiver().hurry_ack();
+}
+
 void Notifier::deliver(Flow& flow, Packet& packet) noexcept {
     const wire::Header header = wire::read_header(packet.bytes().data());
     Delivery message{flow, packet};
+    if (header.type == wire::Type::kIntro || flow.lifecycle().awaits_intro()) {
+        return deliver_intro(message, header.type);
+    }
     if (header.type == wire::Type::kBundle) return deliver_bundle(message);
     flow.receiver().mark_delivered();
     message.point_at(packet.bytes().subspan(wire::kHeaderSize));
@@ -98,8 +117,13 @@ void Notifier::deliver(Flow& flow, Packet& packet) noexcept {
 }
 
 void Notifier::show(Flow& flow) noexcept {
+    const Lifecycle& lifecycle = flow.lifecycle();
+    if (lifecycle.is_shown() || lifecycle.is_closed() || lifecycle.awaits_intro()) return;
+    if (flow.receiver().is_delivering()) run_accept_handler(flow);
+}
+
+void Notifier::run_accept_handler(Flow& flow) noexcept {
     Lifecycle& lifecycle = flow.lifecycle();
-    if (lifecycle.is_shown() || lifecycle.is_closed()) return;
     lifecycle.on_shown();
     flow.owe_error_handler(lifecycle.has_ended());
     const auto handler = on_accept_;
@@ -115,6 +139,7 @@ void Notifier::dispatch(Flow& flow) noexcept {
         deliver(flow, packet);
         flow.receiver().finish_with(packet);
     }
+    if (lifecycle.is_refusing()) flow.receiver().stop_delivering();
     if (!lifecycle.is_open()) {
         flow.pending().discard(lifecycle.is_closed() ? Status::kCanceled : lifecycle.status());
     }

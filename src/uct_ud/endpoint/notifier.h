@@ -59,7 +59,7 @@ class Notifier {
     }
     void set_error_handler(Handler<Iface::ErrorHandler> handler) noexcept { on_error_ = handler; }
 
-    /// Runs the accept handler, unless the user knows of the endpoint.
+    /// Runs the accept handler, unless the user knows of the endpoint or an INTRO is to come.
     void show(Flow& flow) noexcept;
     /// Runs the handlers for the oldest packet that has been received, and counts it as delivered.
     void deliver(Flow& flow, Packet& packet) noexcept;
@@ -75,6 +75,8 @@ class Notifier {
     /// Stands in the table for an id that has no handler.
     static void on_missing_handler(void* notifier, Message& message) noexcept;
     void refuse(const Delivery& message, Cause cause) noexcept;
+    void run_accept_handler(Flow& flow) noexcept;
+    void deliver_intro(Delivery& intro, wire::Type type) noexcept;
     void deliver_bundle(Delivery& message) noexcept;
     void deliver_offer(Delivery& header, HandlerId id) noexcept;
     void dispatch(Flow& flow) noexcept;

@@ -1,17 +1,10 @@
 #include "uct_ud/iface/engine.h"
 
-#include <sys/random.h>
-
+#include "common/secret.h"
 #include "uct_ud/iface/shutdown.h"
 
 namespace uct_ud {
 namespace {
-
-std::uint64_t system_seed() noexcept {
-    std::uint64_t seed = 0;
-    if (getrandom(&seed, sizeof seed, GRND_NONBLOCK) == sizeof seed) return seed;
-    return mix(SystemClock{}.read()) ^ static_cast<std::uint64_t>(getpid());
-}
 
 Capabilities capabilities_of(const DatapathInfo& device) noexcept {
     const std::size_t max_message = device.address.mtu - wire::kHeaderSize;
@@ -32,10 +25,15 @@ Capabilities capabilities_of(const DatapathInfo& device) noexcept {
 
 Result<Iface::Ptr> open_engine(const Config& config, Environment& environment) {
     if (const Error error = config.validate()) return error;
+    // Whoever knows the incarnation can connect, so no other number may follow from it or give it.
+    const auto incarnation = environment.seed ? mix(*environment.seed) : draw_secret();
+    const auto seed = environment.seed ? *environment.seed : draw_secret();
+    if (!incarnation || !seed) return incarnation ? seed.error() : incarnation.error();
+    environment.seed = *seed;
     Port::Parts parts{.config = config,
                       .log = std::make_unique<Log>(),
                       .datapath = std::move(environment.datapath),
-                      .incarnation = environment.seed ? mix(*environment.seed) : system_seed(),
+                      .incarnation = *incarnation,
                       .first_post = PostNumber{environment.first_post_number}};
     if (!parts.datapath) {
         auto opened = environment.domain
@@ -73,8 +71,7 @@ Engine::Engine(Port::Parts&& parts, const Environment& environment)
       port_{std::move(parts), environment.clock != nullptr ? *environment.clock : system_clock_,
             *this},
       capabilities_{capabilities_of(port_.device())},
-      endpoints_{*this, services(), environment.seed ? *environment.seed : system_seed(),
-                 environment.first_psn} {}
+      endpoints_{*this, services(), environment.seed.value_or(0), environment.first_psn} {}
 
 Error Engine::start() noexcept {
     const Config& config = port_.config();

@@ -9,7 +9,7 @@ namespace uct_ud {
 
 class Engine : public Iface {
   public:
-    /// Takes the clock and the seed from `environment`. May throw std::bad_alloc.
+    /// `environment` must have a seed. May throw std::bad_alloc.
     Engine(Port::Parts&& parts, const Environment& environment);
     Engine(const Engine&) = delete;
     Engine& operator=(const Engine&) = delete;
@@ -34,6 +34,7 @@ class Engine : public Iface {
     [[nodiscard]] Regions& regions() noexcept { return regions_; }
     [[nodiscard]] Endpoints& endpoints() noexcept { return endpoints_; }
     [[nodiscard]] Connector& connector() noexcept { return connector_; }
+    [[nodiscard]] Dialer& dialer() noexcept { return dialer_; }
     [[nodiscard]] Notifier& notifier() noexcept { return notifier_; }
     [[nodiscard]] Flushes& flushes() noexcept { return flushes_; }
     [[nodiscard]] ProgressLoop& loop() noexcept { return loop_; }
@@ -59,9 +60,10 @@ class Engine : public Iface {
     Regions regions_{port_, domain_.get()};
     Endpoints endpoints_;
     Connector connector_{port_, endpoints_};
+    Dialer dialer_{port_, endpoints_, connector_};
     Notifier notifier_{port_, scheduler_, endpoints_};
     Flushes flushes_{endpoints_, operations_};
-    ProgressLoop loop_{services(), endpoints_, connector_, notifier_, flushes_};
+    ProgressLoop loop_{services(), endpoints_, connector_, dialer_, notifier_, flushes_};
     Sleeper sleeper_{port_, scheduler_, loop_};
     Background background_{gate_, port_, endpoints_, loop_, sleeper_};
     bool finishing_ = false;

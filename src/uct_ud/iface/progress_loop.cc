@@ -18,7 +18,7 @@ Nanos ProgressLoop::next_background_time() const noexcept {
         (waits_for_returns() && seen_returns_ != port_.returns())) {
         return 0;
     }
-    return std::min({scheduler_.next_timer(), port_.tail_due(), keepalive_.due()});
+    return std::min({scheduler_.next_timer(), port_.tail_due(), keepalive_.due(), dialer_.due()});
 }
 
 Nanos ProgressLoop::next_work_time() const noexcept {
@@ -42,6 +42,7 @@ unsigned ProgressLoop::run_callbacks() noexcept {
         keepalive_.sweep(now);
         ++work;
     }
+    if (now >= dialer_.due()) dialer_.poll(now);
     // Taken first: what comes back during this call is looked at by the next.
     if (std::exchange(seen_returns_, port_.returns()) != port_.returns()) scheduler_.wake_blocked();
     if (endpoints_.handshakes().can_start()) connector_.start_requests();

@@ -1,6 +1,7 @@
 // The order of a progress call.
 #pragma once
 
+#include "uct_ud/endpoint/dialer.h"
 #include "uct_ud/endpoint/flow_service.h"
 #include "uct_ud/endpoint/flushes.h"
 #include "uct_ud/endpoint/packet_input.h"
@@ -10,12 +11,13 @@ namespace uct_ud {
 class ProgressLoop {
   public:
     ProgressLoop(const FlowServices& shared, Endpoints& endpoints, Connector& connector,
-                 Notifier& notifier, Flushes& flushes) noexcept
+                 Dialer& dialer, Notifier& notifier, Flushes& flushes) noexcept
         : port_{shared.port},
           scheduler_{shared.scheduler},
           operations_{shared.operations},
           endpoints_{endpoints},
           connector_{connector},
+          dialer_{dialer},
           notifier_{notifier},
           flushes_{flushes},
           input_{port_, scheduler_, endpoints, connector, notifier},
@@ -50,6 +52,7 @@ class ProgressLoop {
     Operations& operations_;
     Endpoints& endpoints_;
     Connector& connector_;
+    Dialer& dialer_;
     Notifier& notifier_;
     Flushes& flushes_;
     PacketInput input_;

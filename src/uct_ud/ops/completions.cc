@@ -73,6 +73,15 @@ void Completions::finish_final(Status close_status) noexcept {
     }
 }
 
+// A peer that has drained has all the segments that it asked for, even behind a refused message.
+void Completions::abort_sends(Status status) noexcept {
+    while (awaits_ack()) {
+        Operation& operation = take_front(awaiting_ack_);
+        finish(operation,
+               operation.is_transfer_ && status == Status::kDrained ? Status::kOk : status);
+    }
+}
+
 void Completions::abort_rest(Status status) noexcept {
     finish_all(awaiting_transfers_, status);
     finish_all(awaiting_echo_, status);

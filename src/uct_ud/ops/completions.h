@@ -31,6 +31,17 @@ class Completions {
         await_window(operation);
         operation.psn_ = operation.psn_.next();
     }
+    /// The same for a large message that has all its segments in the window.
+    void await_segments(Operation& operation) noexcept {
+        operation.is_transfer_ = true;
+        await_window(operation);
+    }
+    /// Those that wait for the window also wait for what has entered it since.
+    void extend_to_window() noexcept {
+        for (Operation& operation : awaiting_ack_) {
+            operation.psn_ = channel_.sender().window().next();
+        }
+    }
     [[nodiscard]] bool awaits_ack() const noexcept { return !awaiting_ack_.empty(); }
     void on_ack() noexcept;
 
@@ -54,11 +65,15 @@ class Completions {
     void finish_final(Status close_status) noexcept;
 
     /// Ends those that wait for a packet, and later those that wait behind the transfers.
-    void abort_sends(Status status) noexcept { finish_all(awaiting_ack_, status); }
+    void abort_sends(Status status) noexcept;
     void abort_rest(Status status) noexcept;
 
     [[nodiscard]] Liveness::Wait wait() const noexcept {
         return awaiting_echo_.empty() ? Liveness::Wait::kNothing : Liveness::Wait::kAnswer;
+    }
+    /// Whether the completion of an accepted offer may still have to run.
+    [[nodiscard]] bool has_open_receives() const noexcept {
+        return count_.open() > count_.open_sends() + awaiting_echo_.size();
     }
     [[nodiscard]] bool is_idle() const noexcept { return count_.open() == 0 && !has_final(); }
 

@@ -17,7 +17,10 @@ void Operations::destroy(Operation& operation) noexcept {
     }
     if (OperationCount* count = operation.count_) {
         count->open_sends_ -= operation.is_send_ ? 1 : 0;
-        if (--count->open_ == 0 || !count->link_.lifecycle().is_open()) count->link_.wake();
+        Link& link = count->link_;
+        if (--count->open_ == 0 || !link.lifecycle().is_open() || link.lifecycle().is_refusing()) {
+            link.wake();
+        }
     }
     memory_.destroy(operation);
 }

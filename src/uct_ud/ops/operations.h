@@ -48,6 +48,7 @@ class Operation : public QueueLink {
     Completion* completion_;
     Status status_ = Status::kOk;
     bool is_send_;
+    bool is_transfer_ = false;  ///< It is a large message whose last segment has been made.
     std::uint8_t region_count_ = 0;
     Psn psn_;                     ///< It waits for all packets before this one,
     wire::Stamp stamp_;           ///< for an echo of at least this,

@@ -33,7 +33,7 @@ Status OutgoingTransfers::offer(HandlerId id, std::span<const std::byte> header,
 // With kOk the transfer has all its segments in the window, and completes with them.
 void OutgoingTransfers::retire(Transfer& transfer, Status status) noexcept {
     if (status == Status::kOk) {
-        completions_.await_window(*transfer.operation);
+        completions_.await_segments(*transfer.operation);
     } else {
         completions_.finish(*transfer.operation, status);
     }

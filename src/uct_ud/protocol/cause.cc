@@ -9,11 +9,15 @@ Status status_of(Cause cause) noexcept {
         case Cause::kClosed:
         case Cause::kAbandoned:
         case Cause::kCanceled:
+        case Cause::kRejected:
+        case Cause::kDrained:
             return Status::kCanceled;
+        case Cause::kListenerSilent:
         case Cause::kNeverAnswered:
         case Cause::kWentSilent:
         case Cause::kBlackHole:
             return Status::kTimedOut;
+        case Cause::kListenerUnreachable:
         case Cause::kNoRoute:
             return Status::kUnreachable;
         case Cause::kNoHandler:
@@ -35,6 +39,11 @@ Status status_of(Cause cause) noexcept {
             return Status::kClosedByPeer;
         case Cause::kPeerRestarted:
             return Status::kPeerRestarted;
+        case Cause::kPeerRejected:
+            return Status::kRejected;
+        case Cause::kPeerDrained:
+            return Status::kDrained;
+        case Cause::kListenerVersion:
         case Cause::kPeerVersion:
             return Status::kVersionMismatch;
         case Cause::kPeerRefused:
@@ -43,14 +52,21 @@ Status status_of(Cause cause) noexcept {
     return Status::kProtocolError;
 }
 
+bool is_wanted(Cause cause) noexcept {
+    return cause == Cause::kClosed || cause == Cause::kCanceled || cause == Cause::kRejected ||
+           cause == Cause::kDrained;
+}
+
 bool is_ours_to_announce(Cause cause) noexcept {
-    return cause == Cause::kClosed || cause == Cause::kCanceled || cause == Cause::kNoHandler ||
-           cause == Cause::kBadPacket || cause == Cause::kNoMemory || cause == Cause::kBlackHole ||
+    return is_wanted(cause) || cause == Cause::kNoHandler || cause == Cause::kBadPacket ||
+           cause == Cause::kNoMemory || cause == Cause::kBlackHole ||
            cause == Cause::kBothClosing || cause == Cause::kAbandoned;
 }
 
 wire::Reason reason_to_tell(Cause cause) noexcept {
     if (cause == Cause::kAbandoned) return wire::Reason::kAbandoned;
+    if (cause == Cause::kRejected) return wire::Reason::kRejected;
+    if (cause == Cause::kDrained) return wire::Reason::kDrained;
     switch (status_of(cause)) {
         case Status::kNoMemory:
             return wire::Reason::kNoMemory;
@@ -85,6 +101,10 @@ Cause cause_told(wire::Reason reason) noexcept {
             return Cause::kPeerNoMemory;
         case wire::Reason::kAbandoned:
             return Cause::kPeerAbandoned;
+        case wire::Reason::kRejected:
+            return Cause::kPeerRejected;
+        case wire::Reason::kDrained:
+            return Cause::kPeerDrained;
         default:
             return Cause::kPeerClosed;
     }

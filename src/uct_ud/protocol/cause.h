@@ -12,6 +12,11 @@ enum class [[nodiscard]] Cause : std::uint8_t {
     kClosed,
     kAbandoned,  ///< Closed, with accepted data given up.
     kCanceled,
+    kRejected,
+    kDrained,  ///< Closed, after all that it took had been handled.
+    kListenerUnreachable,
+    kListenerSilent,
+    kListenerVersion,
     kNeverAnswered,
     kWentSilent,
     kBlackHole,
@@ -23,6 +28,8 @@ enum class [[nodiscard]] Cause : std::uint8_t {
     kBothClosing,  ///< Each side would wait for the other to take its data.
     kPeerClosed,
     kPeerAbandoned,
+    kPeerRejected,
+    kPeerDrained,
     kPeerNoMemory,
     kPeerForgot,
     kPeerGaveUp,
@@ -34,6 +41,8 @@ enum class [[nodiscard]] Cause : std::uint8_t {
 };
 
 [[nodiscard]] Status status_of(Cause cause) noexcept;
+/// Whether the user asked for it, and so needs no report.
+[[nodiscard]] bool is_wanted(Cause cause) noexcept;
 /// Whether the peer can learn of it only from our CLOSE.
 [[nodiscard]] bool is_ours_to_announce(Cause cause) noexcept;
 [[nodiscard]] wire::Reason reason_to_tell(Cause cause) noexcept;

@@ -10,8 +10,14 @@ void Lifecycle::pair(Phase phase) noexcept {
     due_ = wire::Type::kConnectReply;
 }
 
-void Lifecycle::on_connect_to_iface() noexcept {
+void Lifecycle::on_dial() noexcept {
     assert(phase_ == Phase::kUnconnected);
+    phase_ = Phase::kLocating;
+    has_intro_ = true;
+}
+
+void Lifecycle::on_connect_to_iface() noexcept {
+    assert(phase_ <= Phase::kLocating);
     phase_ = Phase::kQueued;
     any_partner_will_do_ = true;
 }
@@ -27,10 +33,11 @@ void Lifecycle::on_connect_to_endpoint() noexcept {
     pair(Phase::kPaired);
 }
 
-void Lifecycle::on_new_request() noexcept {
+void Lifecycle::on_new_request(bool introduces) noexcept {
     assert(phase_ == Phase::kUnconnected);
     pair(Phase::kHalfOpen);
-    library_owns_ = true;
+    library_owns_ = made_by_peer_ = true;
+    has_intro_ = introduces;
     shown_ = false;
 }
 
@@ -40,7 +47,7 @@ void Lifecycle::on_claim() noexcept {
         phase_ = Phase::kPaired;
         on_retry();
     }
-    library_owns_ = false;
+    library_owns_ = made_by_peer_ = false;
     any_partner_will_do_ = shown_ = true;
 }
 
@@ -59,7 +66,7 @@ void Lifecycle::on_repeated_handshake() noexcept {
 }
 
 Lifecycle::Outcome Lifecycle::on_greeting(bool from_partner) noexcept {
-    if (phase_ == Phase::kUnconnected) return Outcome::kTooEarly;
+    if (phase_ <= Phase::kLocating) return Outcome::kTooEarly;
     if (has_partner_ && !from_partner) return Outcome::kStranger;
     has_partner_ = true;
     return on_traffic();
@@ -126,8 +133,8 @@ Status Lifecycle::send_status() const noexcept {
 }
 
 const char* to_string(Lifecycle::Phase phase) noexcept {
-    constexpr std::array kNames{"unconnected", "queued",   "requesting", "half-open", "paired",
-                                "established", "draining", "announcing", "ended"};
+    constexpr std::array kNames{"unconnected", "locating",    "queued",   "requesting", "half-open",
+                                "paired",      "established", "draining", "announcing", "ended"};
     return kNames[static_cast<std::size_t>(phase)];
 }
 

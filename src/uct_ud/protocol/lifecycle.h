@@ -14,6 +14,7 @@ class Lifecycle {
   public:
     enum class Phase : std::uint8_t {
         kUnconnected,  ///< Waits for the user to name the peer's endpoint.
+        kLocating,     ///< Waits for a listener to name the peer's interface.
         kQueued,       ///< Waits for its turn to send a request.
         kRequesting,   ///< Repeats CREQ.
         kHalfOpen,     ///< Made by the peer's request, and unknown to the user; repeats CREP.
@@ -33,16 +34,22 @@ class Lifecycle {
     };
 
     // What the user does.
+    /// For a connection that starts with an INTRO. on_connect_to_iface() follows.
+    void on_dial() noexcept;
     void on_connect_to_iface() noexcept;
     void on_connect_to_endpoint() noexcept;
     /// The user connects to an interface whose own request has made this endpoint.
     void on_claim() noexcept;
     void on_adopt() noexcept { library_owns_ = false; }
+    /// The interface drains. Returns whether that concerns this connection.
+    [[nodiscard]] bool on_drain() noexcept { return refusing_ = made_by_peer_ && is_open(); }
+    /// It is being closed before all that it took has been handled.
+    void on_drain_cut_short() noexcept { refusing_ = false; }
     /// Before the handshake ends this changes no phase, but that will end in kDraining.
     void on_close() noexcept;
 
     // What the peer sends.
-    void on_new_request() noexcept;
+    void on_new_request(bool introduces = false) noexcept;
     void on_crossing_request() noexcept;
     void on_repeated_handshake() noexcept;
     /// A CREP or an ACK_REQ. Its sender has paired with us.
@@ -69,7 +76,7 @@ class Lifecycle {
 
     [[nodiscard]] Phase phase() const noexcept { return phase_; }
     [[nodiscard]] bool is_connecting() const noexcept {
-        return phase_ >= Phase::kQueued && phase_ <= Phase::kPaired;
+        return phase_ >= Phase::kLocating && phase_ <= Phase::kPaired;
     }
     /// Whether data may be sent.
     [[nodiscard]] bool is_connected() const noexcept {
@@ -84,6 +91,12 @@ class Lifecycle {
 
     [[nodiscard]] bool is_closed() const noexcept { return closed_; }
     [[nodiscard]] bool is_shown() const noexcept { return shown_; }
+    /// Whether our first packet is an INTRO.
+    [[nodiscard]] bool introduces() const noexcept { return has_intro_ && !made_by_peer_; }
+    /// Whether the user is shown it only when the peer's INTRO comes.
+    [[nodiscard]] bool awaits_intro() const noexcept { return has_intro_ && !shown_; }
+    /// Whether it is to deliver no more messages, though it still sends.
+    [[nodiscard]] bool is_refusing() const noexcept { return refusing_; }
     /// Whether it is freed at its end without a close().
     [[nodiscard]] bool library_owns() const noexcept { return library_owns_; }
 
@@ -95,7 +108,8 @@ class Lifecycle {
     [[nodiscard]] bool lost_data() const noexcept { return lost_data_; }
     /// Whether the peer has taken everything, and then closed.
     [[nodiscard]] bool is_delivered_and_closed() const noexcept {
-        return !lost_data_ && (cause_ == Cause::kPeerClosed || cause_ == Cause::kPeerAbandoned);
+        return !lost_data_ && (cause_ == Cause::kPeerClosed || cause_ == Cause::kPeerAbandoned ||
+                               cause_ == Cause::kPeerDrained);
     }
 
     /// Whether a control packet other than a plain ACK is to be sent. Repeats collapse into one.
@@ -119,6 +133,9 @@ class Lifecycle {
     bool shown_ : 1 = true;
     bool library_owns_ : 1 = false;
     bool lost_data_ : 1 = false;
+    bool made_by_peer_ : 1 = false;
+    bool has_intro_ : 1 = false;
+    bool refusing_ : 1 = false;
 };
 
 [[nodiscard]] const char* to_string(Lifecycle::Phase phase) noexcept;

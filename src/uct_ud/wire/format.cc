@@ -69,6 +69,10 @@ bool read_report(std::span<const std::byte> bytes, Report& report) noexcept {
     return report.undelivered <= kMaxUndelivered + kMaxSpan;
 }
 
+bool is_rejection(const Control& control) noexcept {
+    return control.header.type == Type::kClose && control.hello.reason == Reason::kRejected;
+}
+
 }  // namespace
 
 bool is_valid_body(Type type, std::span<const std::byte> body) noexcept {
@@ -81,6 +85,8 @@ bool is_valid_body(Type type, std::span<const std::byte> body) noexcept {
             return body.size() >= kTransferSize && read_transfer(body.data()).size <= kMaxLargeSize;
         case Type::kAnswer:
             return body.size() == kTransferSize;
+        case Type::kIntro:
+            return body.size() <= kMaxPrivateData;
         case Type::kSegment:
             return !body.empty();
         default:
@@ -101,10 +107,16 @@ std::size_t write_control(std::byte* at, const Control& control) noexcept {
     write_header(at, control.header);
     std::size_t size = kHeaderSize;
     if (control.header.type != Type::kAck) {
-        write_hello(at + size, control.hello);
+        Hello hello = control.hello;
+        // Anyone can get a reset, and the incarnation is what lets a peer connect.
+        if (control.header.type == Type::kReset) hello.sender.incarnation = 0;
+        write_hello(at + size, hello);
         size += kHelloSize;
     }
-    return size + write_report(at + size, control.report);
+    size += write_report(at + size, control.report);
+    if (!is_rejection(control) || control.report.sack_words > 0) return size;
+    std::ranges::copy(control.rejection, at + size);
+    return size + control.rejection.size();
 }
 
 Parse read_control(std::span<const std::byte> packet, Control& control) noexcept {
@@ -127,6 +139,12 @@ Parse read_control(std::span<const std::byte> packet, Control& control) noexcept
         packet = packet.subspan(kHelloSize);
     }
     if (header.handler != kVersion) return Parse::kOtherVersion;
+    if (is_rejection(control) && packet.size() > kReportSize) {
+        const auto rejection = packet.subspan(kReportSize);
+        if (rejection.size() > kMaxPrivateData) return Parse::kMalformed;
+        control.rejection.assign(rejection.begin(), rejection.end());
+        packet = packet.first(kReportSize);
+    }
     return read_report(packet, control.report) ? Parse::kOk : Parse::kMalformed;
 }
 

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <bit>
+#include <boost/container/static_vector.hpp>
 #include <cassert>
 #include <cstddef>
 #include <cstdint>
@@ -19,6 +20,7 @@ inline constexpr std::uint8_t kVersion = 2;
 /// A sender stays fewer than this many packets ahead of the oldest that is unacknowledged.
 inline constexpr std::uint32_t kMaxSpan = 1024;
 inline constexpr std::uint64_t kMaxLargeSize = std::uint64_t{1} << 40U;
+inline constexpr std::size_t kMaxPrivateData = 128;
 
 template <class T>
 [[nodiscard]] constexpr T to_little_endian(T value) noexcept {
@@ -58,6 +60,7 @@ enum class Type : std::uint8_t {
     kOffer = 3,    ///< Announces a large message.
     kAnswer = 4,   ///< Accepts or declines an offer.
     kSegment = 5,  ///< The next bytes of the oldest accepted offer.
+    kIntro = 7,    ///< The private data of a request: the first packet, for the accept handler.
     // Control: these are built afresh each time they are sent.
     kAck = 8,
     kAckRequest = 9,
@@ -65,6 +68,9 @@ enum class Type : std::uint8_t {
     kConnectReply = 11,
     kClose = 12,
     kReset = 13,
+    // Between a client and a listener; see query.h.
+    kQuery = 15,
+    kReferral = 16,
 };
 
 [[nodiscard]] constexpr bool is_sequenced(Type type) noexcept { return type < Type::kAck; }
@@ -189,6 +195,8 @@ enum class Reason : std::uint8_t {
     kTimedOut = 7,
     kNoMemory = 8,
     kAbandoned = 9,  ///< Closed, with data that it had accepted for sending still undelivered.
+    kRejected = 10,
+    kDrained = 11,  ///< Closed, and all that it took has been handled in full.
 };
 
 /// Who sends, and to whom: 72 bytes after the header of every control packet but a plain ACK.
@@ -196,6 +204,8 @@ enum class Reason : std::uint8_t {
 struct Hello {
     /// In a connect request: it may be merged with one that crosses it.
     static constexpr std::uint8_t kShared = 1;
+    /// In a connect request: the first sequenced packet will be an INTRO.
+    static constexpr std::uint8_t kIntroduces = 2;
 
     Identity sender;                       // device 32, incarnation u64
     ConnectionId sender_connection = 0;    // u48
@@ -248,10 +258,12 @@ struct Control {
     Header header;
     Hello hello;  ///< Absent from a plain ACK.
     Report report;
+    /// In a CLOSE with Reason::kRejected, in place of the bitmap.
+    boost::container::static_vector<std::byte, kMaxPrivateData> rejection;
 };
 inline constexpr std::size_t kMaxControlSize =
     kHeaderSize + kHelloSize + kReportSize + kMaxSpan / 8;
-static_assert(kMaxControlSize <= kMinMtu);
+static_assert(kMaxControlSize <= kMinMtu && kMaxPrivateData <= kMaxSpan / 8);
 
 /// Requires kMaxControlSize bytes at `at`. Returns the size.
 std::size_t write_control(std::byte* at, const Control& control) noexcept;

@@ -74,7 +74,7 @@ TEST_F(BadPackets, EveryTruncationOfAControlPacketIsMalformed) {
 }
 
 TEST_F(BadPackets, UnknownTypesAreMalformed) {
-    for (const unsigned type : {0U, 6U, 7U, 14U, 127U}) {
+    for (const unsigned type : {0U, 6U, 14U, 127U}) {
         expect_counted(sequenced(static_cast<Type>(type), 8), &IfaceStats::dropped_malformed);
     }
     expect_no_harm();

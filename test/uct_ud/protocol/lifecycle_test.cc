@@ -63,6 +63,8 @@ std::vector<Event> all_events() {
         {"`connect(interface)`",
          {kUnconnected, kHalfOpen},
          [](Lifecycle& l) { l.library_owns() ? l.on_claim() : l.on_connect_to_iface(); }},
+        {"`dial()`", {kUnconnected}, [](Lifecycle& l) { l.on_dial(); }},
+        {"Referral", {kLocating}, [](Lifecycle& l) { l.on_connect_to_iface(); }},
         {"`connect(endpoint)`", {kUnconnected}, [](Lifecycle& l) { l.on_connect_to_endpoint(); }},
         {"New CREQ", {kUnconnected}, [](Lifecycle& l) { l.on_new_request(); }},
         {"Its turn", {kQueued}, [](Lifecycle& l) { l.on_turn_to_request(); }},
@@ -87,7 +89,7 @@ std::vector<Lifecycle> one_in_each_state() {
     std::vector<Lifecycle> all(2);
     all.back().on_new_request();
     Lifecycle active;
-    for (const char* name : {"`connect(interface)`", "Its turn", "Crossing CREQ", "Data or ACK",
+    for (const char* name : {"`dial()`", "Referral", "Its turn", "Crossing CREQ", "Data or ACK",
                              "`close()`", "End from here", "Close settled"}) {
         const std::vector<Event> events = all_events();
         std::ranges::find(events, name, &Event::name)->apply(active);
