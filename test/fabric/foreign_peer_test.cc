@@ -28,7 +28,7 @@ void expect_cut_off(const std::vector<Packet>& packets,
     uct_ud::Config config;
     ASSERT_FALSE(config.read_environment());
     const uct_ud::Iface::Ptr iface = *uct_ud::Iface::open(config);
-    for (uct_ud::HandlerId id = 0; id < uct_ud::fabric::kKindCount; ++id) {
+    for (uct_ud::HandlerId id = 0; id < uct_ud::fabric::kHandlerCount; ++id) {
         iface->set_handler(id, [](void*, uct_ud::Message&) {}, nullptr);
     }
     uct_ud::Endpoint& endpoint = **iface->connect(*uct_ud::Address::parse(node.name()));
@@ -58,6 +58,7 @@ TEST(ForeignPeer, IsCutOffAtItsFirstBadPacket) {
     for (const std::vector<Packet>& packets : std::initializer_list<std::vector<Packet>>{
              {{Kind::kSend, 7}},
              {{Kind::kWrite, 8}},
+             {{Kind{uct_ud::fabric::kHandlerCount - 1}, 15}},
              {{{.size = 65537}}},
              {{{.size = 1}, 2}},
              {{{.size = 5}}, {Envelope{}}},

@@ -30,7 +30,6 @@ enum class Kind : HandlerId {
     kAbort,        ///< The last answer ends here, with the error in `code`.
     kFlow,         ///< In neither stream: `code` is a Flow.
 };
-inline constexpr std::size_t kKindCount = static_cast<std::size_t>(Kind::kFlow) + 1;
 
 /// Which messages a receiver wants, given how many of the sender's lie unmatched.
 enum class Flow : std::uint8_t {
@@ -47,32 +46,48 @@ inline void require(bool condition) {
         throw Violation{};
 }
 
+template <std::size_t kSize = sizeof(std::uint64_t)>
+std::uint64_t take_integer(Bytes& bytes) {
+    std::uint64_t value = 0;
+    require(bytes.size() >= kSize);
+    std::memcpy(&value, bytes.data(), kSize);
+    bytes = bytes.subspan(kSize);
+    return le64toh(value);
+}
+
+template <std::size_t kSize = sizeof(std::uint64_t)>
+std::byte* put_integer(std::byte* at, std::uint64_t value) noexcept {
+    value = htole64(value);
+    std::memcpy(at, &value, kSize);
+    return at + kSize;
+}
+
 /// A u64 of the size, three flags and the code; then `key`, `data` and `address`, each a u64 that
 /// is present only if its flag or the kind says so.
 struct Envelope {
     /// Takes the envelope off the front of `bytes`. May throw Violation.
     [[nodiscard]] static Envelope decode(Kind kind, Bytes& bytes) {
-        const std::uint64_t head = take(bytes);
+        const std::uint64_t head = take_integer(bytes);
         Envelope envelope{.size = head & (kKeyBit - 1),
                           .kind = kind,
                           .has_key = (head & kKeyBit) != 0,
                           .has_data = (head & kDataBit) != 0,
                           .wants_answer = (head & kAnswerBit) != 0,
                           .code = static_cast<std::uint16_t>(head >> kCodeShift)};
-        if (envelope.has_key) envelope.key = take(bytes);
-        if (envelope.has_data) envelope.data = take(bytes);
-        if (envelope.has_address()) envelope.address = take(bytes);
+        if (envelope.has_key) envelope.key = take_integer(bytes);
+        if (envelope.has_data) envelope.data = take_integer(bytes);
+        if (envelope.has_address()) envelope.address = take_integer(bytes);
         require(envelope.size <= kMaxMessageSize && bytes.size() <= envelope.payload_size());
         return envelope;
     }
 
     /// Requires room for encoded_size() bytes. Returns their end.
     std::byte* encode(std::byte* at) const noexcept {
-        at = put(at, size | (has_key ? kKeyBit : 0) | (has_data ? kDataBit : 0) |
+        at = put_integer(at, size | (has_key ? kKeyBit : 0) | (has_data ? kDataBit : 0) |
                          (wants_answer ? kAnswerBit : 0) | std::uint64_t{code} << kCodeShift);
-        if (has_key) at = put(at, key);
-        if (has_data) at = put(at, data);
-        return has_address() ? put(at, address) : at;
+        if (has_key) at = put_integer(at, key);
+        if (has_data) at = put_integer(at, data);
+        return has_address() ? put_integer(at, address) : at;
     }
 
     [[nodiscard]] std::size_t encoded_size() const noexcept {
@@ -113,21 +128,52 @@ struct Envelope {
     [[nodiscard]] bool has_address() const noexcept {
         return kind >= Kind::kAnnounce && kind <= Kind::kAtomic;
     }
-
-    static std::uint64_t take(Bytes& bytes) {
-        std::uint64_t value = 0;
-        require(bytes.size() >= sizeof value);
-        std::memcpy(&value, bytes.data(), sizeof value);
-        bytes = bytes.subspan(sizeof value);
-        return le64toh(value);
-    }
-
-    static std::byte* put(std::byte* at, std::uint64_t value) noexcept {
-        value = htole64(value);
-        std::memcpy(at, &value, sizeof value);
-        return at + sizeof value;
-    }
 };
+
+/// A message that fits one packet and asks for no answer has a shorter envelope: only its tag and
+/// its CQ data, if it has them, and the data in 4 bytes if that is enough. The handler id gives the
+/// form, and the packet's length the size.
+class ShortForm {
+  public:
+    static constexpr HandlerId kFirstId = static_cast<HandlerId>(Kind::kFlow) + 1;
+    static constexpr HandlerId kCount = 6;
+
+    constexpr explicit ShortForm(HandlerId id) noexcept
+        : has_key_{(id - kFirstId) % 2 != 0}, data_size_{(id - std::size_t{kFirstId}) / 2 * 4} {}
+    explicit ShortForm(const Envelope& envelope) noexcept
+        : has_key_{envelope.has_key},
+          data_size_{envelope.has_data ? (envelope.data >> 32U != 0 ? 8U : 4U) : 0U} {}
+
+    [[nodiscard]] HandlerId id() const noexcept {
+        return static_cast<HandlerId>(kFirstId + data_size_ / 2 + has_key_);
+    }
+    [[nodiscard]] std::size_t encoded_size() const noexcept {
+        return (has_key_ ? sizeof(std::uint64_t) : 0) + data_size_;
+    }
+
+    /// Takes the envelope off the front of `bytes`. May throw Violation.
+    [[nodiscard]] Envelope decode(Bytes& bytes) const {
+        Envelope envelope{.has_key = has_key_, .has_data = data_size_ != 0};
+        if (has_key_) envelope.key = take_integer(bytes);
+        if (data_size_ == 4) envelope.data = take_integer<4>(bytes);
+        if (data_size_ == 8) envelope.data = take_integer(bytes);
+        envelope.size = bytes.size();
+        return envelope;
+    }
+
+    /// Requires room for encoded_size() bytes. Returns their end.
+    std::byte* encode(const Envelope& envelope, std::byte* at) const noexcept {
+        if (has_key_) at = put_integer(at, envelope.key);
+        if (data_size_ == 4) return put_integer<4>(at, envelope.data);
+        return data_size_ == 8 ? put_integer(at, envelope.data) : at;
+    }
+
+  private:
+    bool has_key_;
+    std::size_t data_size_;
+};
+
+inline constexpr HandlerId kHandlerCount = ShortForm::kFirstId + ShortForm::kCount;
 
 /// Takes the payload of the item that a stream is in the middle of.
 class Sink {

@@ -85,10 +85,13 @@ int CompletionQueue::close() noexcept {
 ssize_t CompletionQueue::read(void* entries, std::size_t count, fi_addr_t* sources) noexcept {
     {
         const std::lock_guard lock{monitor()};
+        // Programs read until the queue is empty before they act, so a poll here would delay them.
+        if (std::exchange(has_just_polled_, false) && !has_news()) return -FI_EAGAIN;
         if (entries_.empty() || count == 0 ||
             ++reads_without_progress_ > kMaxReadsWithoutProgress) {
             reads_without_progress_ = 0;
             idle_polls_ = drive() ? 0 : idle_polls_ + 1;
+            has_just_polled_ = has_news();
         }
         if (has_news()) return take(entries, count, sources);
         on_drained();

@@ -59,6 +59,7 @@ class CompletionQueue final : public fid_cq, public Waitable {
     std::size_t entry_size_;
     bool overrun_ = false;
     bool signaled_ = false;
+    bool has_just_polled_ = false;  ///< In the last read, which found something.
     unsigned reads_without_progress_ = 0;
     unsigned idle_polls_ = 0;
     std::deque<StoredFailure> failures_;  ///< One for each failed entry, in the same order.

@@ -61,14 +61,24 @@ void Connection::receive(Bytes bytes) {
     }
 }
 
-template <Kind kKind>
+[[gnu::always_inline]] inline void Connection::receive_short(ShortForm form, Bytes bytes) {
+    const Envelope envelope = form.decode(bytes);
+    require(requests_.missing == 0);
+    requests_.begin(inbox_, envelope, bytes);
+}
+
+template <HandlerId kId>
 void Connection::on_message(void* services, Message& message) noexcept {
     if (static_cast<Services*>(services)->closing) [[unlikely]]
         return;
     Connection* self = connection_of(message.endpoint());
     if (self == nullptr) return;
     try {
-        self->receive<kKind>(message.data());
+        if constexpr (kId >= ShortForm::kFirstId) {
+            self->receive_short(ShortForm{kId}, message.data());
+        } else {
+            self->receive<Kind{kId}>(message.data());
+        }
     } catch (const Violation&) {
         self->abort(Status::kProtocolError);
     } catch (const std::bad_alloc&) {
@@ -78,8 +88,8 @@ void Connection::on_message(void* services, Message& message) noexcept {
 
 void Connection::install_handlers(Iface& iface, Services& services) noexcept {
     [&]<HandlerId... kIds>(std::integer_sequence<HandlerId, kIds...>) {
-        (iface.set_handler(kIds, on_message<Kind{kIds}>, &services), ...);
-    }(std::make_integer_sequence<HandlerId, kKindCount>{});
+        (iface.set_handler(kIds, on_message<kIds>, &services), ...);
+    }(std::make_integer_sequence<HandlerId, kHandlerCount>{});
     const auto on_error = [](void*, Endpoint& endpoint, const Error& error) {
         if (Connection* self = connection_of(endpoint)) self->end(error);
     };

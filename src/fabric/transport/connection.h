@@ -35,11 +35,12 @@ class Connection : public Link<> {
 
     ~Connection() = default;
 
-    template <Kind kKind>
+    template <HandlerId kId>
     static void on_message(void* services, Message& message) noexcept;
-    /// May throw std::bad_alloc or Violation.
+    /// These two may throw std::bad_alloc or Violation.
     template <Kind kKind>
     void receive(Bytes bytes);
+    void receive_short(ShortForm form, Bytes bytes);
     void abort(Status reason) noexcept;
     void end(const Error& error) noexcept;
     void abandon(const Failure& failure) noexcept;

@@ -44,14 +44,14 @@ class Outbox : private PendingRequest {
 
     /// Sends a message that asks for no answer, if it fits one packet and need not wait.
     [[nodiscard]] bool try_send(const Envelope& envelope, Pieces payload) noexcept {
-        const std::size_t size = envelope.encoded_size() + envelope.size;
+        const ShortForm form{envelope};
+        const std::size_t size = form.encoded_size() + envelope.size;
         if (size > packet_size_ || !requests_.empty()) return false;
         const auto pack = [&](std::span<std::byte> packet) {
-            gather(payload, envelope.encode(packet.data()));
+            gather(payload, form.encode(envelope, packet.data()));
             return size;
         };
-        if (endpoint_.am_bcopy(HandlerId{}, pack) != Status::kOk) return false;
-        static_assert(Kind{} == Kind::kSend);
+        if (endpoint_.am_bcopy(form.id(), pack) != Status::kOk) return false;
         has_early_sends_ = true;
         return true;
     }
