@@ -73,9 +73,7 @@ int open_domain(fid_fabric* fabric, fi_info* info, fid_domain** result, void* co
     return guarded([&] {
         Result<Config> config = make_config(info);
         if (!config) return refuse(config.error());
-        const fi_domain_attr attr =
-            info->domain_attr != nullptr ? *info->domain_attr : fi_domain_attr{};
-        return create<Domain>(result, fabric, attr, std::move(*config), kDomainCalls, context);
+        return create<Domain>(result, fabric, *info, std::move(*config), kDomainCalls, context);
     });
 }
 

@@ -18,8 +18,8 @@ target_link_libraries(fabric_node PUBLIC GTest::gtest ${UCTUD_LIBFABRIC})
 
 uctud_add_gtest(fabric_test
     SOURCES atomics_test.cc completions_test.cc counters_test.cc failure_test.cc
-            foreign_peer_test.cc matching_test.cc memory_test.cc messages_test.cc
-            multi_receive_test.cc progress_test.cc rma_test.cc setup_test.cc
+            foreign_peer_test.cc host_and_port_test.cc matching_test.cc memory_test.cc
+            messages_test.cc multi_receive_test.cc progress_test.cc rma_test.cc setup_test.cc
     LIBRARIES fabric_node uct_ud::uct_ud DEPENDS uctud-fi ENVIRONMENT ${plain_crashes})
 target_include_directories(fabric_test PRIVATE ${PROJECT_SOURCE_DIR}/src)
 uctud_add_gtest(fabric_threads_test SOURCES threads_test.cc LIBRARIES fabric_node
@@ -29,7 +29,7 @@ uctud_add_gtest(fabric_unload_test SOURCES unload_test.cc
                 DEPENDS uctud-fi ENVIRONMENT ${plain_crashes})
 
 set(transfers Messages.* Completions.* LeavingPeer.* Rma.* Atomics.* Counters.* MultiReceive.*
-    Progress.* Discovery.*Rdma* Discovery.Names*)
+    Progress.* HostAndPort.* Discovery.*Rdma* Discovery.Names*)
 list(JOIN transfers : transfers)
 uctud_add_test(fabric_test_on_shmverbs COMMAND fabric_test --gtest_filter=${transfers}
     LABELS release DEPENDS uctud-fi shmverbs

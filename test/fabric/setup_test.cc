@@ -57,7 +57,8 @@ TEST(Discovery, RefusesWhatIsNotImplemented) {
              [](fi_info& h) { h.caps |= FI_SOURCE_ERR; },
              [](fi_info& h) { h.src_addr = strdup("here"), h.src_addrlen = 5; },
              [](fi_info& h) { h.caps |= FI_HMEM; },
-             [](fi_info& h) { h.addr_format = FI_SOCKADDR_IN; },
+             [](fi_info& h) { h.addr_format = FI_SOCKADDR_IB; },
+[](fi_info& h) { h.addr_format = FI_SOCKADDR_IN, h.caps |= FI_SOURCE; },
              [](fi_info& h) { h.ep_attr->type = FI_EP_MSG; },
              [](fi_info& h) { h.ep_attr->type = FI_EP_DGRAM; },
              [](fi_info& h) { h.ep_attr->tx_ctx_cnt = 2; },
@@ -75,18 +76,6 @@ TEST(Discovery, RefusesWhatIsNotImplemented) {
         edit(*hints);
         EXPECT_FALSE(get_info(hints)) << position;
         ++position;
-    }
-}
-
-TEST(Discovery, AcceptsAHostAndPortButCannotSendToThem) {
-    const Node node;
-    for (const std::uint64_t flags : {0ULL, FI_SOURCE}) {
-        fi_info* found = nullptr;
-        check(fi_getinfo(kVersion, "127.0.0.1", "7000", flags, make_hints().get(), &found));
-        const Info info{found};
-        ASSERT_EQ(info->dest_addr != nullptr, flags == 0);
-        void* name = flags == 0 ? info->dest_addr : info->src_addr;
-        EXPECT_EQ(fi_av_insert(node.av, name, 1, nullptr, 0, nullptr), 0);
     }
 }
 

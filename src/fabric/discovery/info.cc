@@ -8,9 +8,11 @@
 
 #include "fabric/base/attributes.h"
 #include "fabric/base/log.h"
+#include "fabric/base/object.h"
 #include "fabric/discovery/config.h"
 #include "fabric/discovery/selection.h"
-#include "fabric/resources/address_vector.h"
+#include "fabric/naming/name.h"
+#include "uct_ud/device.h"
 
 namespace uct_ud::fabric {
 namespace {
@@ -93,9 +95,12 @@ const char* excess(const fi_domain_attr& domain) noexcept {
 
 const char* excess(const fi_info& info) noexcept {
     if (!within(info.caps, kCaps)) return "caps";
-    if (info.addr_format != FI_FORMAT_UNSPEC) return "addr_format";
-    const std::span source{static_cast<const std::byte*>(info.src_addr), info.src_addrlen};
-    if (info.src_addr != nullptr && !std::ranges::equal(source, kNoName)) return "src_addr";
+    const bool uses_sockets = is_socket_format(info.addr_format);
+    if (info.addr_format != FI_FORMAT_UNSPEC && !uses_sockets) return "addr_format";
+    // A sender's host and port are known only once we have used them ourselves.
+    if (uses_sockets && has_any(info.caps, FI_SOURCE)) return "FI_SOURCE with this addr_format";
+    const Name source = make_name(info.src_addr, info.src_addrlen);
+    if (source != Name{} && !Location::parse(source)) return "src_addr";
     const auto part = [](const auto* attr) { return attr != nullptr ? excess(*attr) : nullptr; };
     for (const char* field :
          {part(info.ep_attr), part(info.tx_attr), part(info.rx_attr), part(info.domain_attr)}) {
@@ -115,10 +120,47 @@ char* duplicate(const char* text) {
     return static_cast<char*>(duplicate(text, std::strlen(text) + 1));
 }
 
-void leave_unnamed(void*& address, std::size_t& size) {
-    if (address != nullptr) return;
-    address = duplicate(kNoName.data(), kNoName.size());
-    size = kNoName.size();
+/// Where peers can most likely reach this host. Nothing if it has no IPv4 address.
+Name own_host(const Config& config) {
+    const auto devices = list_devices(config);
+    if (!devices) return {};
+    Name best{};
+    for (const DeviceInfo& device : *devices) {
+        if (!device.usable || device.link_layer != "IPv4") continue;
+        if (best != Name{} && device.name != config.device) continue;
+        const auto location = Location::look_up(device.address.c_str(), nullptr, FI_NUMERICHOST);
+        if (location) best = location->name();
+    }
+    return best;
+}
+
+/// Sets the two addresses, from the arguments of fi_getinfo.
+Error set_names(fi_info& info, const Config& config, const char* node, const char* service,
+                std::uint64_t flags, const fi_info& hints) {
+    Name source = make_name(hints.src_addr, hints.src_addrlen);
+    Name destination = make_name(hints.dest_addr, hints.dest_addrlen);
+    const bool uses_sockets = is_socket_format(info.addr_format);
+    if (node != nullptr || service != nullptr) {
+        const Result<Location> location = Location::look_up(node, service, flags);
+        if (!location) return location.error();
+        if (uses_sockets && !location->is_ipv4()) {
+            return {Status::kInvalidArgument, "an IPv6 host needs addr_format FI_FORMAT_UNSPEC"};
+        }
+        (has_any(flags, FI_SOURCE) ? source : destination) = location->name();
+    }
+    sockaddr_in own{};
+    std::memcpy(&own, source.data(), sizeof own);
+    if (uses_sockets && own.sin_addr.s_addr == INADDR_ANY) {
+        // The name goes to peers, to whom the wildcard would mean nothing.
+        source = own_host(config);
+        std::memcpy(&source[offsetof(sockaddr_in, sin_port)], &own.sin_port, sizeof own.sin_port);
+    }
+    info.src_addrlen = name_size(info.addr_format);
+    info.src_addr = duplicate(source.data(), info.src_addrlen);
+    if (destination == Name{}) return {};
+    info.dest_addrlen = info.src_addrlen;
+    info.dest_addr = duplicate(destination.data(), info.dest_addrlen);
+    return {};
 }
 
 /// Primary capabilities are granted only on request, as they change behaviour.
@@ -197,9 +239,10 @@ void follow(fi_info& info, const fi_info& hints) {
             info.domain_attr->mr_mode = domain->mr_mode;
         }
     }
-    if (hints.dest_addr != nullptr && hints.dest_addrlen != 0) {
-        info.dest_addr = duplicate(hints.dest_addr, hints.dest_addrlen);
-        info.dest_addrlen = hints.dest_addrlen;
+    if (is_socket_format(hints.addr_format)) {
+        info.addr_format = FI_SOCKADDR_IN;
+        info.caps &= ~FI_SOURCE;
+        info.rx_attr->caps &= ~FI_SOURCE;
     }
 }
 
@@ -231,10 +274,10 @@ int get_info(std::uint32_t version, const char* node, const char* service, std::
         describe(*info, granted_caps(hints != nullptr ? hints->caps : 0));
         if (version < FI_VERSION(1, 5)) info->domain_attr->mr_mode = kScalableRegions;
         if (hints != nullptr) follow(*info, *hints);
-        // An address names one opening of an endpoint, so no host or port can be resolved to one.
-        leave_unnamed(info->src_addr, info->src_addrlen);
-        if ((node != nullptr || service != nullptr) && !has_any(flags, FI_SOURCE)) {
-            leave_unnamed(info->dest_addr, info->dest_addrlen);
+        if (const Error error = set_names(*info, *config, node, service, flags,
+                                          hints != nullptr ? *hints : fi_info{})) {
+            log(LogLevel::kWarning, error.message());
+            return -FI_ENODATA;
         }
         info->fabric_attr->name = duplicate(to_string(config->datapath));
         info->domain_attr->name = duplicate(config->device.c_str());

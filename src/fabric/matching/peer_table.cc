@@ -10,14 +10,13 @@ PeerRef PeerTable::named(const Address& address) {
     return peer;
 }
 
-Peer* PeerTable::look_up(fi_addr_t index) {
-    const Address* address = addresses_->find(index);
-    if (address == nullptr) return nullptr;
+int PeerTable::look_up(fi_addr_t index) {
+    if (const int error = addresses_->resolve(index)) return error;
     if (index >= by_index_.size()) by_index_.resize(index + 1);
-    by_index_[index] = named(*address);
+    by_index_[index] = named(*addresses_->find(index));
     Peer* peer = by_index_[index].get();
     peer->index = std::min(peer->index, index);
-    return peer;
+    return 0;
 }
 
 void PeerTable::forget(fi_addr_t index) noexcept {

@@ -21,10 +21,14 @@ class PeerTable final : public AddressVector::Listener {
     }
     [[nodiscard]] bool is_bound() const noexcept { return addresses_ != nullptr; }
 
-    /// Null if the index is not in use.
-    [[nodiscard]] Peer* at(fi_addr_t index) {
-        if (index < by_index_.size() && by_index_[index]) [[likely]]
-            return by_index_[index].get();
+    /// Null unless learn() has succeeded for this index.
+    [[nodiscard]] Peer* at(fi_addr_t index) const noexcept {
+        return index < by_index_.size() ? by_index_[index].get() : nullptr;
+    }
+    /// 0 or a negative FI_E* number.
+    [[nodiscard]] int learn(fi_addr_t index) {
+        if (at(index) != nullptr) [[likely]]
+            return 0;
         return look_up(index);
     }
     [[nodiscard]] PeerRef named(const Address& address);
@@ -39,7 +43,7 @@ class PeerTable final : public AddressVector::Listener {
         type operator()(const Peer& peer) const noexcept { return key_of(peer.address); }
     };
 
-    Peer* look_up(fi_addr_t index);
+    [[gnu::noinline]] int look_up(fi_addr_t index);
     /// The connection stays: the peer may use it.
     void forget(fi_addr_t index) noexcept override;
 

@@ -8,26 +8,9 @@
 namespace uct_ud::fabric {
 namespace {
 
-Result<Address> parse_name(const void* names, std::size_t position) noexcept {
-    const std::span name{static_cast<const std::byte*>(names) + position * kNameSize, kNameSize};
-    if (std::ranges::equal(name, kNoName)) {
-        return Error{Status::kInvalidArgument,
-                     "a host and port do not name a uctud endpoint: exchange the results of "
-                     "fi_getname() out of band (in fabtests, with -E)"};
-    }
-    return Address::parse(name);
-}
-
-const char* print_name(fid_av* /*av*/, const void* name, char* text, std::size_t* size) noexcept {
-    const Result<Address> address = parse_name(name, 0);
-    const int length = guarded([&] {
-        return std::snprintf(text, *size, "%s",
-                             (address ? *address : Address{}).to_string().c_str());
-    });
-    if (length < 0) return nullptr;
-    *size = static_cast<std::size_t>(length) + 1;
-    return text;
-}
+constexpr std::chrono::milliseconds kQueryInterval{50};
+/// The first call waits this long for the answer, which spares most programs an -FI_EAGAIN.
+constexpr std::chrono::milliseconds kFirstWait{10};
 
 std::size_t hash_of(const Address& address) noexcept {
     return std::hash<std::string_view>{}(key_of(address));
@@ -35,10 +18,31 @@ std::size_t hash_of(const Address& address) noexcept {
 
 AddressVector& self(fid_av* av) noexcept { return static_cast<AddressVector&>(*av); }
 
+const char* print_name(fid_av* av, const void* bytes, char* text, std::size_t* size) noexcept {
+    const Name name = make_name(bytes, name_size(self(av).domain()->address_format()));
+    const int length = guarded([&] {
+        const std::optional<Location> location = Location::parse(name);
+        const Result<Address> address = Address::parse(name);
+        const std::string printed =
+            location ? location->to_string() : (address ? *address : Address{}).to_string();
+        return std::snprintf(text, *size, "%s", printed.c_str());
+    });
+    if (length < 0) return nullptr;
+    *size = static_cast<std::size_t>(length) + 1;
+    return text;
+}
+
+int insert_service(fid_av* av, const char* node, const char* service, fi_addr_t* index,
+                   std::uint64_t flags, void* context) noexcept {
+    const Result<Location> location = Location::look_up(node, service, 0);
+    if (!location) return refuse(location.error());
+    return self(av).insert(location->name().data(), 1, index, flags, context);
+}
+
 constexpr fi_ops_av kVectorOps{
     .size = sizeof(fi_ops_av),
     .insert = [](fid_av* av, auto... args) { return self(av).insert(args...); },
-    .insertsvc = kUnsupported,
+    .insertsvc = insert_service,
     .insertsym = kUnsupported,
     .remove =
         [](fid_av* av, fi_addr_t* indices, std::size_t count, std::uint64_t flags) {
@@ -51,13 +55,6 @@ constexpr fi_ops_av kVectorOps{
 
 }  // namespace
 
-void copy_name(const Address& address, void* name, std::size_t* size) noexcept {
-    auto padded = kNoName;
-    std::ranges::copy(address.bytes(), padded.begin());
-    std::copy_n(padded.begin(), std::min(*size, kNameSize), static_cast<std::byte*>(name));
-    *size = kNameSize;
-}
-
 AddressVector::AddressVector(fid_domain* domain, void* context) noexcept
     : fid_av{{FI_CLASS_AV, context, table(kFidOps<AddressVector>)}, table(kVectorOps)},
       domain_{domain} {}
@@ -65,7 +62,7 @@ AddressVector::AddressVector(fid_domain* domain, void* context) noexcept
 int AddressVector::open(fid_domain* domain, fi_av_attr* attr, fid_av** result,
                         void* context) noexcept {
     if (attr == nullptr) return -FI_EINVAL;
-    if (attr->name != nullptr || attr->rx_ctx_bits != 0 || (attr->flags & ~FI_SYMMETRIC) != 0) {
+    if (attr->name != nullptr || attr->rx_ctx_bits != 0 || !within(attr->flags, FI_SYMMETRIC)) {
         return -FI_ENOSYS;
     }
     if (attr->type == FI_AV_UNSPEC) attr->type = FI_AV_TABLE;
@@ -79,32 +76,17 @@ int AddressVector::close() noexcept {
     return 0;
 }
 
-fi_addr_t AddressVector::add(const Address& address) {
-    if (unused_.empty()) {
-        addresses_.emplace_back();
-        unused_.push(addresses_.size() - 1);
-    }
-    const fi_addr_t index = unused_.top();
-    indices_.emplace(hash_of(address), index);
-    unused_.pop();
-    addresses_[index] = address;
-    return index;
-}
-
 int AddressVector::insert(const void* names, std::size_t count, fi_addr_t* indices,
                           std::uint64_t flags, void* context) noexcept {
-    if ((flags & ~(FI_MORE | FI_SYNC_ERR)) != 0) return -FI_EBADFLAGS;
-    int* const errors = (flags & FI_SYNC_ERR) != 0 ? static_cast<int*>(context) : nullptr;
+    if (!within(flags, FI_MORE | FI_SYNC_ERR)) return -FI_EBADFLAGS;
+    int* const errors = has_any(flags, FI_SYNC_ERR) ? static_cast<int*>(context) : nullptr;
+    const std::size_t size = name_size(domain_->address_format());
     const auto lock = domain_->lock();
     int inserted = 0;
     for (std::size_t i = 0; i < count; ++i) {
+        const Name name = make_name(static_cast<const std::byte*>(names) + i * size, size);
         fi_addr_t index = FI_ADDR_NOTAVAIL;
-        const int outcome = guarded([&] {
-            const Result<Address> address = parse_name(names, i);
-            if (!address) return refuse(address.error());
-            index = add(*address);
-            return 0;
-        });
+        const int outcome = guarded([&] { return add(name, index); });
         if (outcome == 0) ++inserted;
         if (indices != nullptr) indices[i] = index;
         if (errors != nullptr) errors[i] = -outcome;
@@ -112,12 +94,37 @@ int AddressVector::insert(const void* names, std::size_t count, fi_addr_t* indic
     return inserted;
 }
 
+int AddressVector::add(const Name& name, fi_addr_t& index) {
+    if (unused_.empty()) {
+        addresses_.emplace_back();
+        unused_.push(addresses_.size() - 1);
+    }
+    const std::optional<Location> location = Location::parse(name);
+    const bool fits = location && location->size() <= name_size(domain_->address_format());
+    if (fits && location->has_port()) {
+        searches_.emplace(unused_.top(), Search{*location, ++last_token_});
+    } else if (const Result<Address> address = Address::parse(name)) {
+        set_address(unused_.top(), *address);
+    } else {
+        return refuse(address.error());
+    }
+    index = unused_.top();
+    unused_.pop();
+    return 0;
+}
+
+void AddressVector::set_address(fi_addr_t index, const Address& address) {
+    indices_.emplace(hash_of(address), index);
+    addresses_[index] = address;
+}
+
 int AddressVector::remove(std::span<const fi_addr_t> indices) noexcept {
     const auto lock = domain_->lock();
     return guarded([&] {
         for (const fi_addr_t index : indices) {
-            if (find(index) == nullptr) return -FI_EINVAL;
+            if (find(index) == nullptr && !searches_.contains(index)) return -FI_EINVAL;
             unused_.push(index);
+            searches_.erase(index);
             indices_.erase({hash_of(std::exchange(addresses_[index], {})), index});
             for (Listener* listener : listeners_) listener->forget(index);
         }
@@ -127,10 +134,45 @@ int AddressVector::remove(std::span<const fi_addr_t> indices) noexcept {
 
 int AddressVector::lookup(fi_addr_t index, void* name, std::size_t* size) noexcept {
     const auto lock = domain_->lock();
-    const Address* address = find(index);
-    if (address == nullptr) return -FI_EINVAL;
-    copy_name(*address, name, size);
+    const auto search = searches_.find(index);
+    if (search == searches_.end() && find(index) == nullptr) return -FI_EINVAL;
+    give_name(search != searches_.end() ? search->second.location.name() : make_name(*find(index)),
+              domain_->address_format(), name, size);
     return 0;
+}
+
+int AddressVector::resolve(fi_addr_t index) {
+    if (find(index) != nullptr) return 0;
+    const auto found = searches_.find(index);
+    if (found == searches_.end()) return -FI_EINVAL;
+    Search& search = found->second;
+    take_answers({});
+    if (find(index) != nullptr) return 0;
+    const auto now = std::chrono::steady_clock::now();
+    if (search.queries != 0 && now - search.asked_at < kQueryInterval) return -FI_EAGAIN;
+    // Queries are counted rather than time, as a program that stays away sends none.
+    if (search.queries * kQueryInterval >= domain_->config().peer_timeout) {
+        search.queries = 0;
+        return refuse({Status::kTimedOut,
+                       "no endpoint answers at %s: open one with that service and FI_SOURCE",
+                       search.location.to_string().c_str()});
+    }
+    if (const int error = client_.ask(search.location, {.index = index, .token = search.token})) {
+        return error;
+    }
+    search.asked_at = now;
+    if (search.queries++ == 0) take_answers(kFirstWait);
+    return find(index) != nullptr ? 0 : -FI_EAGAIN;
+}
+
+void AddressVector::take_answers(std::chrono::milliseconds first_wait) {
+    for (auto entry = client_.answer(first_wait); entry; entry = client_.answer({})) {
+        const auto search = searches_.find(entry->index);
+        if (search == searches_.end() || search->second.token != entry->token) continue;
+        const Result<Address> address = Address::parse(entry->name);
+        if (!address) log(LogLevel::kWarning, address.error().message());
+        if (address && find(entry->index) == nullptr) set_address(entry->index, *address);
+    }
 }
 
 const Address* AddressVector::find(fi_addr_t index) const noexcept {

@@ -5,19 +5,14 @@
 #include <queue>
 #include <set>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
+#include "fabric/naming/directory.h"
 #include "fabric/resources/domain.h"
 #include "uct_ud/address.h"
 
 namespace uct_ud::fabric {
-
-/// An endpoint's name: the bytes of its address, padded with zeros.
-inline constexpr std::size_t kNameSize = kMaxAddressSize;
-/// Stands in an fi_info for an endpoint that is not open, and so has no address.
-inline constexpr std::array<std::byte, kNameSize> kNoName{};
-/// Copies as much of the name as fits in `*size` bytes, and sets `*size` to kNameSize.
-void copy_name(const Address& address, void* name, std::size_t* size) noexcept;
 
 /// For hashing and ordering.
 [[nodiscard]] inline std::string_view key_of(const Address& address) noexcept {
@@ -47,7 +42,10 @@ class AddressVector : public fid_av {
 
     // The rest needs the domain's lock.
 
-    /// Null if the index is not in use.
+    /// 0 once find() has the address. For a host and port that may take several calls, which return
+    /// -FI_EAGAIN. May throw std::bad_alloc.
+    [[nodiscard]] int resolve(fi_addr_t index);
+    /// Null if the index is not in use, or not resolved.
     [[nodiscard]] const Address* find(fi_addr_t index) const noexcept;
     /// The lowest index that has this address, or FI_ADDR_NOTAVAIL.
     [[nodiscard]] fi_addr_t index_of(const Address& address) const noexcept;
@@ -57,7 +55,17 @@ class AddressVector : public fid_av {
     [[nodiscard]] const Use<Domain>& domain() const noexcept { return domain_; }
 
   private:
-    fi_addr_t add(const Address& address);
+    /// An index that was inserted as a host and port.
+    struct Search {
+        Location location;
+        std::uint64_t token;  ///< Tells its answers from those for an earlier use of the index.
+        unsigned queries = 0;
+        std::chrono::steady_clock::time_point asked_at{};
+    };
+
+    int add(const Name& name, fi_addr_t& index);
+    void set_address(fi_addr_t index, const Address& address);
+    void take_answers(std::chrono::milliseconds first_wait);
 
     Use<Domain> domain_;
     std::vector<Address> addresses_;
@@ -65,6 +73,9 @@ class AddressVector : public fid_av {
     std::priority_queue<fi_addr_t, std::vector<fi_addr_t>, std::greater<>> unused_;
     std::set<std::pair<std::size_t, fi_addr_t>> indices_;  ///< By the hash of their address.
     std::vector<Listener*> listeners_;
+    std::unordered_map<fi_addr_t, Search> searches_;
+    std::uint64_t last_token_ = 0;
+    DirectoryClient client_;
 };
 
 }  // namespace uct_ud::fabric

@@ -2,16 +2,19 @@
 
 namespace uct_ud::fabric {
 
-Domain::Domain(fid_fabric* fabric, const fi_domain_attr& attr, Config config, const Calls& calls,
+Domain::Domain(fid_fabric* fabric, const fi_info& info, Config config, const Calls& calls,
                void* context) noexcept
     : fid_domain{{FI_CLASS_DOMAIN, context, table(kFidOps<Domain>)},
                  table(calls.objects),
                  table(calls.regions)},
-      regions_{attr.mr_mode},
+      regions_{info.domain_attr != nullptr ? info.domain_attr->mr_mode : 0},
       fabric_{fabric},
-      config_{std::move(config)} {
+      config_{std::move(config)},
+      address_format_{info.addr_format} {
     // Such a program may wait for its memory to change, without a call.
-    if (attr.data_progress == FI_PROGRESS_AUTO) ++monitor_.waiters;
+    if (info.domain_attr != nullptr && info.domain_attr->data_progress == FI_PROGRESS_AUTO) {
+++monitor_.waiters;
+}
 }
 
 int Domain::close() noexcept {

@@ -24,7 +24,7 @@ class Domain : public fid_domain {
         fi_ops_mr regions;
     };
 
-    Domain(fid_fabric* fabric, const fi_domain_attr& attr, Config config, const Calls& calls,
+    Domain(fid_fabric* fabric, const fi_info& info, Config config, const Calls& calls,
            void* context) noexcept;
     int close() noexcept;
 
@@ -33,6 +33,7 @@ class Domain : public fid_domain {
     [[nodiscard]] Monitor& monitor() noexcept { return monitor_; }
     [[nodiscard]] const Config& config() const noexcept { return config_; }
     [[nodiscard]] std::uint32_t api_version() const noexcept { return fabric_->api_version; }
+    [[nodiscard]] std::uint32_t address_format() const noexcept { return address_format_; }
     /// A forked child has none of our threads, and the lock may be held: it must free nothing.
     [[nodiscard]] bool is_inherited() const noexcept { return getpid() != process_; }
 
@@ -48,6 +49,7 @@ class Domain : public fid_domain {
     RegionTable regions_;
     Use<Fabric> fabric_;
     Config config_;
+    std::uint32_t address_format_;
     pid_t process_ = getpid();
     std::atomic<int> users_{0};
 };

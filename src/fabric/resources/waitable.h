@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "fabric/base/biased_lock.h"
-#include "fabric/base/event_fd.h"
+#include "fabric/base/descriptor.h"
 #include "fabric/base/object.h"
 
 namespace uct_ud::fabric {

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <pthread.h>
+#include <rdma/fi_errno.h>
 
 #include <algorithm>
 #include <array>
@@ -18,9 +19,9 @@ constexpr std::chrono::nanoseconds kStepAside = std::chrono::microseconds{100};
 
 }  // namespace
 
-ProgressThread::ProgressThread(Iface& iface, BiasedLock& lock, Work& work,
+ProgressThread::ProgressThread(Iface& iface, const Directory& directory, BiasedLock& lock, Work& work,
                                const Config& config) noexcept
-    : iface_{iface}, lock_{lock}, work_{work}, nap_{std::min(kNap, config.peer_timeout / 8)} {}
+    : iface_{iface}, directory_{directory}, lock_{lock}, work_{work}, nap_{std::min(kNap, config.peer_timeout / 8)} {}
 
 int ProgressThread::take_over() noexcept {
     polled_ = false;
@@ -61,15 +62,14 @@ void ProgressThread::stop() noexcept {
 
 void ProgressThread::run(int interface_fd) noexcept {
     pthread_setname_np(pthread_self(), "uctud-fi");
-    std::array<pollfd, 2> fds{{{alarm_.get(), POLLIN, 0}, {interface_fd, POLLIN, 0}}};
+    std::array<pollfd, 3> fds{{{alarm_.get(), POLLIN, 0}, {directory_.fd(), POLLIN, 0}, {interface_fd, POLLIN, 0}}};
     while (!stopping_) {
         const Duration rest = polled_.exchange(false) ? nap_ : take_turn();
         const timespec timeout{0, rest.count()};
         const bool sleeps = rest == kUntilWork;
-        if (ppoll(fds.data(), sleeps ? 2 : 1, sleeps ? nullptr : &timeout, nullptr) > 0 &&
-            fds[0].revents != 0) {
-            alarm_.lower();
-        }
+        if (ppoll(fds.data(), sleeps ? 3 : 2, sleeps ? nullptr : &timeout, nullptr) <= 0) continue;
+        if (fds[0].revents != 0) alarm_.lower();
+        if (fds[1].revents != 0) directory_.serve();
     }
 }
 

@@ -5,8 +5,9 @@
 #include <chrono>
 #include <thread>
 
-#include "fabric/base/event_fd.h"
-#include "fabric/resources/waitable.h"
+#include "fabric/base/biased_lock.h"
+#include "fabric/base/descriptor.h"
+#include "fabric/naming/directory.h"
 #include "uct_ud/iface.h"
 
 namespace uct_ud::fabric {
@@ -14,6 +15,7 @@ namespace uct_ud::fabric {
 /// The library's own thread runs no handlers, so it could not answer a pull or a read, or send what
 /// waits for the window. This one naps while the application polls. Once that has stopped for a
 /// nap it works under the domain's lock, and then sleeps until the interface has more to do.
+/// Napping or not, it serves the directory.
 class ProgressThread {
   public:
     class Work {
@@ -25,7 +27,7 @@ class ProgressThread {
         ~Work() = default;
     };
 
-    ProgressThread(Iface& iface, BiasedLock& lock, Work& work, const Config& config) noexcept;
+    ProgressThread(Iface& iface, const Directory& directory, BiasedLock& lock, Work& work, const Config& config) noexcept;
 
     /// Call without the lock.
     void stop() noexcept;
@@ -46,6 +48,7 @@ class ProgressThread {
     Duration take_turn() noexcept;
 
     Iface& iface_;
+    const Directory& directory_;
     BiasedLock& lock_;
     Work& work_;
     Duration nap_;

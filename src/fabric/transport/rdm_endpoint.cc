@@ -86,8 +86,26 @@ int RdmEndpoint::open(fid_domain* domain, const fi_info& info, fid_ep** result,
         config.thread_mode = ThreadMode::kSingle;
         Result<Iface::Ptr> iface = Iface::open(config);
         if (!iface) return refuse(iface.error());
-        return create<RdmEndpoint>(result, domain, info, std::move(*iface), context);
+        auto made = std::make_unique<RdmEndpoint>(domain, info, std::move(*iface), context);
+        if (const int error = made->open_directory(info)) return error;
+        *result = made.release();
+        return 0;
     });
+}
+
+int RdmEndpoint::open_directory(const fi_info& info) {
+    const bool is_its_name = is_socket_format(domain_->address_format());
+    const auto location = Location::parse(make_name(info.src_addr, info.src_addrlen));
+    if (!location) return is_its_name ? -FI_EINVAL : 0;
+    if (!is_its_name && !location->has_port()) return 0;
+    const int error = transport_.directory().open(*location, transport_.address());
+    if (error == 0) return 0;
+    log(LogLevel::kWarning,
+        Error{Status::kInvalidArgument, "peers cannot find this endpoint at %s (%s): pick another",
+              location->to_string().c_str(), fi_strerror(-error)}
+            .message());
+    // Programs that exchange names themselves give every endpoint on a host the same service.
+    return !is_its_name && error == -FI_EADDRINUSE ? 0 : error;
 }
 
 int RdmEndpoint::close() noexcept {
@@ -203,9 +221,10 @@ int RdmEndpoint::access_defaults(bool set, std::uint64_t& flags) noexcept {
 
 int RdmEndpoint::get_name(void* name, std::size_t* size) noexcept {
     const auto lock = domain_->lock();
-    const bool fits = *size >= kNameSize;
-    copy_name(transport_.address(), name, size);
-    return fits ? 0 : -FI_ETOOSMALL;
+    const std::uint32_t format = domain_->address_format();
+    const Name own = is_socket_format(format) ? transport_.directory().location()
+                                              : make_name(transport_.address());
+    return give_name(own, format, name, size) ? 0 : -FI_ETOOSMALL;
 }
 
 int RdmEndpoint::get_option(int level, int name, void* value, std::size_t* size) noexcept {

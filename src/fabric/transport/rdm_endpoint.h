@@ -47,6 +47,7 @@ class RdmEndpoint : public fid_ep {
     };
 
     ssize_t submit(fi_addr_t destination, const Request& request) noexcept;
+    int open_directory(const fi_info& info);
     int bind_addresses(AddressVector& addresses);
     int bind_queue(CompletionQueue& queue, std::uint64_t flags);
     int bind_counter(Counter& counter, std::uint64_t events);

@@ -20,7 +20,7 @@ Transport::Transport(Domain& domain, Iface::Ptr iface, const Reporters& reporter
       iface_{std::move(iface)},
       matcher_{std::in_place, domain.heap(), reporters[FI_RECV], names_sources ? &peers_ : nullptr},
       services_{domain.heap(), domain.regions(), reporters, *matcher_},
-      thread_{*iface_, domain.monitor(), *this, domain.config()} {
+      thread_{*iface_, directory_, domain.monitor(), *this, domain.config()} {
     const auto on_log = [](void*, LogLevel level, const char* text) { log(level, text); };
     const auto on_accept = [](void* self, Endpoint& endpoint) {
         const int outcome = guarded([&] {
@@ -35,7 +35,8 @@ Transport::Transport(Domain& domain, Iface::Ptr iface, const Reporters& reporter
 }
 
 int Transport::enable() noexcept {
-    const int result = domain_.config().background_progress ? thread_.take_over() : 0;
+    const bool needs_thread = domain_.config().background_progress || directory_.fd() >= 0;
+    const int result = needs_thread ? thread_.take_over() : 0;
     enabled_ = result == 0;
     return result;
 }
@@ -123,8 +124,8 @@ int Transport::receive(fi_addr_t source, const ReceiveRequest& request) {
         return matcher_->take_claimed(request) ? 0 : -FI_EINVAL;
     Peer* peer = nullptr;
     if (source != FI_ADDR_UNSPEC) {
+        if (const int error = peers_.learn(source)) return error;
         peer = peers_.at(source);
-        if (peer == nullptr) return -FI_EINVAL;
         // Without a connection we would never learn that the peer has died.
         if (peer->initiator == nullptr) [[unlikely]]
             connect(*peer);

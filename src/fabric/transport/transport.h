@@ -16,6 +16,8 @@ class Transport final : public Driver, private ProgressThread::Work {
     Transport& operator=(const Transport&) = delete;
 
     [[nodiscard]] Address address() const noexcept { return iface_->address(); }
+    /// Open it, if at all, before enable().
+    [[nodiscard]] Directory& directory() noexcept { return directory_; }
     [[nodiscard]] PeerTable& peers() noexcept { return peers_; }
     [[nodiscard]] Matcher& matcher() noexcept { return *matcher_; }
 
@@ -32,9 +34,9 @@ class Transport final : public Driver, private ProgressThread::Work {
 
     /// These two return 0 or a negative FI_E* number, and may throw std::bad_alloc.
     int submit(fi_addr_t destination, const Request& request) {
+        if (const int error = peers_.learn(destination)) [[unlikely]]
+            return error;
         Peer* peer = peers_.at(destination);
-        if (peer == nullptr) [[unlikely]]
-            return -FI_EINVAL;
         const bool is_sound = peer->initiator != nullptr && peer->unreported_loss == Status::kOk;
         if (is_sound && request.envelope.kind == Kind::kSend &&
             peer->initiator->try_send(request)) {
@@ -63,6 +65,7 @@ class Transport final : public Driver, private ProgressThread::Work {
     std::optional<Matcher> matcher_;
     Services services_;
     List<Connection> connections_;
+    Directory directory_;
     ProgressThread thread_;
 };
 

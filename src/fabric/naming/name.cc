@@ -1,0 +1,59 @@
+#include "fabric/naming/name.h"
+
+#include <netdb.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstring>
+#include <utility>
+
+namespace uct_ud::fabric {
+
+Name make_name(const void* bytes, std::size_t size) noexcept {
+    Name name{};
+    if (bytes != nullptr) std::memcpy(name.data(), bytes, std::min(size, name.size()));
+    return name;
+}
+
+bool give_name(const Name& name, std::uint32_t format, void* to, std::size_t* room) noexcept {
+    const std::size_t size = name_size(format);
+    std::copy_n(name.begin(), std::min(*room, size), static_cast<std::byte*>(to));
+    return std::exchange(*room, size) >= size;
+}
+
+std::optional<Location> Location::parse(const Name& name) noexcept {
+    Location location;
+    std::memcpy(&location.address_, name.data(), sizeof location.address_);
+    if (location.is_ipv4() || location.address_.sin6_family == AF_INET6) return location;
+    return {};
+}
+
+Result<Location> Location::look_up(const char* node, const char* service,
+                                   std::uint64_t flags) noexcept {
+    const addrinfo wanted{.ai_flags = ((flags & FI_SOURCE) != 0 ? AI_PASSIVE : 0) |
+                                      ((flags & FI_NUMERICHOST) != 0 ? AI_NUMERICHOST : 0),
+                          .ai_socktype = SOCK_DGRAM};
+    addrinfo* found = nullptr;
+    if (const int error = getaddrinfo(node, service, &wanted, &found)) {
+        return Error{Status::kInvalidArgument, "cannot resolve host '%s' and port '%s': %s",
+                     node != nullptr ? node : "", service != nullptr ? service : "",
+                     gai_strerror(error)};
+    }
+    Location location = *parse(make_name(found->ai_addr, found->ai_addrlen));
+    for (const addrinfo* next = found; next != nullptr && !location.is_ipv4(); next = next->ai_next) {
+        if (next->ai_family == AF_INET) location = *parse(make_name(next->ai_addr, next->ai_addrlen));
+    }
+    freeaddrinfo(found);
+    return location;
+}
+
+std::string Location::to_string() const {
+    std::array<char, NI_MAXHOST> host{};
+    getnameinfo(get(), size(), host.data(), host.size(), nullptr, 0, NI_NUMERICHOST);
+    std::array<char, 2 * NI_MAXHOST> text{};
+    static_cast<void>(std::snprintf(text.data(), text.size(), is_ipv4() ? "%s:%u" : "[%s]:%u",
+                                    host.data(), ntohs(address_.sin6_port)));
+    return text.data();
+}
+
+}  // namespace uct_ud::fabric
