@@ -28,6 +28,18 @@ uctud_add_gtest(fabric_unload_test SOURCES unload_test.cc
                 LIBRARIES ${UCTUD_LIBFABRIC} ${CMAKE_DL_LIBS}
                 DEPENDS uctud-fi ENVIRONMENT ${plain_crashes})
 
+# The program needs the fuzz preset. Elsewhere its source is only listed, for clang-tidy.
+if(UCTUD_SANITIZE MATCHES fuzzer)
+    add_executable(fuzz_envelopes fuzz_envelopes.cc)
+    target_link_options(fuzz_envelopes PRIVATE -fsanitize=fuzzer)
+    add_dependencies(fuzz_envelopes uctud-fi)
+else()
+    add_library(fuzz_envelopes OBJECT EXCLUDE_FROM_ALL fuzz_envelopes.cc)
+endif()
+target_include_directories(fuzz_envelopes PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(fuzz_envelopes PRIVATE fabric_node uct_ud::uct_ud)
+target_compile_options(fuzz_envelopes PRIVATE -O0 -fno-sanitize=fuzzer-no-link)
+
 set(transfers Messages.* Completions.* LeavingPeer.* Rma.* Atomics.* Counters.* MultiReceive.*
     Progress.* HostAndPort.* Discovery.*Rdma* Discovery.Names*)
 list(JOIN transfers : transfers)

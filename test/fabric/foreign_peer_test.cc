@@ -1,55 +1,23 @@
 // A peer that sends what no provider would.
-#include "fabric/base/envelope.h"
-#include "node.h"
-#include "uct_ud/uct_ud.h"
+#include "raw_peer.h"
 
 namespace fabric_test {
 namespace {
-
-using uct_ud::fabric::Envelope;
-using uct_ud::fabric::Kind;
-
-struct Packet {
-    Packet(Kind id, std::size_t size) : kind{id}, bytes(size) {}
-    Packet(const Envelope& envelope, std::size_t payload = 0)
-        : Packet{envelope.kind, envelope.encoded_size() + payload} {
-        envelope.encode(bytes.data());
-    }
-
-    Kind kind;
-    Bytes bytes;
-};
 
 /// Sends `packets` on a plain uct_ud connection to a node, which must end it and go on working.
 /// `prepare` is given the node and its index of the sender.
 void expect_cut_off(const std::vector<Packet>& packets,
                     const std::function<void(Node&, fi_addr_t)>& prepare = {}) {
     Node node;
-    uct_ud::Config config;
-    ASSERT_FALSE(config.read_environment());
-    const uct_ud::Iface::Ptr iface = *uct_ud::Iface::open(config);
-    for (uct_ud::HandlerId id = 0; id < uct_ud::fabric::kHandlerCount; ++id) {
-        iface->set_handler(id, [](void*, uct_ud::Message&) {}, nullptr);
-    }
-    uct_ud::Endpoint& endpoint = **iface->connect(*uct_ud::Address::parse(node.name()));
-    const Network net{&node};
-    const auto run_until = [&](const auto& done) {
-        net.run_until([&] { return iface->progress(), done(); });
-    };
-    run_until([&] { return endpoint.connected(); });
-    if (prepare) {
-        Name name{};
-        const uct_ud::Address address = iface->address();
-        std::ranges::copy(address.bytes(), name.begin());
-        prepare(node, node.insert(name));
-    }
+    const RawPeer peer{node};
+    if (prepare) prepare(node, peer.index());
     for (const Packet& packet : packets) {
-        ASSERT_EQ(endpoint.am_short(static_cast<uct_ud::HandlerId>(packet.kind), packet.bytes),
-                  uct_ud::Status::kOk);
+        ASSERT_EQ(peer.endpoint().status(), uct_ud::Status::kOk) << "only the last is bad";
+        peer.send(packet);
     }
-    run_until([&] { return is_error(endpoint.status()); });
-    EXPECT_EQ(endpoint.status(), uct_ud::Status::kClosedByPeer);
-    net.exchange(node, node);
+    peer.run_until([&] { return is_error(peer.endpoint().status()); });
+    EXPECT_EQ(peer.endpoint().status(), uct_ud::Status::kClosedByPeer);
+    Network{&node}.exchange(node, node);
 }
 
 TEST(ForeignPeer, IsCutOffAtItsFirstBadPacket) {

@@ -70,7 +70,8 @@ TEST(HostAndPort, WhereNobodyAnswersTimeOut) {
 }
 
 TEST(HostAndPort, AreTheNamesOfTheSocketFormat) {
-    Node a{listening("127.0.0.1", "0", FI_SOCKADDR)}, b{listening("127.0.0.1", "0", FI_SOCKADDR_IN)};
+    Node a{listening("127.0.0.1", "0", FI_SOCKADDR)},
+        b{listening("127.0.0.1", "0", FI_SOCKADDR_IN)};
     EXPECT_EQ(a.info->addr_format, FI_SOCKADDR_IN);
     const fi_addr_t to_b = a.insert(b), to_a = b.insert(a);
     Name name{};

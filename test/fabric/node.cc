@@ -10,17 +10,8 @@
 namespace fabric_test {
 namespace {
 
-/// The provider is configured through the environment. TEST_VERBS_DEVICE selects verbs.
 class Variables : public testing::Environment {
-    void SetUp() override {
-        const char* verbs = std::getenv("TEST_VERBS_DEVICE");
-        setenv("FI_PROVIDER_PATH", PROVIDER_DIRECTORY, 1);
-        setenv("FI_PROVIDER", "uctud", 1);
-        setenv("UCTUD_DATAPATH", verbs != nullptr ? "verbs" : "udp", 1);
-        setenv("UCTUD_DEVICE", verbs != nullptr ? verbs : "127.0.0.1", 1);
-        setenv("UCTUD_MTU", "1024", 1);
-        setenv("UCTUD_LINGER", "20ms", 1);
-    }
+    void SetUp() override { set_variables(); }
 };
 [[maybe_unused]] const auto* const kVariables = testing::AddGlobalTestEnvironment(new Variables);
 
@@ -33,6 +24,16 @@ void close(Object*& object) {
 }
 
 }  // namespace
+
+void set_variables() {
+    const char* verbs = std::getenv("TEST_VERBS_DEVICE");
+    setenv("FI_PROVIDER_PATH", PROVIDER_DIRECTORY, 1);
+    setenv("FI_PROVIDER", "uctud", 1);
+    setenv("UCTUD_DATAPATH", verbs != nullptr ? "verbs" : "udp", 1);
+    setenv("UCTUD_DEVICE", verbs != nullptr ? verbs : "127.0.0.1", 1);
+    setenv("UCTUD_MTU", "1024", 1);
+    setenv("UCTUD_LINGER", "20ms", 1);
+}
 
 Bytes pattern(std::size_t size, std::size_t seed) {
     Bytes bytes(size);

@@ -27,6 +27,10 @@ inline constexpr std::size_t kMedium = 20'000;
 inline constexpr std::size_t kLarge = 200'000;
 inline constexpr std::array kSizes{kSmall, kMedium, kLarge};
 
+/// Configures the provider through the environment, as is done before all tests.
+/// TEST_VERBS_DEVICE selects verbs.
+void set_variables();
+
 Bytes pattern(std::size_t size, std::size_t seed = 0);
 
 struct FreeInfo {

@@ -58,7 +58,7 @@ TEST(Discovery, RefusesWhatIsNotImplemented) {
              [](fi_info& h) { h.src_addr = strdup("here"), h.src_addrlen = 5; },
              [](fi_info& h) { h.caps |= FI_HMEM; },
              [](fi_info& h) { h.addr_format = FI_SOCKADDR_IB; },
-[](fi_info& h) { h.addr_format = FI_SOCKADDR_IN, h.caps |= FI_SOURCE; },
+             [](fi_info& h) { h.addr_format = FI_SOCKADDR_IN, h.caps |= FI_SOURCE; },
              [](fi_info& h) { h.ep_attr->type = FI_EP_MSG; },
              [](fi_info& h) { h.ep_attr->type = FI_EP_DGRAM; },
              [](fi_info& h) { h.ep_attr->tx_ctx_cnt = 2; },

@@ -84,7 +84,8 @@ struct Envelope {
     /// Requires room for encoded_size() bytes. Returns their end.
     std::byte* encode(std::byte* at) const noexcept {
         at = put_integer(at, size | (has_key ? kKeyBit : 0) | (has_data ? kDataBit : 0) |
-                         (wants_answer ? kAnswerBit : 0) | std::uint64_t{code} << kCodeShift);
+                                 (wants_answer ? kAnswerBit : 0) |
+                                 std::uint64_t{code} << kCodeShift);
         if (has_key) at = put_integer(at, key);
         if (has_data) at = put_integer(at, data);
         return has_address() ? put_integer(at, address) : at;

@@ -58,9 +58,6 @@ Error choose_device(Config& config, bool named_by_hints) {
 
 Result<Config> make_config(const fi_info* info) {
     Config config;
-    // Programs compute or block between calls, and wait for peers that owe them no packet.
-    config.background_progress = true;
-    config.keepalive = std::chrono::seconds{10};
     if (const Error error = config.read_environment()) return error;
     if (info == nullptr) return config;
     if (info->fabric_attr != nullptr && info->fabric_attr->name != nullptr) {

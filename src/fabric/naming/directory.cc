@@ -7,7 +7,8 @@ namespace uct_ud::fabric {
 namespace {
 
 int open_socket(OwnedFd& fd, const Location& location) noexcept {
-    return fd.adopt(socket(location.get()->sa_family, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+    return fd.adopt(
+        socket(location.get()->sa_family, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
 }
 
 bool receive_entry(int fd, DirectoryEntry& entry, sockaddr* from, socklen_t* size) noexcept {
@@ -46,7 +47,8 @@ void Directory::serve() const noexcept {
 int DirectoryClient::ask(const Location& location, const DirectoryEntry& query) noexcept {
     OwnedFd& fd = location.is_ipv4() ? ipv4_ : ipv6_;
     if (const int error = fd.is_open() ? 0 : open_socket(fd, location)) return error;
-    const bool sent = sendto(fd.get(), &query, sizeof query, 0, location.get(), location.size()) > 0;
+    const bool sent =
+        sendto(fd.get(), &query, sizeof query, 0, location.get(), location.size()) > 0;
     return sent || errno != ENETUNREACH ? 0 : -errno;
 }
 

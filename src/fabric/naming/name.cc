@@ -40,8 +40,10 @@ Result<Location> Location::look_up(const char* node, const char* service,
                      gai_strerror(error)};
     }
     Location location = *parse(make_name(found->ai_addr, found->ai_addrlen));
-    for (const addrinfo* next = found; next != nullptr && !location.is_ipv4(); next = next->ai_next) {
-        if (next->ai_family == AF_INET) location = *parse(make_name(next->ai_addr, next->ai_addrlen));
+    for (const addrinfo* next = found; next != nullptr && !location.is_ipv4();
+         next = next->ai_next) {
+        if (next->ai_family == AF_INET)
+            location = *parse(make_name(next->ai_addr, next->ai_addrlen));
     }
     freeaddrinfo(found);
     return location;

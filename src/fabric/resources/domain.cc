@@ -13,8 +13,8 @@ Domain::Domain(fid_fabric* fabric, const fi_info& info, Config config, const Cal
       address_format_{info.addr_format} {
     // Such a program may wait for its memory to change, without a call.
     if (info.domain_attr != nullptr && info.domain_attr->data_progress == FI_PROGRESS_AUTO) {
-++monitor_.waiters;
-}
+        ++monitor_.waiters;
+    }
 }
 
 int Domain::close() noexcept {

@@ -19,9 +19,13 @@ constexpr std::chrono::nanoseconds kStepAside = std::chrono::microseconds{100};
 
 }  // namespace
 
-ProgressThread::ProgressThread(Iface& iface, const Directory& directory, BiasedLock& lock, Work& work,
-                               const Config& config) noexcept
-    : iface_{iface}, directory_{directory}, lock_{lock}, work_{work}, nap_{std::min(kNap, config.peer_timeout / 8)} {}
+ProgressThread::ProgressThread(Iface& iface, const Directory& directory, BiasedLock& lock,
+                               Work& work, const Config& config) noexcept
+    : iface_{iface},
+      directory_{directory},
+      lock_{lock},
+      work_{work},
+      nap_{std::min(kNap, config.peer_timeout / 8)} {}
 
 int ProgressThread::take_over() noexcept {
     polled_ = false;
@@ -62,7 +66,8 @@ void ProgressThread::stop() noexcept {
 
 void ProgressThread::run(int interface_fd) noexcept {
     pthread_setname_np(pthread_self(), "uctud-fi");
-    std::array<pollfd, 3> fds{{{alarm_.get(), POLLIN, 0}, {directory_.fd(), POLLIN, 0}, {interface_fd, POLLIN, 0}}};
+    std::array<pollfd, 3> fds{
+        {{alarm_.get(), POLLIN, 0}, {directory_.fd(), POLLIN, 0}, {interface_fd, POLLIN, 0}}};
     while (!stopping_) {
         const Duration rest = polled_.exchange(false) ? nap_ : take_turn();
         const timespec timeout{0, rest.count()};

@@ -27,7 +27,8 @@ class ProgressThread {
         ~Work() = default;
     };
 
-    ProgressThread(Iface& iface, const Directory& directory, BiasedLock& lock, Work& work, const Config& config) noexcept;
+    ProgressThread(Iface& iface, const Directory& directory, BiasedLock& lock, Work& work,
+                   const Config& config) noexcept;
 
     /// Call without the lock.
     void stop() noexcept;

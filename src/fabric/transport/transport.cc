@@ -64,12 +64,11 @@ void Transport::close() noexcept {
 }
 
 bool Transport::send_backlog() noexcept {
-    // A peer that takes nothing fails its connection, so only a linger that was set is a limit.
+    // A peer that takes nothing fails its connection, so this ends without a limit too.
     const std::chrono::nanoseconds linger = domain_.config().linger;
-    const bool is_limited = linger != Config{}.linger;
     const auto start = std::chrono::steady_clock::now();
     for (auto lock = domain_.lock(); std::ranges::any_of(connections_, &Connection::has_unsent);) {
-        if (is_limited && std::chrono::steady_clock::now() - start >= linger) return false;
+        if (linger != kAutoTime && std::chrono::steady_clock::now() - start >= linger) return false;
         const bool sleeps = !step_in_background() && iface_->arm() == Status::kOk;
         lock.unlock();
         if (sleeps) {
