@@ -59,4 +59,6 @@ set(check_mpi ${PROJECT_SOURCE_DIR}/scripts/check-mpi --libraries ${libraries})
 uctud_add_test(mpi_on_lossy_udp COMMAND ${check_mpi} udp LABELS release DEPENDS uctud-fi SERIAL)
 uctud_add_test(mpi_on_shmverbs COMMAND ${check_mpi} shmverbs LABELS release
                DEPENDS uctud-fi shmverbs SERIAL)
+uctud_add_test(mpich_and_open_mpi_5 COMMAND ${check_mpi} --conda LABELS release
+               DEPENDS uctud-fi shmverbs SERIAL)
 uctud_add_test(mpi_on_verbs COMMAND ${check_mpi} verbs LABELS verbs DEPENDS uctud-fi SERIAL)
