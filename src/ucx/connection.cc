@@ -1,6 +1,7 @@
 #include "ucx/connection.h"
 
 #include <algorithm>
+#include <cstring>
 #include <new>
 #include <utility>
 
@@ -14,7 +15,7 @@ void gather(std::span<const Bytes> pieces, std::size_t offset,
     for (Bytes piece : pieces) {
         const std::size_t skipped = std::min(offset, piece.size());
         piece = piece.subspan(skipped, std::min(piece.size() - skipped, target.size()));
-        std::ranges::copy(piece, target.begin());
+        if (!piece.empty()) std::memcpy(target.data(), piece.data(), piece.size());
         target = target.subspan(piece.size());
         offset -= skipped;
     }
