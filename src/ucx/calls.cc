@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <mutex>
 
+#include "ucx/estimates.h"
 #include "ucx/interface.h"
 #include "ucx/status.h"
 
@@ -191,7 +192,7 @@ auto internal_calls() {
         if (slot >= 0) slots[static_cast<std::size_t>(slot)] = abi::to_slot(function);
     };
     if constexpr (kAt.query_v2 >= 0) set(kAt.query_v2, abi::uct_iface_base_query_v2);
-    set(kAt.estimate_perf, abi::uct_base_iface_estimate_perf);
+    set(kAt.estimate_perf, estimate_operation);
     set(kAt.vfs_refresh, +[](uct_iface_h) {});
     set(kAt.invalidate, +[](uct_ep_h ep) { return Locked(ep)->invalidate(); });
     set(kAt.connect_v2, connect_to_endpoint);

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "uct_ud/iface.h"
+#include "ucx/private_abi.h"
 
 namespace uct_ud::ucx {
 
@@ -32,6 +33,19 @@ inline void estimate_performance(const Capabilities& iface, std::uint64_t link_b
     } else {
         attributes.bandwidth = {.dedicated = cpu_rate, .shared = 0};
     }
+}
+
+/// The same for one kind of send. A packed one also calls back. Without that, UCP finds copying no
+/// slower than zero-copy in a stream, as the receiver copies too, and it breaks the tie by copying.
+inline ucs_status_t estimate_operation(uct_iface_h iface, abi::PerformanceQuery* query) noexcept {
+    using Query = abi::PerformanceQuery;
+    constexpr double kSecondsPerCallback = 3e-9;
+    constexpr std::uint64_t kFields = Query::kOperation | Query::kSendOverhead;
+    const ucs_status_t status = abi::uct_base_iface_estimate_perf(iface, query);
+    if ((query->field_mask & kFields) == kFields && query->operation == Query::kPackedSend) {
+        query->send_overhead += kSecondsPerCallback;
+    }
+    return status;
 }
 
 }  // namespace uct_ud::ucx

@@ -142,6 +142,15 @@ struct AsyncMutex {
     unsigned count;
 };
 
+struct PerformanceQuery {
+    enum : std::uint64_t { kOperation = 1, kSendOverhead = 32 };
+    enum : int { kPackedSend = 1 };
+    std::uint64_t field_mask;
+    int operation;
+    std::array<int, 3> memory;
+    double send_overhead;
+};
+
 /// The question of is_reachable; that of is_connected has the same first three fields.
 struct PeerQuery {
     enum : std::uint64_t { kDevice = 1, kIface = 2, kReason = 4 | 8, kScope = 16 };
@@ -175,10 +184,10 @@ void uct_base_iface_query(BaseIface*, uct_iface_attr_t*);
 void uct_base_iface_progress_enable(uct_iface_h, unsigned);
 void uct_base_iface_progress_disable(uct_iface_h, unsigned);
 ucs_status_t uct_iface_handle_ep_err(uct_iface_h, uct_ep_h, ucs_status_t);
+ucs_status_t uct_base_iface_estimate_perf(uct_iface_h, PerformanceQuery*);
 void uct_md_base_md_query(void* attributes);
 void* ucs_calloc(std::size_t count, std::size_t size, const char* name);
 // These only go into slots.
-void uct_base_iface_estimate_perf();
 void uct_iface_base_query_v2();
 void uct_md_stub_rkey_unpack();
 void uct_base_rkey_compare();

@@ -81,6 +81,12 @@ AT_SLOT(kRelease.vfs_refresh, uct_iface_internal_ops_t, iface_vfs_refresh);
 AT_SLOT(kRelease.invalidate, uct_iface_internal_ops_t, ep_invalidate);
 static_assert(kRelease.internal_slots * sizeof(Slot) == sizeof(uct_iface_internal_ops_t));
 
+SAME_FIELD(PerformanceQuery, operation, uct_perf_attr_t, operation);
+SAME_FIELD(PerformanceQuery, send_overhead, uct_perf_attr_t, send_pre_overhead);
+SAME_VALUE(PerformanceQuery::kOperation, UCT_PERF_ATTR_FIELD_OPERATION);
+SAME_VALUE(PerformanceQuery::kSendOverhead, UCT_PERF_ATTR_FIELD_SEND_PRE_OVERHEAD);
+SAME_VALUE(PerformanceQuery::kPackedSend, UCT_EP_OP_AM_BCOPY);
+
 #if UCT_VERNO_MINOR == 13
 AT_OFFSET(kRelease.md_flags, uct_md_attr_t, cap.flags);
 AT_OFFSET(kRelease.md_reg_types, uct_md_attr_t, cap.reg_mem_types);
