@@ -28,17 +28,20 @@ list(GET libraries 0 libucp)
 target_compile_definitions(ucx_unload_test PRIVATE UCP_FILE="${libucp}"
                            COMPONENT_FILE="$<TARGET_FILE:uct_uctud>")
 
+set(check ${PROJECT_SOURCE_DIR}/scripts/check-ucx --libraries ${PROJECT_BINARY_DIR}/lib)
+
 function(add_program_tests name component)
-    set(check ${PROJECT_SOURCE_DIR}/scripts/check-ucx --libraries ${PROJECT_BINARY_DIR}/lib ${ARGN})
     foreach(network udp shmverbs hosts)
-        uctud_add_test(${name}_on_${network} COMMAND ${check} ${network} LABELS release SERIAL
-                       DEPENDS ${component} shmverbs)
+        uctud_add_test(${name}_on_${network} COMMAND ${check} ${ARGN} ${network} LABELS release
+                       SERIAL DEPENDS ${component} shmverbs)
     endforeach()
 endfunction()
 
 add_program_tests(ucx_programs uct_uctud)
-uctud_add_test(ucx_programs_on_verbs LABELS verbs SERIAL DEPENDS uct_uctud TIMEOUT 900
-    COMMAND ${PROJECT_SOURCE_DIR}/scripts/check-ucx --libraries ${PROJECT_BINARY_DIR}/lib verbs)
+# They are compiled here, and not in the guest. Without an MPI, the test is skipped.
+add_custom_target(ucx_programs COMMAND ${check} none || test $$? = 77 DEPENDS uct_uctud)
+uctud_add_test(ucx_programs_on_verbs COMMAND ${check} verbs LABELS verbs SERIAL
+               DEPENDS ucx_programs TIMEOUT 900)
 
 if(TARGET uct_uctud_other)
     add_ucx_test(ucx_test_conda other_ucx uct_uctud_other LABELS release)

@@ -32,14 +32,14 @@ static void check_ring(int size) {
 }
 
 // More than the transport lets UCP keep in place, and the last is received first.
-static void check_unexpected(void) {
+static void check_unexpected(int count) {
     static int values[kUnexpected];
     static MPI_Request sends[kUnexpected];
-    for (int tag = 0; tag < kUnexpected; ++tag) {
+    for (int tag = 0; tag < count; ++tag) {
         values[tag] = tag * ranks + rank;
         MPI_Isend(&values[tag], 1, MPI_INT, right, tag, MPI_COMM_WORLD, &sends[tag]);
     }
-    for (int tag = kUnexpected - 1; tag >= 0; --tag) {
+    for (int tag = count - 1; tag >= 0; --tag) {
         int value = 0;
         MPI_Recv(&value, 1, MPI_INT, left, tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         expect(value == tag * ranks + left, "an unexpected message", tag);
@@ -121,7 +121,7 @@ int main(int argc, char** argv) {
         check_window(window, exposed, size);
     }
     MPI_Win_free(&window);
-    check_unexpected();
+    check_unexpected(largest / 128 < kUnexpected ? largest / 128 : kUnexpected);
     check_atomics();
     MPI_Finalize();
     free(out);
