@@ -187,7 +187,7 @@ class Programs:
     def workload(self, library: str, workload: Workload, variables: Mapping[str, str] | None = None,
                  percentiles: bool = False) -> Measurement:
         command = [self.tools.workloads, library, *workload.flags(),
-                   f"--requests={self.scaled(100_000)}", *["--percentiles"] * percentiles]
+                   f"--requests={self.scaled(50_000)}", *["--percentiles"] * percentiles]
         return lambda host: read_figures(host.run(command, variables, cpu=0))
 
     def mpi(self, way: str, large_window: int = 64, timer_tick: str = "") -> Measurement:
