@@ -76,6 +76,14 @@ class Endpoint {
     /// device needs that. Otherwise like am_zcopy().
     UCTUD_EXPORT Status am_large(HandlerId id, std::span<const std::byte> header,
                                  RegisteredBytes payload, Completion* completion) noexcept;
+    /// The same for the concatenation of any number of pieces. The list itself is copied.
+    UCTUD_EXPORT Status am_large_iov(HandlerId id, std::span<const std::byte> header,
+                                     std::span<const RegisteredBytes> payload,
+                                     Completion* completion) noexcept;
+    /// Ends one large message, sent or accepted, that was given `completion`, and nothing else.
+    /// That fires with kCanceled as soon as the device has let go, even if the peer is dead.
+    /// Returns kOk, or kBusy if none is left to end: the completion has fired, or is about to.
+    UCTUD_EXPORT Status cancel_large(const Completion& completion) noexcept;
 
     /// Queues `request` to be called from progress() when a send would be accepted. While any is
     /// queued, other sends on this endpoint get kNoResource. Returns kOk, or kBusy if a send would

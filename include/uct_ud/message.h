@@ -73,6 +73,9 @@ class Offer {
     /// Receives the first min(size(), buffer.size()) bytes into `buffer`, which need not be
     /// registered. Returns kInProgress, or the error of the endpoint.
     UCTUD_EXPORT Status accept(std::span<std::byte> buffer, Completion& completion) noexcept;
+    /// The same into any number of buffers, one after another. The list itself is copied.
+    UCTUD_EXPORT Status accept_iov(std::span<const std::span<std::byte>> buffers,
+                                   Completion& completion) noexcept;
     /// The sender's operation ends with kDeclined.
     UCTUD_EXPORT void decline() noexcept;
 

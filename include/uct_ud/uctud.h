@@ -2,7 +2,8 @@
  * lists the differences, and docs/api.md has the rules for threads, callbacks and buffers.
  *
  * A `uctud_error*` argument may be null; otherwise it is filled in, also on success. A
- * `uctud_completion*` argument may be null, except in uctud_offer_accept(). */
+ * `uctud_completion*` argument may be null, except to accept an offer or to cancel a large message.
+ */
 #ifndef UCTUD_H
 #define UCTUD_H
 
@@ -275,6 +276,11 @@ typedef struct uctud_bytes {
     size_t size;
 } uctud_bytes;
 
+typedef struct uctud_buffer {
+    void* data;
+    size_t size;
+} uctud_buffer;
+
 typedef struct uctud_registered_bytes {
     const void* data;
     size_t size;
@@ -303,6 +309,14 @@ UCTUD_EXPORT uctud_status uctud_endpoint_am_large(uctud_endpoint* endpoint, uint
                                                   const void* data, size_t size,
                                                   uctud_region* region,
                                                   uctud_completion* completion);
+UCTUD_EXPORT uctud_status uctud_endpoint_am_large_iov(uctud_endpoint* endpoint, uint8_t id,
+                                                      const void* header, size_t header_size,
+                                                      const uctud_registered_bytes* pieces,
+                                                      size_t count, uctud_completion* completion);
+/* Ends one large message, sent or accepted, that was given `completion`. UCTUD_BUSY if none is
+ * left. */
+UCTUD_EXPORT uctud_status uctud_endpoint_cancel_large(uctud_endpoint* endpoint,
+                                                      const uctud_completion* completion);
 
 /* UCTUD_BUSY if a send would be accepted now. */
 UCTUD_EXPORT uctud_status uctud_endpoint_add_pending(uctud_endpoint* endpoint,
@@ -359,6 +373,8 @@ UCTUD_EXPORT void uctud_descriptor_release(uctud_descriptor* descriptor);
 UCTUD_EXPORT size_t uctud_offer_size(const uctud_offer* offer);
 UCTUD_EXPORT uctud_status uctud_offer_accept(uctud_offer* offer, void* buffer, size_t capacity,
                                              uctud_completion* completion);
+UCTUD_EXPORT uctud_status uctud_offer_accept_iov(uctud_offer* offer, const uctud_buffer* buffers,
+                                                 size_t count, uctud_completion* completion);
 UCTUD_EXPORT void uctud_offer_decline(uctud_offer* offer);
 
 /* ---- Counters ---- */

@@ -42,6 +42,15 @@ Status Endpoint::cancel(Completion* completion) noexcept {
     });
 }
 
+Status Endpoint::cancel_large(const Completion& completion) noexcept {
+    return change(this, [&](Engine& /*engine*/, Connection& connection) {
+        Flow* flow = connection.flow();
+        const bool found = flow != nullptr && (flow->outgoing().cancel(completion) ||
+                                               flow->incoming().cancel(completion));
+        return found ? Status::kOk : Status::kBusy;
+    });
+}
+
 Status Endpoint::fence() noexcept { return status(); }
 
 Status Endpoint::check(Completion* completion) noexcept {

@@ -30,9 +30,14 @@ std::size_t Offer::size() const noexcept {
 }
 
 Status Offer::accept(std::span<std::byte> buffer, Completion& completion) noexcept {
+    return accept_iov({&buffer, 1}, completion);
+}
+
+Status Offer::accept_iov(std::span<const std::span<std::byte>> buffers,
+                         Completion& completion) noexcept {
     auto& offer = *static_cast<IncomingTransfer*>(this);
     return change_with(engine_of(offer.pool().iface()),
-                       [&] { return IncomingTransfers::accept(offer, buffer, completion); });
+                       [&] { return IncomingTransfers::accept(offer, buffers, completion); });
 }
 
 void Offer::decline() noexcept {

@@ -181,12 +181,21 @@ template <class Body>
 
 Status Endpoint::am_large(HandlerId id, Bytes header, RegisteredBytes payload,
                           Completion* completion) noexcept {
+    return am_large_iov(id, header, {&payload, 1}, completion);
+}
+
+Status Endpoint::am_large_iov(HandlerId id, Bytes header, std::span<const RegisteredBytes> payload,
+                              Completion* completion) noexcept {
     auto& connection = *static_cast<Connection*>(this);
     Engine& engine = engine_of(iface());
     return change_with(engine, [&] {
-        if (payload.bytes.size() > wire::kMaxLargeSize) return Status::kTooLarge;
-        if (payload.region != nullptr && !engine.regions().cover(payload)) {
-            return Status::kInvalidArgument;
+        std::uint64_t room = wire::kMaxLargeSize;
+        for (const RegisteredBytes& piece : payload) {
+            if (piece.bytes.size() > room) return Status::kTooLarge;
+            room -= piece.bytes.size();
+            if (piece.region != nullptr && !engine.regions().cover(piece)) {
+                return Status::kInvalidArgument;
+            }
         }
         const std::size_t size = std::min<std::size_t>(header.size(), kMaxMtu);
         const Status status = admit(engine, connection, wire::kTransferSize + size);

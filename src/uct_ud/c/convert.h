@@ -6,6 +6,7 @@
 #include <cstring>
 #include <new>
 #include <string>
+#include <vector>
 
 #include "uct_ud/uct_ud.h"
 #include "uct_ud/uctud.h"
@@ -80,6 +81,19 @@ inline uctud_address wrap(const Address& address) noexcept {
 /// Parses anew, since the caller may have written any bytes there.
 inline Result<Address> unwrap(const uctud_address* address) noexcept {
     return Address::parse(as_span(address->bytes, std::min(address->size, kMaxAddressSize)));
+}
+
+/// `convert(item)` of each; fewer if there is no memory.
+template <class Item, class Convert>
+auto convert_all(std::span<const Item> items, Convert convert) noexcept {
+    std::vector<decltype(convert(items[0]))> converted;
+    try {
+        converted.reserve(items.size());
+        for (const Item& item : items) converted.push_back(convert(item));
+    } catch (const std::bad_alloc&) {
+        converted.clear();
+    }
+    return converted;
 }
 
 /// Calls `use` with the settings of `config`, or with the defaults if it is null.

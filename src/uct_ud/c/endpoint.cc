@@ -67,6 +67,23 @@ uctud_status uctud_endpoint_am_large(uctud_endpoint* endpoint, uint8_t id, const
                                            unwrap(completion)));
 }
 
+uctud_status uctud_endpoint_am_large_iov(uctud_endpoint* endpoint, uint8_t id, const void* header,
+                                         size_t header_size, const uctud_registered_bytes* pieces,
+                                         size_t count, uctud_completion* completion) {
+    const auto payload = convert_all(std::span{pieces, count}, [](const auto& piece) {
+        return RegisteredBytes{as_span(piece.data, piece.size), unwrap(piece.region)};
+    });
+    if (payload.size() != count) return UCTUD_NO_MEMORY;
+    return wrap(unwrap(endpoint)->am_large_iov(id, as_span(header, header_size), payload,
+                                               unwrap(completion)));
+}
+
+uctud_status uctud_endpoint_cancel_large(uctud_endpoint* endpoint,
+                                         const uctud_completion* completion) {
+    if (completion == nullptr) return UCTUD_INVALID_ARGUMENT;
+    return wrap(unwrap(endpoint)->cancel_large(*unwrap(completion)));
+}
+
 uctud_status uctud_endpoint_add_pending(uctud_endpoint* endpoint, uctud_pending* request) {
     return wrap(unwrap(endpoint)->add_pending(*unwrap(request)));
 }

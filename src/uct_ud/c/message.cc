@@ -34,4 +34,15 @@ uctud_status uctud_offer_accept(uctud_offer* offer, void* buffer, size_t capacit
         unwrap(offer)->accept({static_cast<std::byte*>(buffer), capacity}, *unwrap(completion)));
 }
 
+uctud_status uctud_offer_accept_iov(uctud_offer* offer, const uctud_buffer* buffers, size_t count,
+                                    uctud_completion* completion) {
+    if (completion == nullptr) return UCTUD_INVALID_ARGUMENT;
+    const auto spans = convert_all(std::span{buffers, count}, [](const uctud_buffer& buffer) {
+        return std::span{static_cast<std::byte*>(buffer.data), buffer.size};
+    });
+    if (spans.size() == count) return wrap(unwrap(offer)->accept_iov(spans, *unwrap(completion)));
+    unwrap(offer)->decline();  // as the C++ call does without memory
+    return UCTUD_NO_MEMORY;
+}
+
 void uctud_offer_decline(uctud_offer* offer) { unwrap(offer)->decline(); }

@@ -102,7 +102,7 @@ void Endpoints::end(Connection& connection, Cause cause, std::uint8_t detail) no
 }
 
 void Endpoints::end_by_close(Flow& flow) noexcept {
-    const bool abandons = flow.lifecycle().lost_data() || !flow.outgoing().is_idle() ||
+    const bool abandons = flow.lifecycle().lost_data() || flow.outgoing().size() > 0 ||
                           flow.sender().window().undelivered() > 0;
     const Cause orderly = flow.lifecycle().is_refusing() ? Cause::kDrained : Cause::kClosed;
     end(flow.connection(), abandons ? Cause::kAbandoned : orderly);

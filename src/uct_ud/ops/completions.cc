@@ -15,6 +15,18 @@ void Completions::finish_all(Fifo<Operation>& operations, Status status) noexcep
     channel_.wake_now();
 }
 
+Operation* Completions::take_awaiting_segments(const Completion& completion,
+                                               std::uint64_t& transfer) noexcept {
+    const auto found = std::ranges::find_if(awaiting_ack_, [&](const Operation& operation) {
+        return operation.is_transfer_ && operation.reports_to(completion);
+    });
+    if (found == awaiting_ack_.end()) return nullptr;
+    Operation& operation = *found;
+    awaiting_ack_.erase(found);
+    transfer = operation.transfer_;
+    return &operation;
+}
+
 void Completions::await_transfers(Operation& operation, std::uint64_t transfer) noexcept {
     operation.transfer_ = transfer;
     awaiting_transfers_.push_back(operation);

@@ -20,6 +20,10 @@ class Completions {
     void finish(Operation& operation, Status status) noexcept {
         operations_.finish(operation, status, channel_.sender().window().last_held_post());
     }
+    /// For one whose packets have not all been dropped, and may be on the device.
+    void finish_after_posts(Operation& operation, Status status) noexcept {
+        operations_.finish(operation, status, channel_.port().tx().ledger().posted());
+    }
 
     /// The operation is over when the peer has delivered all that is in the window now.
     void await_window(Operation& operation) noexcept {
@@ -32,10 +36,14 @@ class Completions {
         operation.psn_ = operation.psn_.next();
     }
     /// The same for a large message that has all its segments in the window.
-    void await_segments(Operation& operation) noexcept {
+    void await_segments(Operation& operation, std::uint64_t transfer) noexcept {
         operation.is_transfer_ = true;
+        operation.transfer_ = transfer;
         await_window(operation);
     }
+    /// Removes the first of those that reports to `completion`, and sets its `transfer`. Else null.
+    [[nodiscard]] Operation* take_awaiting_segments(const Completion& completion,
+                                                    std::uint64_t& transfer) noexcept;
     /// Those that wait for the window also wait for what has entered it since.
     void extend_to_window() noexcept {
         for (Operation& operation : awaiting_ack_) {

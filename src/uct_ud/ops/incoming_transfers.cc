@@ -38,6 +38,12 @@ Offer* IncomingTransfers::on_offer(const wire::Transfer& transfer) noexcept {
     return offer;
 }
 
+void IncomingTransfers::queue_answer(IncomingTransfer& transfer) noexcept {
+    ++unsent_answers_;
+    to_answer_.push_back(transfer);
+    channel_.wake_now();
+}
+
 // Queues the offer to be declined, and returns its flow. Without one, the offer is freed.
 IncomingTransfers* IncomingTransfers::decide(IncomingTransfer& offer) noexcept {
     OfferPool& pool = offer.pool_;
@@ -50,22 +56,24 @@ IncomingTransfers* IncomingTransfers::decide(IncomingTransfer& offer) noexcept {
     }
     offer.transfer_.size = wire::Transfer::kDeclined;
     --flow->undecided_count_;
-    ++flow->unsent_answers_;
-    flow->to_answer_.push_back(offer);
-    flow->channel_.wake_now();
+    flow->queue_answer(offer);
     return flow;
 }
 
-Status IncomingTransfers::accept(IncomingTransfer& offer, std::span<std::byte> buffer,
+Status IncomingTransfers::accept(IncomingTransfer& offer,
+                                 std::span<const std::span<std::byte>> buffers,
                                  Completion& completion) noexcept {
     const Status status = offer.status_without_flow_;
-    const std::size_t size = std::min(offer.offered_size(), buffer.size());
+    const std::size_t offered = offer.offered_size();
     IncomingTransfers* flow = decide(offer);
     if (flow == nullptr) return status;
+    if (!offer.rest_.reserve(buffers.size())) return Status::kNoMemory;
     offer.operation_ = flow->completions_.start(&completion, false);
     if (offer.operation_ == nullptr) return Status::kNoMemory;
-    offer.transfer_.size = size;
-    offer.rest_ = buffer.first(size);
+    for (const std::span<std::byte> buffer : buffers) {
+        offer.rest_.add({buffer.first(std::min(buffer.size(), offered - offer.rest_.size()))});
+    }
+    offer.transfer_.size = offer.rest_.size();
     return Status::kInProgress;
 }
 
@@ -85,27 +93,67 @@ void IncomingTransfers::send_answer() noexcept {
     wire::write_transfer(skb.data() + wire::kHeaderSize, offer.transfer_);
     skb.own.length = wire::kHeaderSize + wire::kTransferSize;
     channel_.sender().enter_window(skb, wire::Type::kAnswer, 0, Urgency::kNone);
-    if (offer.rest_.empty()) {
+    if (offer.rest_.size() == 0) {
         finish(offer, Status::kOk);
     } else {
-        receiving_.push_back(offer);
+        receiving_.insert(offer);
     }
 }
 
-Cause IncomingTransfers::on_segment(std::span<const std::byte> bytes) noexcept {
-    if (!is_receiving() || bytes.size() > receiving_.front().rest_.size()) return Cause::kBadPacket;
-    IncomingTransfer& transfer = receiving_.front();
-    std::memcpy(transfer.rest_.data(), bytes.data(), bytes.size());
-    transfer.rest_ = transfer.rest_.subspan(bytes.size());
-    if (transfer.rest_.empty()) {
-        finish(take_front(receiving_), Status::kOk);
+Cause IncomingTransfers::on_segment(std::span<const std::byte> body) noexcept {
+    Lifecycle& lifecycle = channel_.lifecycle();
+    const auto found = receiving_.find(wire::load<std::uint64_t>(body.data()));
+    if (found == receiving_.end()) {
+        return lifecycle.may_get_stray_segments() ? Cause::kNone : Cause::kBadPacket;
+    }
+    IncomingTransfer& transfer = *found;
+    auto bytes = body.subspan(wire::kTransferIdSize);
+    if (bytes.size() > transfer.rest_.size()) return Cause::kBadPacket;
+    const bool canceled = bytes.empty();
+    while (!bytes.empty()) {
+        const std::span<std::byte> target = transfer.rest_.take(bytes.size());
+        std::memcpy(target.data(), bytes.data(), target.size());
+        bytes = bytes.subspan(target.size());
+    }
+    if (canceled) lifecycle.on_receive_canceled();
+    if (canceled || transfer.rest_.size() == 0) {
+        receiving_.erase(found);
+        finish(transfer, canceled ? Status::kCanceled : Status::kOk);
         channel_.wake_now();
     }
     return Cause::kNone;
 }
 
+// The peer gets an answer that declines: the first, or a second.
+bool IncomingTransfers::cancel(const Completion& completion) noexcept {
+    const auto is_meant = [&](const IncomingTransfer& transfer) {
+        return transfer.operation_ != nullptr && transfer.operation_->reports_to(completion);
+    };
+    IncomingTransfer* transfer = nullptr;
+    if (const auto found = std::ranges::find_if(receiving_, is_meant); found != receiving_.end()) {
+        transfer = &*found;
+        receiving_.erase(found);
+        queue_answer(*transfer);
+        channel_.lifecycle().on_receive_canceled();
+    } else if (const auto waiting = std::ranges::find_if(to_answer_, is_meant);
+               waiting != to_answer_.end()) {
+        transfer = &*waiting;
+    } else {
+        return false;
+    }
+    transfer->transfer_.size = wire::Transfer::kDeclined;
+    transfer->rest_.limit(0);
+    completions_.finish(*std::exchange(transfer->operation_, nullptr), Status::kCanceled);
+    channel_.wake_now();
+    return true;
+}
+
 void IncomingTransfers::abort(Status status) noexcept {
-    while (!receiving_.empty()) finish(take_front(receiving_), status);
+    while (is_receiving()) {
+        IncomingTransfer& transfer = *receiving_.begin();
+        receiving_.erase(receiving_.begin());
+        finish(transfer, status);
+    }
     while (!to_answer_.empty()) finish(take_front(to_answer_), status);
     while (!undecided_.empty()) orphan(take_front(undecided_), status);
     undecided_count_ = unsent_answers_ = 0;

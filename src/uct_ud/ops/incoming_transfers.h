@@ -1,15 +1,21 @@
 // The peer's large messages on one flow: its offers, our answers, and then the segments.
 #pragma once
 
+#include <boost/intrusive/set.hpp>
+
 #include "uct_ud/ops/completions.h"
+#include "uct_ud/ops/piece_list.h"
 
 namespace uct_ud {
 
 class IncomingTransfers;
 class OfferPool;
 
-/// Its ListLink is for while it is undecided.
-class IncomingTransfer : public Offer, public QueueLink, public ListLink<IncomingTransfer> {
+/// Its ListLink is for while it is undecided, and its set hook for while it receives.
+class IncomingTransfer : public Offer,
+                         public QueueLink,
+                         public ListLink<IncomingTransfer>,
+                         public boost::intrusive::set_base_hook<> {
   public:
     IncomingTransfer(OfferPool& pool, const wire::Transfer& offer) noexcept
         : pool_{pool}, transfer_{offer} {}
@@ -20,11 +26,15 @@ class IncomingTransfer : public Offer, public QueueLink, public ListLink<Incomin
   private:
     friend class IncomingTransfers;
 
+    struct Target {
+        std::span<std::byte> bytes;
+    };
+
     OfferPool& pool_;
     IncomingTransfers* flow_ = nullptr;  ///< Null once that has ended.
     Status status_without_flow_ = Status::kOk;
     wire::Transfer transfer_;  ///< The offer, and after the decision the answer.
-    std::span<std::byte> rest_;
+    PieceList<Target> rest_;
     Operation* operation_ = nullptr;
 };
 
@@ -60,7 +70,7 @@ class IncomingTransfers {
     /// Null if there is no memory.
     [[nodiscard]] Offer* on_offer(const wire::Transfer& transfer) noexcept;
     /// These two work also after the offer's flow has ended.
-    static Status accept(IncomingTransfer& offer, std::span<std::byte> buffer,
+    static Status accept(IncomingTransfer& offer, std::span<const std::span<std::byte>> buffers,
                          Completion& completion) noexcept;
     static void decline(IncomingTransfer& offer) noexcept;
 
@@ -69,7 +79,9 @@ class IncomingTransfers {
     }
     /// Requires has_answer(), a buffer and room in the device.
     void send_answer() noexcept;
-    Cause on_segment(std::span<const std::byte> bytes) noexcept;
+    Cause on_segment(std::span<const std::byte> body) noexcept;
+    /// Ends one that was accepted with `completion`. False if there is none.
+    [[nodiscard]] bool cancel(const Completion& completion) noexcept;
     void abort(Status status) noexcept;
 
     [[nodiscard]] std::size_t undecided() const noexcept { return undecided_count_; }
@@ -87,6 +99,12 @@ class IncomingTransfers {
     }
 
   private:
+    struct IdOf {
+        using type = std::uint64_t;  // NOLINT(readability-identifier-naming): Boost's name
+        type operator()(const IncomingTransfer& each) const noexcept { return each.transfer_.id; }
+    };
+
+    void queue_answer(IncomingTransfer& transfer) noexcept;
     static IncomingTransfers* decide(IncomingTransfer& offer) noexcept;
     void orphan(IncomingTransfer& offer, Status status) noexcept;
     void finish(IncomingTransfer& transfer, Status status) noexcept;
@@ -96,7 +114,7 @@ class IncomingTransfers {
     OfferPool& pool_;
     List<IncomingTransfer, IncomingTransfer> undecided_;
     Fifo<IncomingTransfer> to_answer_;
-    Fifo<IncomingTransfer> receiving_;  ///< In the order of our answers.
+    boost::intrusive::multiset<IncomingTransfer, boost::intrusive::key_of_value<IdOf>> receiving_;
     std::size_t undecided_count_ = 0;
     std::size_t unsent_answers_ = 0;
 };

@@ -39,6 +39,17 @@ class Operation : public QueueLink {
         region.add_user();
         regions_[region_count_++] = &region;
     }
+    /// The same for any number of pieces. False if it has as many other regions as it can hold.
+    [[nodiscard]] bool try_use(MemoryRegion& region) noexcept {
+        const auto used = std::span{regions_}.first(region_count_);
+        if (std::ranges::find(used, &region) != used.end()) return true;
+        if (used.size() == regions_.size()) return false;
+        use(region);
+        return true;
+    }
+    [[nodiscard]] bool reports_to(const Completion& completion) const noexcept {
+        return completion_ == &completion;
+    }
 
   private:
     friend class Operations;
@@ -48,7 +59,7 @@ class Operation : public QueueLink {
     Completion* completion_;
     Status status_ = Status::kOk;
     bool is_send_;
-    bool is_transfer_ = false;  ///< It is a large message whose last segment has been made.
+    bool is_transfer_ = false;  ///< It is `transfer_` itself, whose last segment has been made.
     std::uint8_t region_count_ = 0;
     Psn psn_;                     ///< It waits for all packets before this one,
     wire::Stamp stamp_;           ///< for an echo of at least this,

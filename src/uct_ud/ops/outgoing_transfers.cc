@@ -2,47 +2,81 @@
 
 namespace uct_ud {
 
+// An operation holds only a few regions. The pieces of any others are copied.
+OutgoingTransfers::Source OutgoingTransfers::source_of(const RegisteredBytes& piece,
+                                                       Operation& operation) noexcept {
+    const DatapathInfo& device = channel_.port().device();
+    const bool held = piece.region != nullptr && operation.try_use(*piece.region);
+    return {piece.bytes, held ? piece.region->key() : 0,
+            (held || !device.needs_registration) && device.max_pieces > 1};
+}
+
 Status OutgoingTransfers::offer(HandlerId id, std::span<const std::byte> header,
-                                const RegisteredBytes& payload, Completion* completion) noexcept {
+                                std::span<const RegisteredBytes> payload,
+                                Completion* completion) noexcept {
     Transfer* transfer = pool_.create();
     if (transfer == nullptr) return Status::kNoMemory;
-    transfer->operation = completions_.start(completion, true);
-    if (transfer->operation == nullptr) {
+    Operation* operation = nullptr;
+    if (transfer->rest.reserve(payload.size())) operation = completions_.start(completion, true);
+    if (operation == nullptr) {
         pool_.destroy(*transfer);
         return Status::kNoMemory;
     }
-    const DatapathInfo& device = channel_.port().device();
+    transfer->operation = operation;
     transfer->id = next_id_++;
-    transfer->rest = payload.bytes;
-    transfer->zero_copy =
-        (payload.region != nullptr || !device.needs_registration) && device.max_pieces > 1;
-    if (payload.region != nullptr) {
-        transfer->key = payload.region->key();
-        transfer->operation->use(*payload.region);
-    }
-    all_.push_back(*transfer);
+    for (const RegisteredBytes& piece : payload) transfer->rest.add(source_of(piece, *operation));
+    wanted_.push_back(*transfer);
 
     Skb& skb = channel_.port().tx().take();
-    wire::write_transfer(skb.data() + wire::kHeaderSize, {transfer->id, payload.bytes.size()});
+    wire::write_transfer(skb.data() + wire::kHeaderSize, {transfer->id, transfer->rest.size()});
     skb.own.length = wire::kHeaderSize + wire::kTransferSize;
     skb.append(header);
     channel_.sender().enter_window(skb, wire::Type::kOffer, id, Urgency::kNone);
     return Status::kInProgress;
 }
 
-// With kOk the transfer has all its segments in the window, and completes with them.
-void OutgoingTransfers::retire(Transfer& transfer, Status status) noexcept {
-    if (status == Status::kOk) {
-        completions_.await_segments(*transfer.operation);
-    } else {
-        completions_.finish(*transfer.operation, status);
+OutgoingTransfers::Transfer* OutgoingTransfers::find(std::uint64_t id) noexcept {
+    for (ById* transfers : {&wanted_, &canceled_}) {
+        if (const auto found = transfers->find(id); found != transfers->end()) return &*found;
     }
-    all_.erase(all_.iterator_to(transfer));
+    return nullptr;
+}
+
+void OutgoingTransfers::destroy(Transfer& transfer) noexcept {
+    if (transfer.takes_turns()) {
+        turns_.remove(transfer);
+        channel_.sender().set_bulk(!turns_.empty());
+    }
+    ById& transfers = transfer.operation != nullptr ? wanted_ : canceled_;
+    transfers.erase(transfers.iterator_to(transfer));
     pool_.destroy(transfer);
 }
 
+// Its segments in the window lose their bytes, and a resend then tells the peer that it has ended.
+void OutgoingTransfers::take_back(std::uint64_t id, Operation& operation, Status status) noexcept {
+    channel_.sender().drop_user_pieces([id](const Skb& skb) {
+        return wire::read_header(skb.data()).type == wire::Type::kSegment &&
+               wire::load<std::uint64_t>(skb.data() + wire::kHeaderSize) == id;
+    });
+    completions_.finish_after_posts(operation, status);
+}
+
+// With kOk the transfer has all its segments in the window, and completes with them.
+void OutgoingTransfers::retire(Transfer& transfer, Status status) noexcept {
+    if (Operation* operation = transfer.operation) {
+        if (status == Status::kOk) {
+            completions_.await_segments(*operation, transfer.id);
+        } else if (status == Status::kDeclined && transfer.takes_turns()) {
+            take_back(transfer.id, *operation, status);
+        } else {
+            completions_.finish(*operation, status);
+        }
+    }
+    destroy(transfer);
+}
+
 void OutgoingTransfers::release_flushes() noexcept {
-    completions_.on_transfers_sent(all_.empty() ? next_id_ : all_.begin()->id);
+    completions_.on_transfers_sent(wanted_.empty() ? next_id_ : wanted_.begin()->id);
 }
 
 void OutgoingTransfers::await_all(Operation& operation) noexcept {
@@ -51,66 +85,93 @@ void OutgoingTransfers::await_all(Operation& operation) noexcept {
 }
 
 Cause OutgoingTransfers::on_answer(const wire::Transfer& answer) noexcept {
-    const auto found = all_.find(answer.id);
-    // Only a closed endpoint withdraws offers.
-    if (found == all_.end()) {
-        return channel_.lifecycle().is_closed() ? Cause::kNone : Cause::kBadPacket;
-    }
-    Transfer& transfer = *found;
+    Transfer* transfer = find(answer.id);
     const bool declined = answer.size == wire::Transfer::kDeclined;
-    if (transfer.accepted || (!declined && answer.size > transfer.rest.size())) {
-        return Cause::kBadPacket;
+    // The peer may cancel after the last segment. Only a closed endpoint withdraws offers.
+    if (transfer == nullptr) {
+        return declined || channel_.lifecycle().is_closed() ? Cause::kNone : Cause::kBadPacket;
     }
+    const bool too_much = transfer->operation != nullptr && answer.size > transfer->rest.size();
+    if (!declined && (transfer->takes_turns() || too_much)) return Cause::kBadPacket;
     if (declined || answer.size == 0) {
-        retire(transfer, declined ? Status::kDeclined : Status::kOk);
+        retire(*transfer, declined ? Status::kDeclined : Status::kOk);
         release_flushes();
     } else {
-        transfer.accepted = true;
-        transfer.rest = transfer.rest.first(answer.size);
-        streaming_.push_back(transfer);
+        transfer->rest.limit(answer.size);
+        turns_.add(*transfer, transfer->rest.size());
         channel_.sender().set_bulk(true);
     }
     channel_.wake_now();
     return Cause::kNone;
 }
 
+// A canceled transfer has no bytes left, so it sends the empty segment that says so.
 void OutgoingTransfers::send_segment() noexcept {
     assert(has_segment());
-    Transfer& transfer = streaming_.front();
-    const auto bytes = transfer.rest.first(
-        std::min<std::size_t>(transfer.rest.size(), channel_.peer().max_payload()));
+    auto& transfer = static_cast<Transfer&>(turns_.current());
+    PieceList<Source>& rest = transfer.rest;
     Skb& skb = channel_.port().tx().take();
-    skb.own.length = wire::kHeaderSize;
-    if (transfer.zero_copy) {
-        skb.attach(bytes, transfer.key);
+    wire::store(skb.data() + wire::kHeaderSize, transfer.id);
+    skb.own.length = wire::kHeaderSize + wire::kTransferIdSize;
+    const std::size_t size =
+        std::min(rest.size(), channel_.peer().max_payload() - wire::kTransferIdSize);
+    // One that spans pieces is copied, as short packets would cost more.
+    if (size > 0 && rest.front().zero_copy && rest.front().bytes.size() >= size) {
+        const std::uint32_t key = rest.front().key;
+        skb.attach(rest.take(size), key);
     } else {
-        skb.append(bytes);
+        for (const std::size_t end = rest.size() - size; rest.size() > end;) {
+            skb.append(rest.take(rest.size() - end));
+        }
     }
-    transfer.rest = transfer.rest.subspan(bytes.size());
-    const bool last = transfer.rest.empty();
-    channel_.sender().enter_window(skb, wire::Type::kSegment, 0,
+    const bool last = rest.size() == 0;
+    channel_.sender().enter_window(skb, wire::Type::kSegment, wire::kVersion,
                                    last ? Urgency::kAck : Urgency::kNone);
-    if (!last) return;
-    retire(take_front(streaming_), Status::kOk);
-    channel_.sender().set_bulk(!streaming_.empty());
+    if (!last) return turns_.on_segment(rest.size());
+    retire(transfer, Status::kOk);
     release_flushes();
 }
 
-void OutgoingTransfers::withdraw_offers() noexcept {
-    const std::size_t before = all_.size();
-    for (auto next = all_.begin(); next != all_.end();) {
-        Transfer& transfer = *next++;
-        if (!transfer.accepted) retire(transfer, Status::kCanceled);
+bool OutgoingTransfers::cancel(const Completion& completion) noexcept {
+    std::uint64_t id = 0;
+    Operation* operation = completions_.take_awaiting_segments(completion, id);
+    if (operation == nullptr) {
+        const auto found = std::ranges::find_if(wanted_, [&](const Transfer& transfer) {
+            return transfer.operation->reports_to(completion);
+        });
+        if (found == wanted_.end()) return false;
+        Transfer& transfer = *found;
+        wanted_.erase(found);
+        canceled_.insert(transfer);
+        id = transfer.id;
+        operation = std::exchange(transfer.operation, nullptr);
+        transfer.rest.limit(0);
+        if (transfer.takes_turns()) {
+            turns_.remove(transfer);
+            turns_.add(transfer, 0);
+        }
     }
-    if (all_.size() == before) return;
+    take_back(id, *operation, Status::kCanceled);
+    release_flushes();
+    channel_.wake_now();
+    return true;
+}
+
+void OutgoingTransfers::withdraw_offers() noexcept {
+    const std::size_t before = wanted_.size();
+    for (auto next = wanted_.begin(); next != wanted_.end();) {
+        Transfer& transfer = *next++;
+        if (!transfer.takes_turns()) retire(transfer, Status::kCanceled);
+    }
+    if (wanted_.size() == before) return;
     channel_.lifecycle().on_data_lost();
     completions_.on_transfers_withdrawn();
 }
 
 void OutgoingTransfers::abort(Status status) noexcept {
-    streaming_.clear();
-    if (!all_.empty()) channel_.lifecycle().on_data_lost();
-    while (!all_.empty()) retire(*all_.begin(), status);
+    if (!wanted_.empty()) channel_.lifecycle().on_data_lost();
+    while (!wanted_.empty()) retire(*wanted_.begin(), status);
+    while (!canceled_.empty()) destroy(*canceled_.begin());
 }
 
 }  // namespace uct_ud

@@ -1,21 +1,23 @@
 // Our large messages on one flow: an offer, the peer's answer, and then the segments.
 #pragma once
 
-#include <boost/intrusive/set.hpp>
-
 #include "uct_ud/ops/completions.h"
+#include "uct_ud/ops/piece_list.h"
+#include "uct_ud/ops/turns.h"
 
 namespace uct_ud {
 
 class OutgoingTransfers {
-    /// One that has segments still to be made.
-    struct Transfer : QueueLink, boost::intrusive::set_base_hook<> {
-        std::uint64_t id = 0;
-        std::span<const std::byte> rest;
+    struct Source {
+        std::span<const std::byte> bytes;
         std::uint32_t key = 0;
         bool zero_copy = false;
-        bool accepted = false;
-        Operation* operation = nullptr;
+    };
+    /// One that has segments still to be made.
+    struct Transfer : Turns::Entry, boost::intrusive::set_base_hook<> {
+        std::uint64_t id = 0;
+        PieceList<Source> rest;
+        Operation* operation = nullptr;  ///< Null once it is canceled.
     };
 
   public:
@@ -25,40 +27,50 @@ class OutgoingTransfers {
     OutgoingTransfers(Channel& channel, Completions& completions, Pool& pool) noexcept
         : channel_{channel}, completions_{completions}, pool_{pool} {}
 
-    /// Requires that the offer has been admitted.
-    Status offer(HandlerId id, std::span<const std::byte> header, const RegisteredBytes& payload,
-                 Completion* completion) noexcept;
+    /// Requires that the offer has been admitted, and that the payload is valid.
+    Status offer(HandlerId id, std::span<const std::byte> header,
+                 std::span<const RegisteredBytes> payload, Completion* completion) noexcept;
     Cause on_answer(const wire::Transfer& answer) noexcept;
     [[nodiscard]] bool has_segment() const noexcept {
-        return !streaming_.empty() && channel_.sender().has_segment_room();
+        return !turns_.empty() && channel_.sender().has_segment_room();
     }
     /// Requires has_segment(), a buffer and room in the device.
     void send_segment() noexcept;
 
     /// The operation is over when the peer has all that has been accepted for sending.
     void await_all(Operation& operation) noexcept;
+    /// Ends one that reports to `completion`, without waiting for the peer. False if there is none.
+    [[nodiscard]] bool cancel(const Completion& completion) noexcept;
     /// Cancels those that the peer has not answered.
     void withdraw_offers() noexcept;
     void abort(Status status) noexcept;
 
-    [[nodiscard]] std::size_t size() const noexcept { return all_.size(); }
-    [[nodiscard]] bool is_idle() const noexcept { return all_.empty(); }
+    /// Those that are not canceled.
+    [[nodiscard]] std::size_t size() const noexcept { return wanted_.size(); }
+    [[nodiscard]] bool is_idle() const noexcept { return wanted_.empty() && canceled_.empty(); }
 
   private:
     struct IdOf {
         using type = std::uint64_t;  // NOLINT(readability-identifier-naming): Boost's name
         type operator()(const Transfer& transfer) const noexcept { return transfer.id; }
     };
+    using ById = boost::intrusive::set<Transfer, boost::intrusive::key_of_value<IdOf>>;
 
+    [[nodiscard]] Source source_of(const RegisteredBytes& piece, Operation& operation) noexcept;
+    [[nodiscard]] Transfer* find(std::uint64_t id) noexcept;
+    void take_back(std::uint64_t id, Operation& operation, Status status) noexcept;
+    void destroy(Transfer& transfer) noexcept;
     void retire(Transfer& transfer, Status status) noexcept;
     void release_flushes() noexcept;
 
     Channel& channel_;
     Completions& completions_;
     Pool& pool_;
-    boost::intrusive::set<Transfer, boost::intrusive::key_of_value<IdOf>> all_;
-    Fifo<Transfer> streaming_;  ///< The accepted ones, in the order of the answers.
-    std::uint64_t next_id_ = 0;
+    ById wanted_;
+    ById canceled_;  ///< Until the peer declines them, or has an empty segment coming.
+    Turns turns_;    ///< Those of both sets that the peer has accepted.
+    /// An offer takes a PSN, so no id of an earlier flow comes again, for a late answer to hit.
+    std::uint64_t next_id_ = channel_.sender().window().next().raw();
 };
 
 }  // namespace uct_ud

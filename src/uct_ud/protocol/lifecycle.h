@@ -71,6 +71,8 @@ class Lifecycle {
     void on_close_settled() noexcept;
     /// Something that was accepted for sending may not have arrived.
     void on_data_lost() noexcept { lost_data_ = true; }
+    /// Either side has canceled a large message that we had asked for.
+    void on_receive_canceled() noexcept { canceled_receive_ = true; }
     /// The user is given an endpoint that a peer has made.
     void on_shown() noexcept { shown_ = true; }
 
@@ -106,6 +108,8 @@ class Lifecycle {
     /// kOk, or why the user can never send.
     [[nodiscard]] Status send_status() const noexcept;
     [[nodiscard]] bool lost_data() const noexcept { return lost_data_; }
+    /// Whether a segment of no known transfer may be one of those, rather than a fault.
+    [[nodiscard]] bool may_get_stray_segments() const noexcept { return canceled_receive_; }
     /// Whether the peer has taken everything, and then closed.
     [[nodiscard]] bool is_delivered_and_closed() const noexcept {
         return !lost_data_ && (cause_ == Cause::kPeerClosed || cause_ == Cause::kPeerAbandoned ||
@@ -136,6 +140,7 @@ class Lifecycle {
     bool made_by_peer_ : 1 = false;
     bool has_intro_ : 1 = false;
     bool refusing_ : 1 = false;
+    bool canceled_receive_ : 1 = false;
 };
 
 [[nodiscard]] const char* to_string(Lifecycle::Phase phase) noexcept;

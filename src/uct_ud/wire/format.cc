@@ -88,7 +88,7 @@ bool is_valid_body(Type type, std::span<const std::byte> body) noexcept {
         case Type::kIntro:
             return body.size() <= kMaxPrivateData;
         case Type::kSegment:
-            return !body.empty();
+            return body.size() >= kTransferIdSize;
         default:
             return false;
     }

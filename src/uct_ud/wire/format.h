@@ -59,7 +59,7 @@ enum class Type : std::uint8_t {
     kBundle = 2,   ///< Several messages, each a record.
     kOffer = 3,    ///< Announces a large message.
     kAnswer = 4,   ///< Accepts or declines an offer.
-    kSegment = 5,  ///< The next bytes of the oldest accepted offer.
+    kSegment = 5,  ///< A transfer id u64 and its next bytes; none if it is canceled.
     kIntro = 7,    ///< The private data of a request: the first packet, for the accept handler.
     // Control: these are built afresh each time they are sent.
     kAck = 8,
@@ -82,7 +82,7 @@ inline constexpr std::uint8_t kStampedBit = 0x80;
 struct Header {
     Type type = Type::kMessage;
     bool stamped = false;
-    std::uint8_t handler = 0;     ///< In a control packet: the version.
+    std::uint8_t handler = 0;     ///< In a control packet and a segment: the version.
     ConnectionId connection = 0;  ///< The receiver's; 0 in a connect request.
     Psn psn;                      ///< In a control packet: the sender's Stamp.
     Psn ack;                      ///< The first PSN that has not reached the sender's handlers.
@@ -165,6 +165,7 @@ struct Transfer {
     std::uint64_t size = 0;  ///< In an answer: the bytes wanted, or kDeclined.
 };
 inline constexpr std::size_t kTransferSize = 16;
+inline constexpr std::size_t kTransferIdSize = 8;
 inline void write_transfer(std::byte* at, const Transfer& transfer) noexcept {
     store(at, transfer.id);
     store(at + 8, transfer.size);

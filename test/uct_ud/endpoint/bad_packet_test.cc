@@ -206,7 +206,10 @@ TEST_F(BadPackets, ASegmentLongerThanWhatWasAcceptedWritesNothingBeyond) {
     fill_pattern(target.subspan(10), 1);
     Done& received = done();
     ASSERT_EQ(b.offers[0].offer->accept(target.first(10), received), Status::kInProgress);
-    net().inject(sequenced(Type::kSegment, 11, 1));
+    Packet segment = sequenced(Type::kSegment, wire::kTransferIdSize + 11, 1);
+    std::copy_n(&sent(a, Type::kOffer).at(0).bytes[wire::kHeaderSize], wire::kTransferIdSize,
+                &segment.bytes[wire::kHeaderSize]);
+    net().inject(segment);
     EXPECT_EQ(wait(received), Status::kProtocolError);
     EXPECT_TRUE(has_pattern(target.subspan(10), 1));
 }
