@@ -6,7 +6,6 @@
 #include <utility>
 
 namespace uct_ud::ucx {
-
 namespace {
 
 // Fills `target` from the concatenation of `pieces`, from `offset` on.

@@ -1,5 +1,10 @@
 // How endpoints connect, close and fail.
 #include "uct_node.h"
+#include "ucx/private_abi.h"
+
+// UCX exports these, and installs no header for them.
+extern "C" ucs_status_t uct_ep_invalidate(uct_ep_h, const void* params);
+extern "C" int uct_ep_is_connected(uct_ep_h, const uct_ud::ucx::abi::ConnectedQuery*);
 
 namespace uct_ud::test {
 namespace {
@@ -173,6 +178,30 @@ TEST_F(UctConnections, APeerThatLeavesInOrderIsAnErrorOnlyIfWeGoOn) {
     run_until([&] { return !a->failures.empty(); });
     EXPECT_EQ(a->failures, (Failures{{ep, UCS_ERR_CONNECTION_RESET}}));
 }
+
+TEST_F(UctConnections, AnInvalidatedEndpointFails) {
+    start();
+    uct_ep_h ep = connect_both(false).first;
+    ASSERT_EQ(uct_ep_invalidate(ep, nullptr), UCS_OK);
+    run_until([&] { return !a->failures.empty(); });
+    EXPECT_EQ(a->failures, (Failures{{ep, UCS_ERR_ENDPOINT_TIMEOUT}}));
+    EXPECT_TRUE(Log::has("invalidated"));
+}
+
+#if UCT_VERNO_MINOR > 13
+TEST_F(UctConnections, AnEndpointKnowsWhichInterfaceItIsConnectedTo) {
+    start();
+    uct_ep_h ep = a->connect(*b);
+    for (const UctNode* node : {a.get(), b.get()}) {
+        std::vector<char> bytes(node->attributes.iface_addr_len);
+        auto* address = reinterpret_cast<uct_iface_addr_t*>(bytes.data());
+        require(uct_iface_get_address(node->iface, address));
+        const ucx::abi::ConnectedQuery query{.field_mask = ucx::abi::ConnectedQuery::kIface,
+                                             .iface = address};
+        EXPECT_EQ(uct_ep_is_connected(ep, &query) != 0, node == b.get());
+    }
+}
+#endif
 
 TEST_F(UctConnections, CheckFindsThatAPairedEndpointIsGone) {
     start();

@@ -102,7 +102,7 @@ TEST_F(UctMessages, BadSendsAreRefusedWithAReason) {
 }
 
 TEST_F(UctMessages, KeptMessagesHaveHeadroomAndNeverHoldTheSenderBack) {
-    constexpr std::size_t kHeadroom = 83;
+    constexpr std::size_t kHeadroom = 88;
     constexpr std::size_t kCount = 5000;
     start({.headroom = kHeadroom});
     std::vector<std::pair<char*, std::size_t>> kept;

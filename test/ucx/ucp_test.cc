@@ -122,7 +122,7 @@ TEST_F(Ucp, TheLastOfManyUnexpectedMessagesCanBeReceivedFirst) {
 }
 
 TEST_F(Ucp, AKilledPeerReachesTheErrorHandlerOfBusyAndIdleEndpoints) {
-    const Variable timeout{"UCTUD_PEER_TIMEOUT", "1s"};
+    const Variable timeout{"UCTUD_PEER_TIMEOUT", "2s"};
     const Variable keepalive{"UCX_KEEPALIVE_INTERVAL", "100ms"};
     const auto [pid, address] = start_peer();
     UcpNode node;

@@ -2,6 +2,8 @@
 #include <dlfcn.h>
 #include <gtest/gtest.h>
 #include <ucp/api/ucp.h>
+#include <ucs/type/class.h>
+#include <uct/api/uct.h>
 
 #include <filesystem>
 
@@ -29,6 +31,27 @@ void load_use_and_unload() {
     UCP_CALL(ucp, ucp_cleanup)(context);
     EXPECT_EQ(dlclose(component), 0);
     EXPECT_EQ(dlclose(ucp), 0);
+}
+
+// Exits with the number of components that loading ours has added.
+[[noreturn]] void load_into_a_build_with_statistics() {
+    void* ucp = dlopen(UCP_FILE, RTLD_LAZY);
+    const auto count_components = [ucp] {
+        uct_component_h* components = nullptr;
+        unsigned count = 0;
+        UCP_CALL(ucp, uct_query_components)(&components, &count);
+        return static_cast<int>(count);
+    };
+    const int before = count_components();
+    static_cast<ucs_class_t*>(dlsym(ucp, "uct_base_iface_t_class"))->size += sizeof(void*);
+    dlopen(COMPONENT_FILE, RTLD_LAZY);
+    _exit(count_components() - before);
+}
+
+TEST(LoadDeathTest, AUcxWithOtherLayoutsIsRefused) {
+    GTEST_FLAG_SET(death_test_style, "threadsafe");
+    EXPECT_EXIT(load_into_a_build_with_statistics(), testing::ExitedWithCode(0),
+                "disabled: .* without --enable-stats");
 }
 
 TEST(Unload, UcxWorksAgainAfterAnUnloadAndNothingIsLeftRunning) {
