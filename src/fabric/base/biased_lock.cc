@@ -37,7 +37,7 @@ void BiasedLock::lock_as_guest() noexcept {
     streak_ = 0;
 }
 
-void BiasedLock::lock_and_count() noexcept {
+[[gnu::noinline]] void BiasedLock::lock_and_count() noexcept {
     waiting_.fetch_add(1, std::memory_order_relaxed);
     lock_mutex();
     waiting_.fetch_sub(1, std::memory_order_relaxed);

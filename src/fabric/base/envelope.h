@@ -163,10 +163,10 @@ class ShortForm {
     }
 
     /// Requires room for encoded_size() bytes. Returns their end.
-    std::byte* encode(const Envelope& envelope, std::byte* at) const noexcept {
-        if (has_key_) at = put_integer(at, envelope.key);
-        if (data_size_ == 4) return put_integer<4>(at, envelope.data);
-        return data_size_ == 8 ? put_integer(at, envelope.data) : at;
+    std::byte* encode(std::uint64_t key, std::uint64_t data, std::byte* at) const noexcept {
+        if (has_key_) at = put_integer(at, key);
+        if (data_size_ == 4) return put_integer<4>(at, data);
+        return data_size_ == 8 ? put_integer(at, data) : at;
     }
 
   private:

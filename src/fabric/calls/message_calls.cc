@@ -17,8 +17,10 @@ Request make_send(Pieces pieces, Word tag, Word data) noexcept {
             .nature = FI_SEND | (tag ? FI_TAGGED : FI_MSG)};
 }
 
-[[gnu::flatten]] ssize_t inject(fid_ep* ep, const void* buffer, size_t size, fi_addr_t to, Word tag,
-                                Word data) noexcept {
+// The three calls that carry most traffic are compiled whole for each combination of arguments.
+
+[[gnu::flatten]] ssize_t inject(fid_ep* ep, const void* buffer, size_t size, fi_addr_t to, auto tag,
+                                auto data) noexcept {
     const iovec piece = as_piece(buffer, size);
     Request request = make_send({&piece, 1}, tag, data);
     return RdmEndpoint::of(ep).inject(to, request);
@@ -32,8 +34,8 @@ ssize_t send_pieces(fid_ep* ep, Pieces pieces, fi_addr_t to, Word tag, Word data
     return RdmEndpoint::of(ep).start(to, request);
 }
 
-[[gnu::flatten]] ssize_t send(fid_ep* ep, const void* buffer, size_t size, fi_addr_t to, Word tag,
-                              Word data, void* context) noexcept {
+[[gnu::flatten]] ssize_t send(fid_ep* ep, const void* buffer, size_t size, fi_addr_t to, auto tag,
+                              auto data, void* context) noexcept {
     const iovec piece = as_piece(buffer, size);
     return send_pieces(ep, {&piece, 1}, to, tag, data, context, kNone);
 }
@@ -58,7 +60,7 @@ ssize_t receive_vector(fid_ep* ep, const iovec* pieces, size_t count, fi_addr_t 
     return RdmEndpoint::of(ep).receive(from, request);
 }
 
-[[gnu::flatten]] ssize_t receive(fid_ep* ep, void* buffer, size_t size, fi_addr_t from, Word tag,
+[[gnu::flatten]] ssize_t receive(fid_ep* ep, void* buffer, size_t size, fi_addr_t from, auto tag,
                                  uint64_t ignore, void* context) noexcept {
     const iovec piece{buffer, size};
     return receive_vector(ep, &piece, 1, from, tag, ignore, context, kNone);

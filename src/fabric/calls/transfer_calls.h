@@ -22,7 +22,7 @@ int query_atomic(fid_domain* domain, fi_datatype datatype, fi_op op, fi_atomic_a
 
 /// A tag, CQ data, or flags; absent from the calls that have none.
 using Word = std::optional<std::uint64_t>;
-inline constexpr Word kNone;
+inline constexpr std::nullopt_t kNone = std::nullopt;
 
 [[nodiscard]] inline Word data_if_flagged(std::uint64_t data, Word flags) noexcept {
     return (flags.value_or(0) & FI_REMOTE_CQ_DATA) != 0 ? Word{data} : kNone;

@@ -66,7 +66,7 @@ void Matcher::post(const ReceiveRequest& request, Peer* source) {
     kind.posted.push(receive);
 }
 
-bool Matcher::peek(const ReceiveRequest& request, const Peer* source) {
+[[gnu::noinline]] bool Matcher::peek(const ReceiveRequest& request, const Peer* source) {
     Unexpected* message = tagged_.unexpected.find(request.pattern(source));
     if (message == nullptr) {
         if (source != nullptr && source->gone()) return false;
@@ -80,7 +80,7 @@ bool Matcher::peek(const ReceiveRequest& request, const Peer* source) {
     return true;
 }
 
-bool Matcher::take_claimed(const ReceiveRequest& request) {
+[[gnu::noinline]] bool Matcher::take_claimed(const ReceiveRequest& request) {
     const auto claim = claimed_.find(request.context);
     if (claim == claimed_.end()) return false;
     Unexpected& message = *claim->second;
@@ -137,7 +137,8 @@ Receive* Matcher::match(const Envelope& envelope, Peer& source) {
     return nullptr;
 }
 
-Unexpected& Matcher::hold(const Envelope& envelope, Peer& source, Supplier& supplier) {
+[[gnu::noinline]] Unexpected& Matcher::hold(const Envelope& envelope, Peer& source,
+                                            Supplier& supplier) {
     Heap::Ptr<Unexpected> message = heap_.make<Unexpected>();
     message->payload = Block{heap_, envelope.payload_size()};
     message->envelope = envelope;
@@ -148,7 +149,7 @@ Unexpected& Matcher::hold(const Envelope& envelope, Peer& source, Supplier& supp
     return *message.release();
 }
 
-void Matcher::deliver(Unexpected& message, Receive* receive) noexcept {
+[[gnu::noinline]] void Matcher::deliver(Unexpected& message, Receive* receive) noexcept {
     message.source->unexpected_bytes -= footprint(message);
     if (receive != nullptr) {
         assign(*receive, message.envelope, *message.source);
@@ -164,8 +165,12 @@ void Matcher::deliver(Unexpected& message, Receive* receive) noexcept {
 }
 
 void Matcher::finish(Receive& receive) noexcept {
-    if (receive.entry.len <= receive.capacity) [[likely]]
-        return conclude(receive, nullptr);
+    const bool fits = receive.entry.len <= receive.capacity;
+    if (fits && receive.whole == nullptr) [[likely]] {
+        reporter_.succeed(receive.flags, receive.entry, index_of(*receive.source));
+        return heap_.destroy(receive);
+    }
+    if (fits) return conclude(receive, nullptr);
     const Failure failure{.error = FI_ETRUNC, .overflow = receive.entry.len - receive.capacity};
     receive.entry.len = receive.capacity;
     conclude(receive, &failure);
@@ -177,13 +182,13 @@ void Matcher::fail(Receive& receive, const Failure& failure) noexcept {
     conclude(receive, &failure);
 }
 
-void Matcher::withdraw(Receive& receive, const Failure& failure) noexcept {
+[[gnu::noinline]] void Matcher::withdraw(Receive& receive, const Failure& failure) noexcept {
     if (receive.parts != 0) return retire(receive, Receive::Use::kCanceled);
     receive.entry.flags |= receive.flags & FI_MULTI_RECV;
     fail(receive, failure);
 }
 
-void Matcher::conclude(Receive& receive, const Failure* failure) noexcept {
+[[gnu::noinline]] void Matcher::conclude(Receive& receive, const Failure* failure) noexcept {
     Receive* whole = receive.whole;
     const bool is_last =
         whole != nullptr && --whole->parts == 0 && whole->use != Receive::Use::kOpen;
@@ -200,7 +205,7 @@ void Matcher::conclude(Receive& receive, const Failure* failure) noexcept {
     if (is_last) gives_back ? heap_.destroy(*whole) : give_back(*whole);
 }
 
-bool Matcher::fill(Receive& whole) noexcept {
+[[gnu::noinline]] bool Matcher::fill(Receive& whole) noexcept {
     try {
         while (Unexpected* message = untagged_.unexpected.find(whole.pattern)) {
             Receive* part = carve(whole, message->envelope.size);
@@ -217,7 +222,7 @@ bool Matcher::fill(Receive& whole) noexcept {
     }
 }
 
-Receive* Matcher::carve(Receive& whole, std::size_t size) {
+[[gnu::noinline]] Receive* Matcher::carve(Receive& whole, std::size_t size) {
     const std::size_t room = whole.buffer.size();
     if (size > room && room != whole.capacity) {
         retire(whole, Receive::Use::kFull);

@@ -19,6 +19,10 @@ int PeerTable::look_up(fi_addr_t index) {
     return 0;
 }
 
+[[gnu::noinline]] fi_addr_t PeerTable::index_of(const Peer& peer) const noexcept {
+    return peer.index != FI_ADDR_NOTAVAIL ? peer.index : addresses_->index_of(peer.address);
+}
+
 void PeerTable::forget(fi_addr_t index) noexcept {
     if (index >= by_index_.size() || !by_index_[index]) return;
     const PeerRef peer = std::move(by_index_[index]);

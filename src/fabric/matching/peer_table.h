@@ -33,9 +33,7 @@ class PeerTable final : public AddressVector::Listener {
     }
     [[nodiscard]] PeerRef named(const Address& address);
     /// FI_ADDR_NOTAVAIL if it is not in the address vector.
-    [[nodiscard]] fi_addr_t index_of(const Peer& peer) const noexcept {
-        return peer.index != FI_ADDR_NOTAVAIL ? peer.index : addresses_->index_of(peer.address);
-    }
+    [[nodiscard]] fi_addr_t index_of(const Peer& peer) const noexcept;
 
   private:
     struct AddressOf {

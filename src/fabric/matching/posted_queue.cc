@@ -4,7 +4,7 @@
 
 namespace uct_ud::fabric {
 
-Receive* PostedQueue::search(std::uint64_t tag, const Peer& source) {
+[[gnu::noinline]] Receive* PostedQueue::search(std::uint64_t tag, const Peer& source) {
     Receive* oldest = nullptr;
     for (const ShapeInUse& in_use : shapes_) {
         Receive* receive = index_.oldest(Pattern::of(in_use.shape, tag, &source));
@@ -31,7 +31,7 @@ void PostedQueue::index(Receive& receive) {
     indexed_.push_back(receive);
 }
 
-void PostedQueue::unindex(Receive& receive) noexcept {
+[[gnu::noinline]] void PostedQueue::unindex(Receive& receive) noexcept {
     index_.erase(receive.pattern, receive);
     const auto in_use = std::ranges::find(shapes_, receive.pattern.shape(), &ShapeInUse::shape);
     if (--in_use->receives == 0) shapes_.erase(in_use);

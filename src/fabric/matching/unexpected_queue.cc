@@ -18,7 +18,7 @@ void UnexpectedQueue::push(Unexpected& message) noexcept {
     }
 }
 
-void UnexpectedQueue::erase(Unexpected& message) noexcept {
+[[gnu::noinline]] void UnexpectedQueue::erase(Unexpected& message) noexcept {
     for (View& view : views_) {
         if (view.unseen == messages_.iterator_to(message)) ++view.unseen;
     }
@@ -27,7 +27,7 @@ void UnexpectedQueue::erase(Unexpected& message) noexcept {
     if (messages_.empty()) views_.clear();
 }
 
-Unexpected* UnexpectedQueue::search(const Pattern& pattern) {
+[[gnu::noinline]] Unexpected* UnexpectedQueue::search(const Pattern& pattern) {
     const auto fits = [&](const Unexpected& message) {
         return pattern.fits(message.envelope.key, message.source.get());
     };

@@ -82,7 +82,8 @@ int CompletionQueue::close() noexcept {
     return 0;
 }
 
-ssize_t CompletionQueue::read(void* entries, std::size_t count, fi_addr_t* sources) noexcept {
+[[gnu::flatten]] ssize_t CompletionQueue::read(void* entries, std::size_t count,
+                                               fi_addr_t* sources) noexcept {
     {
         const std::lock_guard lock{monitor()};
         // Programs read until the queue is empty before they act, so a poll here would delay them.
@@ -185,7 +186,7 @@ void CompletionQueue::give_text(fi_cq_err_entry& result) const noexcept {
     }
 }
 
-bool CompletionQueue::grow() noexcept {
+[[gnu::noinline]] bool CompletionQueue::grow() noexcept {
     overrun_ = 0 != guarded([&] {
                    entries_.set_capacity(2 * entries_.capacity());
                    return 0;

@@ -64,14 +64,14 @@ int Waitable::sleep_until(Clock::time_point deadline) noexcept {
     return 0;
 }
 
-void Waitable::wake() noexcept {
+[[gnu::noinline]] void Waitable::wake() noexcept {
     if (sleepers_ != 0) changed_.notify_all();
     if (raised_ || !descriptor_.is_open()) return;
     raised_ = true;
     descriptor_.raise();
 }
 
-void Waitable::lower() noexcept {
+[[gnu::noinline]] void Waitable::lower() noexcept {
     raised_ = false;
     descriptor_.lower();
 }

@@ -61,10 +61,13 @@ void Connection::receive(Bytes bytes) {
     }
 }
 
-[[gnu::always_inline]] inline void Connection::receive_short(ShortForm form, Bytes bytes) {
-    const Envelope envelope = form.decode(bytes);
+template <HandlerId kId>
+[[gnu::flatten]] void Connection::receive_short(Bytes bytes) {
+    const Envelope envelope = ShortForm{kId}.decode(bytes);
     require(requests_.missing == 0);
-    requests_.begin(inbox_, envelope, bytes);
+    inbox_.begin(envelope);
+    inbox_.append(bytes);
+    inbox_.complete();
 }
 
 template <HandlerId kId>
@@ -75,7 +78,7 @@ void Connection::on_message(void* services, Message& message) noexcept {
     if (self == nullptr) return;
     try {
         if constexpr (kId >= ShortForm::kFirstId) {
-            self->receive_short(ShortForm{kId}, message.data());
+            self->receive_short<kId>(message.data());
         } else {
             self->receive<Kind{kId}>(message.data());
         }
@@ -128,7 +131,7 @@ void Connection::abandon(const Failure& failure) noexcept {
     inbox_.abandon(failure);
 }
 
-void Connection::abort(Status reason) noexcept {
+[[gnu::noinline]] void Connection::abort(Status reason) noexcept {
     end({reason, "%s",
          reason == Status::kNoMemory
              ? "out of memory for a peer's unexpected messages: post receives sooner"

@@ -40,7 +40,8 @@ class Connection : public Link<> {
     /// These two may throw std::bad_alloc or Violation.
     template <Kind kKind>
     void receive(Bytes bytes);
-    void receive_short(ShortForm form, Bytes bytes);
+    template <HandlerId kId>
+    void receive_short(Bytes bytes);
     void abort(Status reason) noexcept;
     void end(const Error& error) noexcept;
     void abandon(const Failure& failure) noexcept;

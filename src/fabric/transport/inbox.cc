@@ -104,7 +104,7 @@ void Inbox::on_announce(const Envelope& envelope) {
     update_flow();
 }
 
-void Inbox::update_flow() noexcept {
+[[gnu::noinline]] void Inbox::update_flow() noexcept {
     const bool pauses = peer_.unexpected_bytes > kPauseBytes && services_.unattended;
     services_.has_paused |= pauses;
     const Flow otherwise = peer_.unexpected_bytes > kHoldBackBytes ? Flow::kHoldBack : Flow::kOpen;

@@ -47,8 +47,10 @@ class Outbox : private PendingRequest {
         const ShortForm form{envelope};
         const std::size_t size = form.encoded_size() + envelope.size;
         if (size > packet_size_ || !requests_.empty()) return false;
-        const auto pack = [&](std::span<std::byte> packet) {
-            gather(payload, form.encode(envelope, packet.data()));
+        // By value, or the caller would have to build its whole request in memory.
+        const auto pack = [=, key = envelope.key,
+                           data = envelope.data](std::span<std::byte> packet) {
+            gather(payload, form.encode(key, data, packet.data()));
             return size;
         };
         if (endpoint_.am_bcopy(form.id(), pack) != Status::kOk) return false;

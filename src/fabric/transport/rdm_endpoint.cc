@@ -38,7 +38,7 @@ constexpr fi_ops_cm kNameOps{
 };
 
 /// 0 or a negative FI_E* number.
-int check_special_receive(const ReceiveRequest& request) noexcept {
+[[gnu::noinline]] int check_special_receive(const ReceiveRequest& request) noexcept {
     const std::uint64_t peek = request.flags & kPeekFlags;
     if (!within(request.flags, kReceiveFlags | (request.tagged ? kPeekFlags : 0)) ||
         peek == FI_DISCARD || peek == kPeekFlags) {

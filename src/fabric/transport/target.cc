@@ -117,7 +117,7 @@ void Target::report_write(std::uint64_t nature) const noexcept {
     if (Counter* counter = grant_.region->writes) counter->count(Counter::kSuccesses);
 }
 
-void Target::answer(Grant source, Block copy) {
+[[gnu::noinline]] void Target::answer(Grant source, Block copy) {
     require(unsent_answers_ < kSendQueueSize);
     Answer& made =
         *services_.heap.make<Answer>(*this, std::move(source), std::move(copy)).release();

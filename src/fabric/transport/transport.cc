@@ -98,12 +98,12 @@ bool Transport::step_in_background() noexcept {
     return busy || services_.has_stalled;
 }
 
-void Transport::revisit_connections() noexcept {
+[[gnu::noinline]] void Transport::revisit_connections() noexcept {
     services_.has_paused = services_.has_stalled = false;
     for (Connection& connection : connections_) connection.revisit();
 }
 
-int Transport::queue(Peer& peer, Request request) {
+[[gnu::noinline]] int Transport::queue(Peer& peer, Request request) {
     if (peer.initiator == nullptr) connect(peer);
     const Status loss = std::exchange(peer.unreported_loss, Status::kOk);
     if (peer.initiator != nullptr && loss == Status::kOk) {
@@ -138,7 +138,7 @@ int Transport::receive(fi_addr_t source, const ReceiveRequest& request) {
     return 0;
 }
 
-void Transport::connect(Peer& peer) {
+[[gnu::noinline]] void Transport::connect(Peer& peer) {
     if (peer.failure != Status::kOk) return;
     const Result<Endpoint*> endpoint = iface_->connect(peer.address);
     if (endpoint) return add_connection(**endpoint);
