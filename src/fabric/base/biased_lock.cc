@@ -22,7 +22,11 @@ BiasedLock::BiasedLock() noexcept
     : has_barrier_{run_barrier_command(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED)} {}
 
 void BiasedLock::lock_mutex() noexcept {
-    mutex_.lock();
+    if (!mutex_.try_lock()) {
+        waiting_.fetch_add(1, std::memory_order_relaxed);
+        mutex_.lock();
+        waiting_.fetch_sub(1, std::memory_order_relaxed);
+    }
     if (biased_.load(std::memory_order_relaxed)) {
         biased_.store(false, std::memory_order_relaxed);
         // Afterwards either the owner sees that store, or we see its flag.
@@ -38,9 +42,7 @@ void BiasedLock::lock_as_guest() noexcept {
 }
 
 [[gnu::noinline]] void BiasedLock::lock_and_count() noexcept {
-    waiting_.fetch_add(1, std::memory_order_relaxed);
     lock_mutex();
-    waiting_.fetch_sub(1, std::memory_order_relaxed);
     const pthread_t taker = pthread_self();
     streak_ = taker == last_taker_ ? streak_ + 1 : 0;
     last_taker_ = taker;

@@ -37,7 +37,7 @@ class BiasedLock {
         }
     }
 
-    /// Whether a thread waits in lock().
+    /// Whether a thread waits for it. Only a holder of the mutex, such as a guest, can tell.
     [[nodiscard]] bool is_wanted() const noexcept {
         return waiting_.load(std::memory_order_relaxed) != 0;
     }

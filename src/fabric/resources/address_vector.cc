@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::chrono::milliseconds kQueryInterval{50};
 /// The first call waits this long for the answer, which spares most programs an -FI_EAGAIN.
-constexpr std::chrono::milliseconds kFirstWait{10};
+constexpr std::chrono::milliseconds kFirstWait{2};
 
 std::size_t hash_of(const Address& address) noexcept {
     return std::hash<std::string_view>{}(key_of(address));

@@ -31,7 +31,9 @@ class Initiator {
 
     /// Sends a message and completes it, if that takes one packet and no waiting.
     [[nodiscard]] bool try_send(const Request& request) noexcept {
-        if (has_any(request.flags, kNeedsPeer) || flow_ != Flow::kOpen ||
+        const bool is_welcome = flow_ == Flow::kOpen ||
+                                (flow_ == Flow::kHoldBack && request.envelope.size <= kInjectSize);
+        if (has_any(request.flags, kNeedsPeer) || !is_welcome ||
             !outbox_.try_send(request.envelope, request.payload)) [[unlikely]] {
             return false;
         }

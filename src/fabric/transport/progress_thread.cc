@@ -81,11 +81,11 @@ void ProgressThread::run(int interface_fd) noexcept {
 ProgressThread::Duration ProgressThread::take_turn() noexcept {
     lock_.lock_as_guest();
     const std::lock_guard held{lock_, std::adopt_lock};
-    while (!lock_.is_wanted() && !stopping_) {
+    do {
         if (work_.step_in_background()) continue;
         const Status status = iface_.arm();
         if (status != Status::kBusy) return status == Status::kOk ? kUntilWork : nap_;
-    }
+    } while (!lock_.is_wanted() && !stopping_);
     return kStepAside;
 }
 
