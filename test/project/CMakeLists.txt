@@ -10,3 +10,9 @@ foreach(example hello hello_c)
     uctud_add_test(example_${example} COMMAND ${example}
                    ENVIRONMENT UCTUD_DATAPATH=udp UCTUD_DEVICE=127.0.0.1 TIMEOUT 60)
 endforeach()
+
+set(check_kv ${here}/check-kv $<TARGET_FILE_DIR:kv_server>)
+uctud_add_test(example_kv_udp COMMAND ${check_kv} udp DEPENDS kv_server kv_client)
+uctud_add_test(example_kv_shmverbs COMMAND ${check_kv} shmverbs $<TARGET_FILE:shmverbs>
+               DEPENDS kv_server kv_client shmverbs LABELS release)
+uctud_add_test(example_kv_verbs COMMAND ${check_kv} verbs DEPENDS kv_server kv_client LABELS verbs)

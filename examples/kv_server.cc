@@ -1,0 +1,169 @@
+// A key-value store with one interface for each thread, and one port for them all.
+//
+//   kv_server ADDRESS:PORT [THREADS]
+//
+// It sleeps while idle. On SIGTERM or SIGINT it answers the requests that it has taken, and exits.
+// UCTUD_* variables choose the device.
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <uct_ud/uct_ud.h>
+
+#include <csignal>
+#include <iostream>
+#include <map>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "kv.h"
+
+namespace {
+
+using namespace uct_ud;
+using Value = std::shared_ptr<std::vector<std::byte>>;
+
+constexpr std::size_t kLargestValue = 1 << 30;
+
+std::string as_text(std::span<const std::byte> bytes) {
+    return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+[[noreturn]] void fail(const char* why) {
+    std::cerr << "kv_server: " << why << '\n';
+    std::_Exit(1);
+}
+
+template <class T>
+T must(Result<T> result) {
+    if (!result) fail(result.error().message());
+    return *std::move(result);
+}
+
+struct Store {
+    std::mutex mutex;
+    std::map<std::string, Value> values;
+};
+
+// Waits for room on its endpoint, keeps the value alive while it is sent, and then frees itself.
+struct Reply : PendingRequest, Completion {
+    Endpoint& endpoint;
+    HandlerId id;
+    Value value;
+
+    static Status send(PendingRequest& request, Status turn) {
+        auto* self = static_cast<Reply*>(&request);
+        Status status = turn;
+        if (turn == Status::kOk) {
+            status = self->value ? self->endpoint.am_large(self->id, {}, {*self->value}, self)
+                                 : self->endpoint.am_short(self->id, {});
+        }
+        if (status == Status::kNoResource) return status;
+        if (status != Status::kInProgress) delete self;
+        return Status::kOk;
+    }
+};
+
+void reply(Endpoint& endpoint, HandlerId id, Value value = {}) {
+    const auto free = [](Completion& self) { delete static_cast<Reply*>(&self); };
+    auto* made = new Reply{{Reply::send}, {free}, endpoint, id, std::move(value)};
+    const Status queued = endpoint.add_pending(*made);  // kBusy: there is room now
+    if (queued == Status::kOk) return;
+    std::ignore = Reply::send(*made, queued == Status::kBusy ? Status::kOk : queued);
+}
+
+// A value on its way in.
+struct Put : Completion {
+    Store& store;
+    Endpoint& endpoint;
+    std::string key;
+    Value value;
+
+    static void finish(Completion& completion) {
+        const std::unique_ptr<Put> self{static_cast<Put*>(&completion)};
+        if (self->status != Status::kOk) return;
+        {
+            const std::lock_guard lock{self->store.mutex};
+            self->store.values[self->key].swap(self->value);
+        }
+        reply(self->endpoint, KV_STORED);
+    }
+};
+
+void on_accept(void* /*arg*/, Endpoint& client) {
+    if (as_text(client.private_data()) == KV_HELLO) return;
+    std::ignore = client.reject(std::as_bytes(std::span{std::string_view{"I speak " KV_HELLO}}));
+}
+
+void on_put(void* store, Message& key, Offer& offer) {
+    if (offer.size() > kLargestValue) return offer.decline();
+    auto* put = new Put{{Put::finish},
+                        *static_cast<Store*>(store),
+                        key.endpoint(),
+                        as_text(key.data()),
+                        std::make_shared<Value::element_type>(offer.size())};
+    if (offer.accept(*put->value, *put) != Status::kInProgress) delete put;
+}
+
+void on_get(void* arg, Message& key) {
+    Store& store = *static_cast<Store*>(arg);
+    std::unique_lock lock{store.mutex};
+    const auto found = store.values.find(as_text(key.data()));
+    const Value value = found != store.values.end() ? found->second : nullptr;
+    lock.unlock();
+    reply(key.endpoint(), value ? KV_VALUE : KV_MISSING, value);
+}
+
+void serve(Iface::Ptr iface, int stop) {
+    const int epoll = epoll_create1(0);
+    for (const int fd : {must(iface->event_fd()), stop}) {
+        epoll_event event{fd == stop ? EPOLLIN | EPOLLONESHOT : EPOLLIN, {.fd = fd}};
+        if (epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &event) != 0) fail("cannot use epoll");
+    }
+    for (Completion drained; drained.count > 0;) {
+        const bool idle = iface->progress() == 0 && iface->arm() == Status::kOk;
+        std::array<epoll_event, 2> events{};
+        epoll_wait(epoll, events.data(), events.size(), idle ? -1 : 0);
+        const bool stopping = events[0].data.fd == stop || events[1].data.fd == stop;
+        if (stopping && iface->drain(&drained) != Status::kInProgress) break;
+    }
+    // This delivers the replies that are still on their way.
+    const Status closed = iface.release()->close();
+    if (is_error(closed)) std::cerr << "kv_server: a reply was lost: " << to_string(closed) << '\n';
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+    char* end = nullptr;
+    const long count = argc == 3 ? std::strtol(argv[2], &end, 10) : 1;
+    if (argc < 2 || argc > 3 || count < 1 || count > 1024 || (end != nullptr && *end != '\0')) {
+        fail("usage: kv_server ADDRESS:PORT [THREADS, 1 to 1024]");
+    }
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGINT);
+    pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+
+    Config config;
+    if (const Error error = config.read_environment()) fail(error.message());
+    Store store;
+    const int stop = eventfd(0, 0);
+    std::vector<Address> addresses;
+    std::vector<std::jthread> threads;
+    for (long i = 0; i < count; ++i) {
+        Iface::Ptr iface = must(Iface::open(config));
+        iface->set_accept_handler(on_accept, nullptr);
+        iface->set_offer_handler(KV_PUT, on_put, &store);
+        iface->set_handler(KV_GET, on_get, &store);
+        addresses.push_back(iface->address());
+        threads.emplace_back(serve, std::move(iface), stop);
+    }
+    Listener::Ptr listener = must(Listener::open(argv[1], addresses));
+    std::cout << "listening on port " << listener->port() << '\n' << std::flush;
+
+    int signal = 0;
+    sigwait(&signals, &signal);
+    listener.reset();
+    eventfd_write(stop, 1);
+}
