@@ -21,18 +21,25 @@ void add_to_word(std::vector<std::byte>& bytes, std::size_t offset, Input& input
 void retype(sim::Packet& packet, Input& input) {
     if (packet.bytes.size() < wire::kHeaderSize) return;
     wire::Control control = packet.control().value_or(wire::Control{.header = packet.header()});
-    control.header.type = static_cast<wire::Type>(1 + input.below(13));
+    control.header.type = static_cast<wire::Type>(1 + input.below(16));
     if (wire::is_sequenced(control.header.type)) {
         control.header.handler = static_cast<std::uint8_t>(input.below(3));
         control.header.stamped = input.below(2) == 1;
         packet.bytes.resize(wire::kHeaderSize + wire::kTransferSize);
+        // Ids follow the PSNs, so one near that of a real offer, answer or segment is likely known.
+        const std::uint64_t id = wire::read_transfer(&packet.bytes[wire::kHeaderSize]).id;
+        const std::uint64_t size =
+            input.below(8) == 7 ? wire::Transfer::kDeclined : input.below(700);
         wire::write_header(packet.bytes.data(), control.header);
-        wire::write_transfer(&packet.bytes[wire::kHeaderSize], {input.below(4), input.below(700)});
+        wire::write_transfer(&packet.bytes[wire::kHeaderSize], {id + input.below(4), size});
+        if (input.below(4) == 3) packet.bytes.resize(wire::kHeaderSize + wire::kTransferIdSize);
         return;
     }
     control.header.handler = wire::kVersion;
     control.header.stamped = false;
-    control.hello.reason = static_cast<wire::Reason>(input.below(9));
+    control.hello.reason = static_cast<wire::Reason>(input.below(13));
+    control.hello.flags = static_cast<std::uint8_t>(input.below(4));
+    control.rejection.resize(input.below(wire::kMaxPrivateData + 1));
     control.report.credit = static_cast<std::uint16_t>(input.below(1100));
     control.report.flags = static_cast<std::uint8_t>(input.below(8));
     for (std::size_t bits = input.below(4); bits > 0; --bits) {

@@ -2,7 +2,7 @@ find_package(CLI11 CONFIG REQUIRED)
 find_package(fmt CONFIG REQUIRED)
 
 add_library(uct_ud_model STATIC EXCLUDE_FROM_ALL actor.cc callbacks.cc calls.cc causes.cc ending.cc
-            sends.cc verdict.cc)
+            sends.cc service.cc verdict.cc)
 target_include_directories(uct_ud_model PUBLIC ..)
 target_link_libraries(uct_ud_model PUBLIC uct_ud_sim fmt::fmt)
 uctud_build_as_one(uct_ud_model)

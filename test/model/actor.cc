@@ -18,9 +18,13 @@ enum class Actor::Call : std::uint8_t {
     kCheck,
     kCancel,
     kClose,
+    kReject,
+    kCancelLarge,
     kInspect,
     // On an interface.
     kConnect,
+    kDial,
+    kDrain,
     kFlushAll,
     kRelease,
     kDecide,
@@ -84,12 +88,14 @@ Actor::Actor(World& world)
         std::size_t odds;  // of being in a run at all
     };
     static constexpr Share kShares[] = {
-        {Call::kSend, 12, 1},    {Call::kBurst, 5, 2},   {Call::kBatch, 5, 2},
-        {Call::kPending, 5, 2},  {Call::kPurge, 2, 3},   {Call::kFlush, 3, 1},
-        {Call::kCheck, 2, 3},    {Call::kCancel, 2, 4},  {Call::kClose, 4, 2},
-        {Call::kInspect, 1, 8},  {Call::kConnect, 4, 2}, {Call::kFlushAll, 2, 3},
-        {Call::kRelease, 3, 2},  {Call::kDecide, 3, 2},  {Call::kToggleBatch, 2, 6},
-        {Call::kProgress, 2, 2}, {Call::kArm, 2, 32},    {Call::kCloseIface, 1, 4}};
+        {Call::kSend, 12, 1},    {Call::kBurst, 5, 2},       {Call::kBatch, 5, 2},
+        {Call::kPending, 5, 2},  {Call::kPurge, 2, 3},       {Call::kFlush, 3, 1},
+        {Call::kCheck, 2, 3},    {Call::kCancel, 2, 4},      {Call::kClose, 4, 2},
+        {Call::kInspect, 1, 8},  {Call::kConnect, 4, 2},     {Call::kFlushAll, 2, 3},
+        {Call::kRelease, 3, 2},  {Call::kDecide, 3, 2},      {Call::kToggleBatch, 2, 6},
+        {Call::kProgress, 2, 2}, {Call::kArm, 2, 32},        {Call::kCloseIface, 1, 4},
+        {Call::kReject, 1, 4},   {Call::kCancelLarge, 8, 2}, {Call::kDial, 4, 3},
+        {Call::kDrain, 1, 4}};
     calls_.reserve(64);
     for (const Share& share : kShares) {
         if (world.one_in(share.odds)) calls_.insert(calls_.end(), share.weight, share.call);
@@ -162,6 +168,10 @@ void Actor::act_on(Side& side, Call call) {
             return check(side);
         case Call::kCancel:
             return cancel(side);
+        case Call::kReject:
+            return reject(side);
+        case Call::kCancelLarge:
+            return cancel_large(side);
         case Call::kClose:
             return close(side, world_.one_in(4) ? CloseMode::kCancel : CloseMode::kGraceful);
         default:
@@ -171,6 +181,7 @@ void Actor::act_on(Side& side, Call call) {
 
 void Actor::act_on(App& app, Call call) {
     switch (call) {
+        case Call::kDial:
         case Call::kConnect: {
             // Mostly a recent one; now and then itself, or one that is gone.
             const std::size_t recent = std::min(world_.apps.size(), world_.net.host_count() + 1);
@@ -178,9 +189,12 @@ void Actor::act_on(App& app, Call call) {
             if (&*peer == &app && !world_.one_in(6) && ++peer == world_.apps.rend()) {
                 peer = world_.apps.rbegin();
             }
+            if (call == Call::kDial) return dial(app, *peer);
             connect(app, *peer);
             return;
         }
+        case Call::kDrain:
+            return drain(app);
         case Call::kFlushAll:
             return flush(app);
         case Call::kRelease:

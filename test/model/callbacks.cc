@@ -74,6 +74,7 @@ Sent* receive(Side& side, Message& message, HandlerId id, bool large) {
     const bool first = sender.delivered++ == 0;
     sender.last_delivered = first ? sender.sent.begin() : std::next(sender.last_delivered);
     Sent& sent = *sender.last_delivered;
+    sent.delivered = true;
     const std::size_t skip = first ? kLabelSize : 0;
     expect(sent.id == id && (sent.kind == SendKind::kLarge) == large && sent.size == data.size() &&
                same_bytes(data.subspan(skip), content(sent.content, sent.size).subspan(skip)),
@@ -106,11 +107,14 @@ void on_accept(void* arg, Endpoint& endpoint) {
     App& app = *static_cast<App*>(arg);
     World& world = *app.world;
     const InCallback scope{app};
-    expect(endpoint.user_data() == nullptr && !app.closing, app, "the accept handler ran wrongly");
+    expect(endpoint.user_data() == nullptr && !app.closing && !app.drained, app,
+           "the accept handler ran wrongly");
     const auto peer = std::ranges::find(world.apps, endpoint.peer_address(), &App::address);
     expect(peer != world.apps.end() || world.forged, app, "nobody has the address of a new peer");
     Side& side = add_side(app, endpoint, peer != world.apps.end() ? &*peer : nullptr);
     note(app, "#{} is accepted", side.number);
+    check_private_data(side);
+    side.made_by_peer = true;
     side.library_owns = !world.one_in(3);
     if (!side.library_owns) endpoint.adopt();
     scope.act(&side);
@@ -126,6 +130,7 @@ void on_error(void* arg, Endpoint& endpoint, const Error& error) {
     expect(is_error(error.status()) && error.status() != Status::kCanceled && !app.closing, side,
            "its error handler ran wrongly", error.status());
     on_failure(side, error.status());
+    check_last_words(side);
     expect(!awaits_callback(side, {Kind::kCancel}), side, "its error handler ran too early");
     side.deaf = true;
     scope.act(&side);
@@ -134,15 +139,19 @@ void on_error(void* arg, Endpoint& endpoint, const Error& error) {
 
 void on_success(Operation& operation) {
     if (operation.kind == Kind::kFlushAll) return on_flushed(*operation.app, operation.moment);
+    if (operation.kind == Kind::kDrain) return on_drained(*operation.app);
     Side& side = *operation.side;
     Sent* message = operation.message;
+    expect(operation.kind != Kind::kFlush || side.request.empty() || side.partner != nullptr ||
+               side.app->world->forged,
+           side, "a flush succeeded before the peer had accepted");
     if (operation.kind == Kind::kFlush || operation.kind == Kind::kClose) {
         on_flushed(side, operation.moment);
     } else if (operation.kind == Kind::kSend) {
         promise(side, operation.moment + 1);
         message->confirmed = true;
         expect(message->kind != SendKind::kLarge || message->answer == Sent::Answer::kAccepted ||
-                   side.app->world->forged,
+                   message->dropped || side.app->world->forged,
                side, "a large message completed that was not received");
     } else if (operation.kind == Kind::kAccept && message != nullptr) {
         const std::size_t size = std::min(message->payload, operation.buffer.size());
@@ -156,17 +165,25 @@ void on_success(Operation& operation) {
 
 void on_bad_end(Operation& operation, Status status) {
     App& app = *operation.app;
-    if (operation.kind == Kind::kFlushAll) {
-        return expect(app.closing, app, "the flush of an interface failed", status);
+    if (operation.kind == Kind::kFlushAll || operation.kind == Kind::kDrain) {
+        return expect(app.closing, app, "the flush or the drain of an interface failed", status);
     }
     Side& side = *operation.side;
     Sent* message = operation.message;
     expect(operation.kind != Kind::kCancel, side, "a cancel completes with kOk", status);
     if (status == Status::kDeclined) {
-        return expect(operation.kind == Kind::kSend &&
-                          (message->answer == Sent::Answer::kDeclined || app.world->forged),
-                      side, "nobody declined it");
+        return expect(
+            operation.kind == Kind::kSend && (message->answer == Sent::Answer::kDeclined ||
+                                              message->dropped || app.world->forged),
+            side, "nobody declined it");
     }
+    if (operation.canceled) return;
+    if (operation.kind == Kind::kAccept && status == Status::kCanceled &&
+        (message == nullptr || message->withdrawn)) {
+        return;
+    }
+    expect(status != Status::kDrained || operation.kind != Kind::kSend || !message->delivered, side,
+           "a message that was delivered ended with kDrained");
     if (operation.kind == Kind::kAccept && message != nullptr) {
         expect(!message->confirmed, side, "a large message failed after its sender was told kOk");
         message->answer = Sent::Answer::kBroken;
@@ -191,6 +208,7 @@ void on_completion(Completion& completion) {
     note(app, "#{} completes kind {}: {}", side != nullptr ? std::int64_t{side->number} : -1,
          static_cast<int>(operation.kind), to_string(status));
     expect(operation.open, app, "a completion ran twice, or for a call that was refused", status);
+    expect(!operation.canceled || status == Status::kCanceled, app, "a cancel was ignored", status);
     ++app.world->totals.completions;
     operation.count = 1;  // so that a second time shows
     operation.open = false;

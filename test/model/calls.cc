@@ -8,14 +8,6 @@ namespace {
 
 using Kind = Operation::Kind;
 
-void check_no_endpoint(const App& app, Status status) {
-    const bool expected =
-        status == Status::kLimitReached
-            ? app.iface->stats().endpoints == app.config.max_endpoints
-            : app.closing || (status == Status::kDeviceError && app.device_failed);
-    expect(expected, app, "no endpoint was made, without a cause", status);
-}
-
 template <class T>
 T take(std::vector<T>& items, std::size_t index) {
     T item = std::move(items[index]);
@@ -24,6 +16,14 @@ T take(std::vector<T>& items, std::size_t index) {
 }
 
 }  // namespace
+
+void check_no_endpoint(const App& app, Status status) {
+    const bool expected =
+        status == Status::kLimitReached
+            ? app.iface->stats().endpoints == app.config.max_endpoints
+            : app.closing || (status == Status::kDeviceError && app.device_failed);
+    expect(expected, app, "no endpoint was made, without a cause", status);
+}
 
 App& open(World& world, sim::Host& host) {
     host.options().config.peer_timeout = std::chrono::nanoseconds{world.peer_timeout};
@@ -56,7 +56,7 @@ Side* connect(App& app, App& peer) {
     } else {
         expect(side->library_owns && side->endpoint == *endpoint && side->peer == &peer, *side,
                "connect() returned an endpoint that it may not");
-        side->library_owns = false;
+        side->library_owns = side->made_by_peer = false;
     }
     note(app, "#{} connects to {}", side->number, peer.host->name());
     expect(current_error(*side) == Status::kOk, *side, "connect() returned a failed endpoint");
@@ -125,7 +125,9 @@ void flush(Side& side) {
     note(*side.app, "#{} flushes: {}", side.number, to_string(status));
     start(operation, status);
     // A peer that took everything and then closed has not made a flush fail.
-    const bool complete = current_error(side) == Status::kClosedByPeer && !is_error(status);
+    const Status error = current_error(side);
+    const bool complete =
+        (error == Status::kClosedByPeer || error == Status::kDrained) && !is_error(status);
     if (!complete && is_refused_for_good(side, status)) return;
     expect(!is_error(status), side, "a flush failed without a cause", status);
     expect(complete || (status == Status::kNoResource) == (!side.pending.empty() && !side.in_turn),
@@ -185,8 +187,8 @@ void inspect(Side& side) {
     expect(status == Status::kOk || !endpoint.connected(), side, "it failed, yet is connected");
     expect(&endpoint.iface() == side.app->iface && endpoint.user_data() == &side, side,
            "it has another interface or other user data");
-    expect(side.peer == nullptr || endpoint.peer_address() == side.peer->address, side,
-           "its peer has changed");
+    expect(side.peer == nullptr || side.locating || endpoint.peer_address() == side.peer->address,
+           side, "its peer has changed");
     expect(endpoint.stats().kept_buffers <= side.app->config.rx_spare_buffers, side,
            "it keeps more buffers than there are");
     expect(!endpoint.dump().empty(), side, "its dump is empty");
@@ -223,7 +225,9 @@ void decide_offer(App& app, std::size_t index) {
     operation.silent = false;
     operation.message = message;
     operation.buffer.resize(world.one_in(4) ? world.choose(size + 9) : size);
-    const Status status = offer->accept(operation.buffer, operation);
+    const Status status = offer->accept_iov(
+        cut(world, std::span{operation.buffer}, world.one_in(3) ? 1 + world.choose(5) : 1),
+        operation);
     note(app, "#{} accepts {} bytes: {}", side->number, operation.buffer.size(), to_string(status));
     start(operation, status);
     if (message != nullptr) {

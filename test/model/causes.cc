@@ -42,6 +42,7 @@ bool has_cause(const Side& side, Status status) {
     if (status == Status::kCanceled) return side.canceled || app.closing;
     if (status == Status::kDeviceError) return app.device_failed;
     if (app.world->forged) return is_error(status);
+    if (status == side.lookup_error) return true;
     if (side.peer == nullptr) return false;
     switch (status) {
         case Status::kTimedOut:
@@ -54,8 +55,12 @@ bool has_cause(const Side& side, Status status) {
             return side.peer->closing;
         case Status::kLimitReached:
             return side.peer->config.max_endpoints < Config{}.max_endpoints;
+        case Status::kRejected:
+            return partner_may(side, [](const Side& other) { return !other.rejection.empty(); });
+        case Status::kDrained:
+            return side.peer->draining;
         case Status::kClosedByPeer:
-            return may_time_out(side) || lacks_handler(side) ||
+            return side.peer->draining || may_time_out(side) || lacks_handler(side) ||
                    partner_may(side, [](const Side& other) { return other.gave_up; });
         default:
             return false;
@@ -64,7 +69,7 @@ bool has_cause(const Side& side, Status status) {
 
 bool has_any_cause(const Side& side) {
     return has_cause(side, Status::kCanceled) || has_cause(side, Status::kClosedByPeer) ||
-           has_cause(side, Status::kLimitReached);
+           has_cause(side, Status::kLimitReached) || side.lookup_error != Status::kOk;
 }
 
 void on_failure(Side& side, Status status) {

@@ -45,6 +45,12 @@ std::string what_is_unfinished(App& app) {
     return {};
 }
 
+std::string what_is_undrained(App& app) {
+    const bool waits =
+        std::ranges::count(app.operations, Operation::Kind::kDrain, &Operation::kind) > 0;
+    return waits ? "a drain never ends" : "";
+}
+
 std::string what_is_held(App& app) {
     const IfaceStats stats = app.iface->stats();
     if (stats.endpoints + stats.active_endpoints > 0) return "endpoints are never freed";
@@ -185,6 +191,11 @@ void check_world(World& world) {
 void settle(World& world) {
     world.net.note("the faults stop");
     stop_holding_back(world);
+    // What a draining interface has refused fails only when that closes.
+    run_until_none(world, what_is_undrained);
+    for (App& app : world.apps) {
+        if (is_running(app) && app.draining) close(app);
+    }
     run_until_none(world, what_is_unfinished);
     for (App& app : world.apps) {
         if (is_running(app)) flush(app);

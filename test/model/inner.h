@@ -15,12 +15,35 @@ inline void expect(bool holds, const App& app, const char* promise, Status seen 
     if (!holds) fail(fmt::format("{}: {} ({})", app.host->name(), promise, to_string(seen)));
 }
 
+// calls.cc
+
+/// A call has made no endpoint.
+void check_no_endpoint(const App& app, Status status);
+
+// service.cc
+
+/// In the accept handler. Pairs the side with the one that dialed, if any.
+void check_private_data(Side& accepted);
+/// In the error handler, for a rejection or a drain.
+void check_last_words(Side& side);
+void on_drained(App& app);
+
 // sends.cc
 
 /// The first message of an endpoint starts with Side::number.
 inline constexpr std::size_t kLabelSize = sizeof(std::uint32_t);
 /// Random bytes, different for each `key`.
 std::span<const std::byte> content(std::size_t key, std::size_t size);
+/// Cuts `bytes` into `count` pieces, some of which may be empty.
+template <class Byte>
+std::vector<std::span<Byte>> cut(const World& world, std::span<Byte> bytes, std::size_t count) {
+    std::vector<std::span<Byte>> pieces(count);
+    for (std::span<Byte>& piece : pieces) {
+        piece = &piece == &pieces.back() ? bytes : bytes.first(world.choose(bytes.size() + 1));
+        bytes = bytes.subspan(piece.size());
+    }
+    return pieces;
+}
 /// Whether a send must be refused for good, and if so checks that `status` says so.
 bool is_refused_for_good(Side& side, Status status);
 

@@ -40,11 +40,23 @@ struct Sent : SendPlan {
     std::size_t content = 0;   ///< For content().
     Answer answer = Answer::kNone;
     bool confirmed = false;  ///< The sender of this large message was told kOk.
+    bool delivered = false;
+    bool withdrawn = false;  ///< Its sender has canceled it,
+    bool dropped = false;    ///< or its receiver has.
 };
 
 /// A call that may return kInProgress.
 struct Operation : Completion {
-    enum class Kind : std::uint8_t { kSend, kAccept, kFlush, kCheck, kCancel, kClose, kFlushAll };
+    enum class Kind : std::uint8_t {
+        kSend,
+        kAccept,
+        kFlush,
+        kCheck,
+        kCancel,
+        kClose,
+        kFlushAll,
+        kDrain
+    };
 
     Kind kind = Kind::kSend;
     App* app = nullptr;
@@ -53,6 +65,7 @@ struct Operation : Completion {
     std::uint64_t moment = 0;
     bool open = false;
     bool silent = false;  ///< The library was given no completion.
+    bool canceled = false;
     std::vector<std::byte> buffer;
     MemoryRegion* region = nullptr;
 };
@@ -72,6 +85,8 @@ struct Side {
     Side* partner = nullptr;  ///< Known from the first message either way.
 
     bool library_owns = false;
+    bool made_by_peer = false;  ///< And not claimed by connect() since.
+    bool locating = false;      ///< It may not know its peer.
     bool has_address = true;    ///< False between create_endpoint() and Endpoint::connect().
     bool kept_waiting = false;  ///< Its partner was connected late, or not yet.
     bool closed = false;
@@ -82,6 +97,9 @@ struct Side {
     bool sent_unhandled = false;
     bool sent_large = false;
     Status error = Status::kOk;
+    Status lookup_error = Status::kOk;
+    std::vector<std::byte> request;    ///< Its private data, if it has dialed.
+    std::vector<std::byte> rejection;  ///< The reason that it gave.
 
     std::list<Sent> sent;
     std::list<Sent>::iterator last_delivered;  ///< Valid if `delivered` is not 0.
@@ -112,6 +130,8 @@ struct App {
     Address address;
     Config config;
 
+    bool draining = false;
+    bool drained = false;
     bool closing = false;
     bool device_failed = false;
     bool route_failed = false;
@@ -196,6 +216,13 @@ void decide_offer(App& app, std::size_t index);
 /// Also from a callback.
 void close(App& app);
 void kill(App& app);
+
+// service.cc: the same.
+
+void dial(App& app, App& peer);
+void reject(Side& side);
+void cancel_large(Side& side);
+void drain(App& app);
 
 // ending.cc
 

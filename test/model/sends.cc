@@ -11,14 +11,12 @@ using Bytes = std::span<const std::byte>;
 
 constexpr std::size_t kContents = 4093;
 
-// Cuts `bytes` into `count` pieces, some of which may be empty.
-std::vector<Bytes> cut(const World& world, Bytes bytes, std::size_t count) {
-    std::vector<Bytes> pieces(count);
-    for (Bytes& piece : pieces) {
-        piece = &piece == &pieces.back() ? bytes : bytes.first(world.choose(bytes.size() + 1));
-        bytes = bytes.subspan(piece.size());
+std::vector<RegisteredBytes> cut_buffer(const Operation& operation, std::size_t count) {
+    std::vector<RegisteredBytes> payload;
+    for (const Bytes piece : cut(*operation.app->world, Bytes{operation.buffer}, count)) {
+        payload.push_back({piece, operation.region});
     }
-    return pieces;
+    return payload;
 }
 
 Status send_by_packing(Side& side, HandlerId id, Bytes bytes) {
@@ -56,17 +54,15 @@ Status send_from_memory(Side& side, Sent& message, Bytes bytes) {
     Status status = Status::kOk;
     if (message.kind == SendKind::kLarge) {
         lend(operation, content(message.content + 1, message.payload), !world.one_in(2));
-        status = side.endpoint->am_large(message.id, bytes, {operation.buffer, operation.region},
-                                         completion_of(operation));
+        status = side.endpoint->am_large_iov(
+            message.id, bytes, cut_buffer(operation, world.one_in(3) ? 1 + world.choose(9) : 1),
+            completion_of(operation));
     } else {
         const Bytes header = bytes.first(world.choose(bytes.size() + 1));
         lend(operation, bytes.subspan(header.size()), true);
-        std::vector<RegisteredBytes> payload;
         const std::size_t count = 1 + world.choose(app.iface->capabilities().max_iov);
-        for (const Bytes piece : cut(world, operation.buffer, count)) {
-            payload.push_back({piece, operation.region});
-        }
-        status = side.endpoint->am_zcopy(message.id, header, payload, completion_of(operation));
+        status = side.endpoint->am_zcopy(message.id, header, cut_buffer(operation, count),
+                                         completion_of(operation));
     }
     expect(status != Status::kOk, side, "a send from user memory must not complete at once");
     start(operation, status);

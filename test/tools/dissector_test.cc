@@ -1,7 +1,10 @@
 // Packets from the library's own writers, through a capture file, decoded by tshark.
+#include <set>
+
 #include "datapath/port.h"
 #include "tools/shell.h"
-#include "uct_ud/wire/format.h"
+#include "uct_ud/wire/address_blob.h"
+#include "uct_ud/wire/query.h"
 
 namespace uct_ud::test {
 namespace {
@@ -88,7 +91,9 @@ TEST_F(Dissector, ReadsEverySequencedType) {
              sequenced(Type::kOffer, transfer(9, 1ULL << 33U) + "h"),
              sequenced(Type::kAnswer, transfer(9, 50)),
              sequenced(Type::kAnswer, transfer(9, wire::Transfer::kDeclined)),
-             sequenced(Type::kSegment, "xyz")});
+             sequenced(Type::kSegment, transfer(9, 0).substr(0, 8) + "xyz"),
+             sequenced(Type::kSegment, transfer(9, 0).substr(0, 8)),
+             sequenced(Type::kIntro, "me")});
     const std::string to = "|0x0000abcdef012345|";
     EXPECT_EQ(
         decode({"_ws.col.Info", "uctud.connection", "uctud.handler", "uctud.data"}),
@@ -98,7 +103,9 @@ TEST_F(Dissector, ReadsEverySequencedType) {
                  "OFFER psn=100 ack=200 transfer=9 size=8589934592" + to + "7|68",
                  "ANSWER psn=100 ack=200 transfer=9 size=50" + to + "|",
                  "ANSWER psn=100 ack=200 transfer=9 declined" + to + "|",
-                 "SEGMENT psn=100 ack=200 len=3" + to + "|78797a"}));
+                 "SEGMENT psn=100 ack=200 transfer=9 len=3" + to + "|78797a",
+                 "SEGMENT psn=100 ack=200 transfer=9 canceled" + to + "|",
+                 "INTRO psn=100 ack=200 len=2" + to + "|6d65"}));
 }
 
 TEST_F(Dissector, ReadsEveryControlType) {
@@ -111,6 +118,43 @@ TEST_F(Dissector, ReadsEveryControlType) {
         (Strings{"ACK" + report + " sacked=3|4294967295,0,1021", "ACK_REQ" + report + "|",
                  "CREQ" + report + "|", "CREP" + report + "|", "CLOSE (no handler)" + report + "|",
                  "RESET (no handler)" + report + "|", "CREQ version=99|"}));
+}
+
+TEST_F(Dissector, ReadsARejectionAndTheDatagramsOfAListener) {
+    const auto text = [](std::span<const std::byte> bytes) {
+        return std::string{reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+    };
+    const wire::Identity server{{.port = 7000, .mtu = 1000}};
+    std::array<std::byte, wire::kMaxControlSize> close{};
+    const std::size_t size = wire::write_control(
+        close.data(), {.header = {Type::kClose, false, wire::kVersion},
+                       .hello = {.sender = server, .reason = wire::Reason::kRejected},
+                       .rejection = {std::byte{'n'}, std::byte{'o'}}});
+    capture({text({close.data(), size}), text(wire::write_query(0xab)),
+             text(wire::write_referral(0xab, wire::to_address({server})))});
+    EXPECT_EQ(decode({"_ws.col.Info", "uctud.hello.port", "uctud.data"}),
+              (Strings{"CLOSE (rejected) ack=0 credit=0|7000|6e6f",
+                       "QUERY token=00000000000000ab||", "REFERRAL token=00000000000000ab|7000|"}));
+}
+
+// UCTUD_PCAP of release 0.1.0 wrote the file, at a client that sent each kind of message.
+TEST_F(Dissector, StillReadsACaptureOfProtocol1) {
+    file = SOURCE_DIR "/test/tools/protocol-1.pcap";
+    std::map<std::string, int> types;
+    for (const std::string& line : decode({"_ws.col.Info"}))
+        ++types[line.substr(0, line.find(' '))];
+    for (const char* type : {"CREQ", "CREP", "MESSAGE", "BUNDLE", "OFFER", "ANSWER", "SEGMENT",
+                             "ACK", "CLOSE", "RESET"}) {
+        EXPECT_GT(types[type], 0) << type;
+    }
+    EXPECT_EQ(types["Malformed"], 0);
+    std::string payload;
+    for (const std::string& line : decode({"uctud.type", "uctud.data"})) {
+        if (line.starts_with("5|")) payload += line.substr(2);
+    }
+    EXPECT_EQ(payload, std::string(std::size_t{2} * 300, '7'));
+    const Strings versions = decode({"uctud.version"});
+    EXPECT_EQ(std::set(versions.begin(), versions.end()), (std::set<std::string>{"", "1"}));
 }
 
 TEST_F(Dissector, FindsEachFieldOfAHandshake) {
@@ -142,9 +186,13 @@ TEST_F(Dissector, FindsEachFieldOfAHandshake) {
 }
 
 TEST_F(Dissector, CallsEveryCutOrImpossiblePacketMalformed) {
-    Strings packets{sequenced(Type{6}, ""), sequenced(Type::kSegment, ""),
+    Strings packets{sequenced(Type{6}, ""),
+                    sequenced(Type::kSegment, "1234567"),
+                    sequenced(Type::kIntro, std::string(wire::kMaxPrivateData + 1, 'x')),
+                    sequenced(Type::kQuery, ""),
                     sequenced(Type::kAck, std::string(wire::kReportSize, '\0'), true),
-                    sequenced(Type::kBundle, std::string(8, '\xff')), control(Type::kAck) + "x"};
+                    sequenced(Type::kBundle, std::string(8, '\xff')),
+                    control(Type::kAck) + "x"};
     for (const std::string& whole :
          {control(Type::kClose, {1}), sequenced(Type::kBundle, record(1, "abc")),
           sequenced(Type::kAnswer, transfer(1, 2))}) {

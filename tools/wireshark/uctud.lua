@@ -7,18 +7,23 @@
 local uctud = Proto("uctud", "uct_ud reliable active messages")
 
 local HEADER_SIZE, HELLO_SIZE, TRANSFER_SIZE, RECORD_HEADER_SIZE = 16, 72, 16, 8
+local TRANSFER_ID_SIZE, MAX_PRIVATE_DATA, LISTENER_PACKET_SIZE = 8, 128, 80
 local REPORT_SIZES = {12, 20}  -- by protocol version
 local MAX_SACK_WORDS = 16
 local STAMPED = 0x80
 local MESSAGE, BUNDLE, OFFER, ANSWER, SEGMENT, ACK, CLOSE, RESET = 1, 2, 3, 4, 5, 8, 12, 13
+local INTRO, QUERY, REFERRAL = 7, 15, 16
+local REJECTED = 10
 
 local types = {
     "MESSAGE", "BUNDLE", "OFFER", "ANSWER", "SEGMENT",
     [8] = "ACK", [9] = "ACK_REQ", [10] = "CREQ", [11] = "CREP", [12] = "CLOSE", [13] = "RESET",
+    [INTRO] = "INTRO", [QUERY] = "QUERY", [REFERRAL] = "REFERRAL",
 }
 local reasons = {
     [0] = "closed", "unknown connection", "restarted", "version mismatch", "refused",
-    "no handler", "protocol error", "timed out", "out of memory", "abandoned data",
+    "no handler", "protocol error", "timed out", "out of memory", "abandoned data", "rejected",
+    "drained",
 }
 local links = {"UDP", "InfiniBand", "RoCE v1", "RoCE v2", "EFA"}
 
@@ -37,6 +42,7 @@ local f = {
     transfer = ProtoField.uint64("uctud.transfer.id", "Transfer"),
     transfer_size = ProtoField.uint64("uctud.transfer.size", "Transfer size"),
     declined = ProtoField.bool("uctud.transfer.declined", "Declined"),
+    token = ProtoField.uint64("uctud.token", "Token", base.HEX),
 
     host = ProtoField.ipv6("uctud.hello.host", "Host"),
     port = ProtoField.uint32("uctud.hello.port", "Port or QP number"),
@@ -49,6 +55,7 @@ local f = {
     incarnation = ProtoField.uint64("uctud.hello.incarnation", "Incarnation", base.HEX),
     sender = ProtoField.uint64("uctud.hello.connection", "Sender's connection", base.HEX),
     shared = ProtoField.bool("uctud.hello.shared", "May merge with a crossing request", 8, nil, 1),
+    introduces = ProtoField.bool("uctud.hello.introduces", "An INTRO follows", 8, nil, 2),
     reason = ProtoField.uint8("uctud.hello.reason", "Reason", base.DEC, reasons),
     first_psn = ProtoField.uint32("uctud.hello.first_psn", "First sequence number"),
     features = ProtoField.uint32("uctud.hello.features", "Features", base.HEX),
@@ -74,11 +81,13 @@ local other_version = ProtoExpert.new("uctud.other_version", "Another protocol v
 uctud.experts = {malformed, other_version}
 
 -- Rows of field, offset and size.
-local hello_layout = {
+local identity_layout = {
     {f.port, 16, 4}, {f.qkey, 20, 4}, {f.lid, 24, 2}, {f.pkey, 26, 2}, {f.mtu, 28, 2},
-    {f.link, 30, 1}, {f.needs_grh, 31, 1}, {f.incarnation, 32, 8}, {f.sender, 40, 6},
-    {f.shared, 46, 1}, {f.reason, 47, 1}, {f.first_psn, 48, 4}, {f.features, 52, 4},
-    {f.target, 56, 8}, {f.target_incarnation, 64, 8},
+    {f.link, 30, 1}, {f.needs_grh, 31, 1}, {f.incarnation, 32, 8},
+}
+local hello_layout = {
+    {f.sender, 40, 6}, {f.shared, 46, 1}, {f.introduces, 46, 1}, {f.reason, 47, 1},
+    {f.first_psn, 48, 4}, {f.features, 52, 4}, {f.target, 56, 8}, {f.target_incarnation, 64, 8},
 }
 local report_layout = {
     {f.echo, 0, 4}, {f.echo_wait, 4, 4}, {f.credit, 8, 2}, {f.has_echo, 10, 1},
@@ -89,6 +98,11 @@ local function add_layout(tree, tvb, at, layout)
     for _, row in ipairs(layout) do
         tree:add_le(row[1], tvb(at + row[2], row[3]))
     end
+end
+
+local function add_identity(tree, tvb, at)
+    tree:add(f.host, tvb(at, 16))
+    add_layout(tree, tvb, at, identity_layout)
 end
 
 -- Each decoder returns words for the Info column, or nil if the packet is malformed.
@@ -131,6 +145,17 @@ local function decode_transfer(tree, tvb, kind)
     return summary .. " size=" .. tostring(size:le_uint64())
 end
 
+local function decode_segment(tree, tvb, size)
+    if tvb(1, 1):uint() < 2 then  -- protocol 1 names no transfer
+        return size > 0 and decode_data(tree, tvb, HEADER_SIZE, size) or nil
+    end
+    if size < TRANSFER_ID_SIZE then return nil end
+    local id, rest = tvb(HEADER_SIZE, TRANSFER_ID_SIZE), size - TRANSFER_ID_SIZE
+    tree:add_le(f.transfer, id)
+    local data = decode_data(tree, tvb, HEADER_SIZE + TRANSFER_ID_SIZE, rest)
+    return " transfer=" .. tostring(id:le_uint64()) .. (rest > 0 and data or " canceled")
+end
+
 local function decode_sequenced(tree, tvb, kind, stamped)
     if kind == MESSAGE or kind == OFFER then tree:add(f.handler, tvb(1, 1)) end
     tree:add_le(f.psn, tvb(8, 4))
@@ -140,17 +165,24 @@ local function decode_sequenced(tree, tvb, kind, stamped)
         body = decode_bundle(tree, tvb)
     elseif kind == OFFER or kind == ANSWER then
         body = decode_transfer(tree, tvb, kind)
-    elseif kind ~= SEGMENT or size > 0 then
+    elseif kind == SEGMENT then
+        body = decode_segment(tree, tvb, size)
+    elseif kind ~= INTRO or size <= MAX_PRIVATE_DATA then
         body = decode_data(tree, tvb, HEADER_SIZE, size)
     end
     local ack = stamped and " stamped" or " ack=" .. tvb(12, 4):le_uint()
     return body and " psn=" .. tvb(8, 4):le_uint() .. ack .. body
 end
 
-local function decode_report(tree, tvb, at, version)
+local function decode_report(tree, tvb, at, version, rejects)
     if at + REPORT_SIZES[version] > tvb:len() then return nil end
     local words, bitmap = tvb(at + 11, 1):uint(), at + REPORT_SIZES[version]
-    if words > MAX_SACK_WORDS or bitmap + 8 * words ~= tvb:len() then return nil end
+    local rest = tvb:len() - bitmap
+    if rejects and words == 0 and rest <= MAX_PRIVATE_DATA then
+        decode_data(tree, tvb, bitmap, rest)
+    elseif words > MAX_SACK_WORDS or rest ~= 8 * words then
+        return nil
+    end
     local report = tree:add(tvb(at), "Report")
     add_layout(report, tvb, at, report_layout)
     local ack, undelivered, count = tvb(12, 4):le_uint(), 0, 0
@@ -178,7 +210,7 @@ local function decode_control(tree, tvb, kind)
     if kind ~= ACK then
         if at + HELLO_SIZE > tvb:len() then return nil end
         local hello = tree:add(tvb(at, HELLO_SIZE), "Hello")
-        hello:add(f.host, tvb(at, 16))
+        add_identity(hello, tvb, at)
         add_layout(hello, tvb, at, hello_layout)
         if kind == CLOSE or kind == RESET then
             reason = " (" .. (reasons[tvb(at + 47, 1):uint()] or reasons[0]) .. ")"
@@ -190,8 +222,18 @@ local function decode_control(tree, tvb, kind)
         tree:add_proto_expert_info(other_version)
         return reason .. " version=" .. version
     end
-    local report = decode_report(tree, tvb, at, version)
+    local rejects = kind == CLOSE and tvb(HEADER_SIZE + 47, 1):uint() == REJECTED
+    local report = decode_report(tree, tvb, at, version, rejects)
     return report and reason .. report
+end
+
+local function decode_listener(tree, tvb, kind)
+    if tvb:len() ~= LISTENER_PACKET_SIZE then return nil end
+    add_layout(tree, tvb, 0, {{f.version, 1, 1}, {f.token, 8, 8}})
+    if kind == REFERRAL then
+        add_identity(tree:add(tvb(HEADER_SIZE), "Address"), tvb, HEADER_SIZE + 4)
+    end
+    return " token=" .. tvb(8, 8):le_uint64():tohex()
 end
 
 local function decode(tree, tvb)
@@ -200,7 +242,9 @@ local function decode(tree, tvb)
     local first = tvb(0, 1):uint()
     local kind, stamped = first % STAMPED, first >= STAMPED
     if not types[kind] or (stamped and kind >= ACK) then return nil end
-    local summary = (kind < ACK and decode_sequenced or decode_control)(tree, tvb, kind, stamped)
+    local decoder = kind < ACK and decode_sequenced or kind < QUERY and decode_control or
+                    decode_listener
+    local summary = decoder(tree, tvb, kind, stamped)
     return summary and types[kind] .. summary
 end
 

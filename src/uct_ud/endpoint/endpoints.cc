@@ -122,7 +122,7 @@ Status Endpoints::cancel(Connection& connection, Completion* completion) noexcep
     flow->owe_error_handler(false);
     flow->wake_now();
     end(connection, Cause::kCanceled);
-    flow->send_control();
+    if (!closing_) flow->send_control();  // the last callbacks of a close may have no device
     return outstanding ? Status::kInProgress : Status::kOk;
 }
 

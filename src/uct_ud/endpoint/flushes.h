@@ -19,7 +19,9 @@ class Flushes {
     /// Finishes those that have nothing outstanding.
     void update() noexcept {
         if (!waiting_.empty() && all_flushed()) finish(waiting_, Status::kOk);
-        if (!drains_.empty() && all_drained()) finish(drains_, Status::kOk);
+        if (!drains_.empty() && !endpoints_.is_closing() && all_drained()) {
+            finish(drains_, Status::kOk);
+        }
     }
     /// For the end of the interface.
     void finish(Status status) noexcept {

@@ -94,11 +94,13 @@ void Notifier::deliver_intro(Delivery& intro, wire::Type type) noexcept {
     if (type != wire::Type::kIntro || !flow.lifecycle().awaits_intro()) {
         return refuse(intro, Cause::kBadPacket);
     }
-    if (!note.assign(intro.packet().bytes().subspan(wire::kHeaderSize))) {
+    Note shown;
+    if (!shown.assign(intro.packet().bytes().subspan(wire::kHeaderSize))) {
         return refuse(intro, Cause::kNoMemory);
     }
+    Note before = std::exchange(note, std::move(shown));  // the peer may have rejected us since
     run_accept_handler(flow);
-    if (flow.lifecycle().cause() != Cause::kRejected) note.clear();
+    if (flow.lifecycle().cause() != Cause::kRejected) note = std::move(before);
     if (flow.receiver().is_delivering()) flow.receiver().mark_delivered();
     flow.receiver().hurry_ack();
 }
@@ -139,7 +141,10 @@ void Notifier::dispatch(Flow& flow) noexcept {
         deliver(flow, packet);
         flow.receiver().finish_with(packet);
     }
-    if (lifecycle.is_refusing()) flow.receiver().stop_delivering();
+    if (lifecycle.is_refusing()) {
+        flow.receiver().stop_delivering();
+        if (!lifecycle.is_shown()) endpoints_.end(flow.connection(), Cause::kDrained);
+    }
     if (!lifecycle.is_open()) {
         flow.pending().discard(lifecycle.is_closed() ? Status::kCanceled : lifecycle.status());
     }

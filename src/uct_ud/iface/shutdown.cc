@@ -7,6 +7,8 @@ namespace {
 
 // For the peers to confirm our close. They may not be calling progress(), so it is short.
 constexpr Nanos kFarewell = 10 * kMillisecond;
+// A client that misses the end of a drain cannot tell what became of its requests.
+constexpr Nanos kFarewellAfterDrain = kSecond;
 constexpr Nanos kFarewellRoundTrips = 8;
 constexpr Nanos kFirstLingerNap = 2 * kMicrosecond;
 constexpr Nanos kLongestLingerNap = 200 * kMicrosecond;
@@ -37,7 +39,7 @@ void Shutdown::linger() noexcept {
 }
 
 void Shutdown::say_farewell() noexcept {
-    Nanos farewell = kFarewell;
+    Nanos farewell = endpoints_.is_draining() ? kFarewellAfterDrain : kFarewell;
     for (const Flow& flow : endpoints_.flows()) {
         farewell = std::max(farewell, kFarewellRoundTrips * flow.sender().path().rtt().min());
     }

@@ -42,7 +42,7 @@ class Lifecycle {
     void on_claim() noexcept;
     void on_adopt() noexcept { library_owns_ = false; }
     /// The interface drains. Returns whether that concerns this connection.
-    [[nodiscard]] bool on_drain() noexcept { return refusing_ = made_by_peer_ && is_open(); }
+    [[nodiscard]] bool on_drain() noexcept { return refusing_ = made_by_peer_ && !closed_; }
     /// It is being closed before all that it took has been handled.
     void on_drain_cut_short() noexcept { refusing_ = false; }
     /// Before the handshake ends this changes no phase, but that will end in kDraining.

@@ -149,10 +149,32 @@ TEST_P(Admission, ACloseBeforeTheEndOfADrainDoesNotClaimToHaveDrained) {
     Stream& requests = establish(client, server);
     ASSERT_EQ(requests->am_large(kTextId, {}, {buffer(10)}, nullptr), Status::kInProgress);
     ASSERT_TRUE(wait([&] { return !server.offers.empty(); }));
-    ASSERT_EQ(server->drain(), Status::kInProgress);
+    Done& drained = done();
+    ASSERT_EQ(server->drain(&drained), Status::kInProgress);
     run_for(kMillisecond);
     EXPECT_EQ(server.close(), Status::kOk);
+    EXPECT_EQ(drained.status, Status::kCanceled);
     EXPECT_EQ(wait_for_failure(client), Status::kClosedByPeer);
+}
+
+using AdmissionOnTheWire = WireTest;
+
+TEST_F(AdmissionOnTheWire, ClientsHearOfADrainThroughLossAndInTheMiddleOfTheirHandshake) {
+    Node& server = add();
+    Node& known = add();
+    Node& joining = add();
+    establish(known, server);
+    watch(Fate::kDrop, server, Type::kConnectReply, 1000);
+    connect(joining, server);
+    ASSERT_TRUE(wait([&] { return server->stats().endpoints == 2; }));
+    net().block(server.host(), known.host());
+    net().block(joining.host(), server.host());
+    net().after(100 * kMillisecond, [this] { net().heal(); });
+    ASSERT_FALSE(is_error(server->drain()));
+    run_for(kMillisecond);
+    EXPECT_EQ(wait_for_failure(joining, kMillisecond), Status::kDrained);
+    EXPECT_EQ(server.close(), Status::kOk);
+    EXPECT_EQ(wait_for_failure(known), Status::kDrained);
 }
 
 }  // namespace

@@ -383,5 +383,24 @@ TEST_P(Closing, EveryOperationOfAClosedEndpointCompletesOnce) {
     }
 }
 
+using ClosingOnAStalledDevice = WireTest;
+
+TEST_F(ClosingOnAStalledDevice, TheLastCompletionMayCancelItsEndpoint) {
+    config.tx_queue_depth = 4;
+    config.linger = 1ms;
+    Node& a = add();
+    Node& b = add();
+    Stream& ab = establish(a, b);
+    a.device().options().manual = true;
+    const Memory source = memory(a, 1000);
+    Done& sent = done();
+    sent.then = [&] { EXPECT_FALSE(is_error(ab->cancel())); };
+    ASSERT_EQ(ab.try_send_from(source.bytes, source.region, &sent), Status::kInProgress);
+    ab.fill_window();
+    run_for(10 * kMillisecond);  // probes fill the rest of the send queue
+    EXPECT_EQ(a.close(), Status::kCanceled);
+    EXPECT_EQ(sent.status, Status::kCanceled);
+}
+
 }  // namespace
 }  // namespace uct_ud::test
