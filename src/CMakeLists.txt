@@ -31,6 +31,9 @@ target_compile_options(uct_ud_objects PRIVATE -fno-plt -fno-semantic-interpositi
                        $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>
                        $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
 
+# Packing two header fields into a vector takes more instructions than storing each.
+target_compile_options(uct_ud_objects PRIVATE -fno-tree-slp-vectorize)
+
 add_library(uct_ud_static STATIC $<TARGET_OBJECTS:uct_ud_objects>)
 set_target_properties(uct_ud_static PROPERTIES OUTPUT_NAME uct_ud)
 

@@ -10,7 +10,7 @@ add_library(uct_ud_sim_traffic STATIC traffic.cc)
 target_include_directories(uct_ud_sim_traffic PUBLIC .)
 target_link_libraries(uct_ud_sim_traffic PUBLIC uct_ud_sim)
 
-add_executable(ud_sim experiments.cc main.cc scale.cc scoreboard.cc)
+add_executable(ud_sim experiments.cc isolation.cc main.cc scale.cc scoreboard.cc)
 # CLI11 takes long to optimise, and nothing in main.cc is timed.
 set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O0)
 uctud_build_as_one(ud_sim)

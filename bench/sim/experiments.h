@@ -12,6 +12,7 @@ void measure_long_path(Scoreboard& board, unsigned seeds);
 void measure_incast(Scoreboard& board);
 void measure_sharing(Scoreboard& board);
 
+void measure_isolation(Scoreboard& board);
 void measure_endpoint_memory(Scoreboard& board);
 /// These two measure processor time, so they want a quiet machine.
 void measure_idle_progress(Scoreboard& board);

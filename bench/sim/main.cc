@@ -28,6 +28,7 @@ int run(int argc, char** argv) {
          [&](auto& board) { measure_long_path(board, seeds); }},
         {"incast", "256 senders and one receiver", measure_incast},
         {"share", "Two flows on one bottleneck", measure_sharing},
+        {"isolation", "A healthy peer beside 10,000 stalled ones of each kind", measure_isolation},
         {"memory", "The size of 100,000 idle endpoints", measure_endpoint_memory},
         {"idle", "What they add to a progress call", measure_idle_progress},
         {"connect", "The time to connect them", measure_connecting},

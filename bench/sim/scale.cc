@@ -80,7 +80,7 @@ class Crowd {
     }
 
     void fall_idle(std::size_t endpoints) {
-        net_.run_for(kSecond);
+        net_.run_for(2 * kSecond);
         if (server_.iface().stats().endpoints != endpoints) {
             throw std::runtime_error{"the server has the wrong number of endpoints"};
         }

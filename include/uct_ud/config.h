@@ -54,9 +54,9 @@ struct Config {
     /// A thread answers peers, receives and resends while the application does not call progress().
     bool background_progress = true;
 
-    /// Send buffers of one MTU each, shared by all endpoints.
+    /// Pinned send buffers of one MTU each, shared by all endpoints.
     std::uint32_t tx_buffers = 2048;
-    /// Receive buffers for messages that are kept, or that arrived early.
+    /// Packets that are kept, or that arrived early. Each endpoint may add 1/128 of this.
     std::uint32_t rx_spare_buffers = 2048;
     /// Queue lengths, lowered to what the device allows.
     std::uint32_t tx_queue_depth = 512;
@@ -67,7 +67,7 @@ struct Config {
     std::uint32_t max_endpoints = 1U << 20U;
     /// Incoming connections whose handshake is unfinished.
     std::uint32_t max_half_open = 1024;
-    /// Offers that await a decision; queued packets can add rx_spare_buffers more.
+    /// Offers that await a decision. Each endpoint may add 1/4096 of this, and its queued packets.
     std::uint32_t max_offers = 65536;
 
     /// Verbs: the source GID; -1 picks the most routable.
@@ -90,6 +90,8 @@ struct Config {
 
     /// Bytes before the data of each kept message that its keeper may write, up to 1024.
     std::uint32_t rx_headroom = 0;
+    /// Heap, in bytes, for unacknowledged packets beyond tx_buffers. Each endpoint may add 16 MTUs.
+    std::uint32_t tx_overflow = 64U << 20U;
 
     /// Sets one field from text, such as set("peer_timeout", "2s"). Letter case and spaces are
     /// forgiven. On an error nothing changes.

@@ -35,7 +35,8 @@ struct IfaceStats {
     std::uint64_t address_handles = 0;
     std::uint64_t tx_buffers_in_use = 0;
     std::uint64_t rx_spare_buffers_in_use = 0;
-    std::uint64_t endpoint_bytes = 0;  ///< Heap held for endpoints, their tables included.
+    std::uint64_t endpoint_bytes = 0;     ///< Heap held for endpoints, their tables included.
+    std::uint64_t tx_overflow_bytes = 0;  ///< Heap held for unacknowledged packets.
 };
 
 struct EndpointStats {

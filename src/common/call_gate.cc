@@ -13,7 +13,7 @@ bool membarrier(int command) noexcept { return syscall(SYS_membarrier, command, 
 }  // namespace
 
 Error CallGate::open(bool shared, bool with_background) noexcept {
-    auto page = Mapping::create(sizeof *bias_, "the interface");
+    auto page = Mapping::create(sizeof(Door), "the interface");
     if (!page) return page.error();
     page_ = std::move(*page);
     madvise(page_.data(), page_.size(), MADV_WIPEONFORK);  // since Linux 4.14
@@ -26,37 +26,38 @@ Error CallGate::open(bool shared, bool with_background) noexcept {
         }
         can_bias_ = membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
     }
-    bias_ = new (page_.data()) std::atomic{can_bias_ ? Bias::kCaller : Bias::kRevoked};
+    door_ = new (page_.data()) Door{0, can_bias_ ? Bias::kCaller : Bias::kRevoked, this};
+    fast_door_ = shared ? &shut_door_ : door_;
     shared_ = shared;
-    state_ = shared ? kChecked : 0;
     return {};
 }
 
 std::optional<CallGate::State> CallGate::enter() noexcept {
-    if (bias_->load(std::memory_order_relaxed) == Bias::kForked) return {};
+    if (door_->bias.load(std::memory_order_relaxed) == Bias::kForked) return {};
     if (shared_) callers_.lock();
-    const State state = state_.load(std::memory_order_relaxed);
-    if ((state & kInside) == 0 && !mark_inside(state)) reclaim();
+    const State state = door_->state.load(std::memory_order_relaxed);
+    if ((state & kInside) == 0 && !door_->mark_inside()) reclaim(*door_);
     return state;
 }
 
 void CallGate::leave(State state, bool check_next_calls) noexcept {
-    if ((state & ~kChecked) == 0) state = check_next_calls || shared_ ? kChecked : 0;
+    if (state == 0 && !shared_) fast_door_ = check_next_calls ? &shut_door_ : door_;
     leave_fast(state);
     if (shared_) callers_.unlock();
 }
 
-void CallGate::reclaim() noexcept {
-    if (bias_->load(std::memory_order_relaxed) == Bias::kForked) return;
-    const std::lock_guard lock{borrowed_};
-    if (can_bias_) bias_->store(Bias::kCaller, std::memory_order_relaxed);
-    if (std::exchange(wakes_background_, false)) wake_background();
+void CallGate::reclaim(Door& door) noexcept {
+    if (door.bias.load(std::memory_order_relaxed) == Bias::kForked) return;
+    CallGate& gate = *door.gate;
+    const std::lock_guard lock{gate.borrowed_};
+    if (gate.can_bias_) door.bias.store(Bias::kCaller, std::memory_order_relaxed);
+    if (std::exchange(gate.wakes_background_, false)) gate.wake_background();
 }
 
 bool CallGate::try_borrow() noexcept {
     if (is_wanted()) return false;
     borrowed_.lock();
-    if (bias_->exchange(Bias::kRevoked) == Bias::kCaller) {
+    if (door_->bias.exchange(Bias::kRevoked) == Bias::kCaller) {
         membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED);
     }
     if (!is_wanted()) return true;

@@ -12,10 +12,29 @@
 
 namespace uct_ud {
 
-/// A lock that is biased to the caller, whose way in is two plain loads and a store. The
+/// A lock that is biased to the caller, whose way in is a few plain loads and a store. The
 /// background thread pays for both: it revokes the bias, and has the kernel order the caller's
 /// accesses. The gate also knows what is on the caller's stack, and whether we are a forked child.
 class CallGate {
+    enum class Bias : std::uint8_t {
+        kForked = 0,  ///< The kernel zeroes the page in a child.
+        kCaller,
+        kRevoked,
+    };
+
+    struct Door {
+        std::atomic<std::uint8_t> state;  ///< Written by the caller alone.
+        std::atomic<Bias> bias;
+        CallGate* gate = nullptr;
+
+        /// Returns whether the bias is the caller's.
+        [[nodiscard]] bool mark_inside() noexcept {
+            state.store(kInside, std::memory_order_relaxed);
+            std::atomic_signal_fence(std::memory_order_seq_cst);  // try_borrow() makes it real
+            return bias.load(std::memory_order_acquire) == Bias::kCaller;
+        }
+    };
+
   public:
     /// What a call found on entering, and restores on leaving.
     using State = std::uint8_t;
@@ -27,31 +46,39 @@ class CallGate {
 
     /// The fast way in. Fails if `state` has any of `unwanted`, or if the call needs enter().
     [[nodiscard]] bool try_enter(State& state, State unwanted = 0) noexcept {
-        state = state_.load(std::memory_order_relaxed);
-        if ((state & (kInside | kChecked | unwanted)) != 0) [[unlikely]]
+        Door& door = *fast_door_;
+        state = door.state.load(std::memory_order_relaxed);
+        if ((state & (kInside | unwanted)) != 0) [[unlikely]]
             return false;
-        if (mark_inside(state)) [[likely]]
+        if (door.mark_inside()) [[likely]]
             return true;
-        leave_fast(state);
+        door.state.store(state, std::memory_order_release);
         return false;
     }
-    void leave_fast(State state) noexcept { state_.store(state, std::memory_order_release); }
+    void leave_fast(State state) noexcept { door_->state.store(state, std::memory_order_release); }
 
     /// The way in that always works, except in a forked child.
     [[nodiscard]] std::optional<State> enter() noexcept;
     /// With `check_next_calls`, try_enter() fails until a later leave() says otherwise.
     void leave(State state, bool check_next_calls) noexcept;
 
-    /// Runs user code, which may call back in.
-    template <class Callback>
-    void call_out(Callback callback) noexcept {
-        const State state = state_.load(std::memory_order_relaxed);
-        assert((state & kInside) != 0);
-        state_.store((state & kChecked) | kInCallback, std::memory_order_release);
-        callback();
-        if (!mark_inside(state)) [[unlikely]]
-            reclaim();
-    }
+    /// The way out to user code, which may call back in.
+    class Exit {
+      public:
+        explicit Exit(Door& door) noexcept : door_{door} {}
+        template <class Callback>
+        void call(Callback callback) const noexcept {
+            assert(door_.state == kInside);
+            door_.state.store(kInCallback, std::memory_order_release);
+            callback();
+            if (!door_.mark_inside()) [[unlikely]]
+                reclaim(door_);
+        }
+
+      private:
+        Door& door_;
+    };
+    [[nodiscard]] Exit exit() const noexcept { return Exit{*door_}; }
     [[nodiscard]] bool in_callback() const noexcept { return has(kInCallback); }
 
     /// For the background thread. Succeeds only while the caller runs no library code.
@@ -64,27 +91,15 @@ class CallGate {
     void wake_background() const noexcept;
 
   private:
-    static constexpr State kChecked = 4;
-
-    enum class Bias : std::uint8_t {
-        kForked = 0,  ///< The kernel zeroes the page in a child.
-        kCaller,
-        kRevoked,
-    };
-
     [[nodiscard]] bool has(State bit) const noexcept {
-        return (state_.load(std::memory_order_acquire) & bit) != 0;
+        return (door_->state.load(std::memory_order_acquire) & bit) != 0;
     }
-    /// Returns whether the bias is the caller's.
-    [[nodiscard]] bool mark_inside(State state) noexcept {
-        state_.store(state | kInside, std::memory_order_relaxed);
-        std::atomic_signal_fence(std::memory_order_seq_cst);  // try_borrow() makes it a real one
-        return bias_->load(std::memory_order_acquire) == Bias::kCaller;
-    }
-    [[gnu::cold]] void reclaim() noexcept;
+    [[gnu::cold]] static void reclaim(Door& door) noexcept;
 
-    std::atomic<State> state_ = 0;  ///< Written by the caller alone.
-    std::atomic<Bias>* bias_ = nullptr;
+    Door* door_ = nullptr;
+    /// The same, or `shut_door_` while every call must go through enter().
+    Door* fast_door_ = nullptr;
+    Door shut_door_{kInside, Bias::kRevoked};
     bool shared_ = false;
     bool can_bias_ = true;
     bool wakes_background_ = false;

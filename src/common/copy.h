@@ -13,7 +13,7 @@ namespace uct_ud {
 
 inline void copy_bytes(std::byte* to, std::span<const std::byte> from) noexcept {
     const std::size_t size = from.size();
-    if (is_tiny(from)) {
+    if (is_tiny(from)) [[likely]] {
         std::memcpy(to, from.data(), 8);
         std::memcpy(to + size - 8, from.data() + size - 8, 8);
     } else if (size > 0) {

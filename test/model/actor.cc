@@ -42,6 +42,7 @@ sim::HostOptions choose_host(const World& world) {
     config.mtu = pick(world, {256U, 256U, 256U, 300U, 1024U, 4096U});
     config.max_inline = pick(world, {0U, 0U, 32U, 64U, 256U});
     config.tx_buffers = pick(world, {12U, 8U, 9U, 24U, 64U});
+    config.tx_overflow = pick(world, {Config{}.tx_overflow, 0U, 2000U});
     config.rx_spare_buffers = pick(world, {8U, 2U, 3U, 16U, 64U});
     config.tx_queue_depth = pick(world, {16U, 4U, 5U, 8U, 256U});
     config.rx_queue_depth = pick(world, {64U, 4U, 8U, 16U, 1024U});

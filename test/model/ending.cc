@@ -54,7 +54,8 @@ std::string what_is_undrained(App& app) {
 std::string what_is_held(App& app) {
     const IfaceStats stats = app.iface->stats();
     if (stats.endpoints + stats.active_endpoints > 0) return "endpoints are never freed";
-    if (stats.tx_buffers_in_use > 0) return "send buffers never come back";
+    if (stats.tx_buffers_in_use + stats.tx_overflow_bytes > 0)
+        return "send buffers never come back";
     if (stats.rx_spare_buffers_in_use > 0) return "receive buffers never come back";
     if (stats.address_handles > 0) return "address handles are never freed";
     if (!std::ranges::all_of(app.operations, &Operation::silent)) return "an operation never ends";
@@ -173,11 +174,13 @@ void check_world(World& world) {
         // An offer that arrives early, or in the background, counts against the spare buffers. With
         // settings this small, each connection that there has been may add one of each.
         const std::size_t floors = app.sides.size() + stats.endpoints;
-        expect(stats.endpoints <= config.max_endpoints &&
-                   stats.tx_buffers_in_use <= config.tx_buffers &&
-                   stats.rx_spare_buffers_in_use <= config.rx_spare_buffers + floors &&
-                   app.offers.size() <= config.max_offers + config.rx_spare_buffers + 2 * floors,
-               app, "it holds more than its configuration allows");
+        expect(
+            stats.endpoints <= config.max_endpoints &&
+                stats.tx_buffers_in_use <= config.tx_buffers &&
+                stats.tx_overflow_bytes <= config.tx_overflow + floors * 20 * (config.mtu + 128) &&
+                stats.rx_spare_buffers_in_use <= config.rx_spare_buffers + floors &&
+                app.offers.size() <= config.max_offers + config.rx_spare_buffers + 2 * floors,
+            app, "it holds more than its configuration allows");
         expect(world.forged || stats.dropped_malformed + stats.dropped_out_of_window +
                                        stats.dropped_foreign + stats.dropped_version ==
                                    0,

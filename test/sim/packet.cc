@@ -23,6 +23,8 @@ const char* name_of(wire::Type type) {
             return "QUERY";
         case wire::Type::kReferral:
             return "REFERRAL";
+        case wire::Type::kReceipt:
+            return "RECEIPT";
         case wire::Type::kAck:
             return "ACK";
         case wire::Type::kAckRequest:

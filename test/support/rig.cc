@@ -206,7 +206,8 @@ bool Rig::deliver(Stream& stream, Nanos limit) {
 bool Rig::buffers_return(Node& node) {
     return wait([&node] {
         const IfaceStats stats = node->stats();
-        return stats.tx_buffers_in_use == 0 && stats.rx_spare_buffers_in_use == 0;
+        return stats.tx_buffers_in_use + stats.tx_overflow_bytes == 0 &&
+               stats.rx_spare_buffers_in_use == 0;
     });
 }
 

@@ -6,10 +6,12 @@ namespace {
 
 using Bytes = std::span<const std::byte>;
 
-// A body has size(), which is known before a buffer is taken, and fill(), which returns the rest.
-struct Filled {
+// A body has size(), which is known before a buffer is taken; prepare(), which may fail or change
+// the size; and write(), which copies what prepare() has not.
+struct Prepared {
     Status status = Status::kOk;
     std::size_t size = 0;  // of what is in the buffer after the header
+    std::uint32_t user_pieces = 0;
     Urgency urgency = Urgency::kNone;
 };
 
@@ -17,29 +19,30 @@ struct ShortBody {
     Bytes data;
 
     [[nodiscard]] std::size_t size() const noexcept { return data.size(); }
-    Filled fill(Engine& /*engine*/, Flow& /*flow*/, Skb& skb) const noexcept {
-        copy_bytes(skb.data() + wire::kHeaderSize, data);
-        return {.size = data.size()};
+    Prepared prepare(Engine& /*engine*/, Flow& /*flow*/, Skb& /*skb*/) const noexcept {
+        return {.size = size()};
     }
+    void write(std::byte* at) const noexcept { copy_bytes(at, data); }
 };
 
 struct IovBody {
-    std::span<const Bytes> pieces;
-
-    [[nodiscard]] std::size_t size() const noexcept {
-        std::size_t size = 0;
-        for (const Bytes piece : pieces) size += std::min<std::size_t>(piece.size(), kMaxMtu);
-        return size;
+    explicit IovBody(std::span<const Bytes> its_pieces) noexcept : pieces{its_pieces} {
+        for (const Bytes piece : pieces) total += std::min<std::size_t>(piece.size(), kMaxMtu);
     }
-    Filled fill(Engine& /*engine*/, Flow& /*flow*/, Skb& skb) const noexcept {
-        std::byte* const body = skb.data() + wire::kHeaderSize;
-        std::byte* at = body;
+
+    [[nodiscard]] std::size_t size() const noexcept { return total; }
+    Prepared prepare(Engine& /*engine*/, Flow& /*flow*/, Skb& /*skb*/) const noexcept {
+        return {.size = size()};
+    }
+    void write(std::byte* at) const noexcept {
         for (const Bytes piece : pieces) {
             copy_bytes(at, piece);
             at += piece.size();
         }
-        return {.size = static_cast<std::size_t>(at - body)};
     }
+
+    std::span<const Bytes> pieces;
+    std::size_t total = 0;
 };
 
 struct PackedBody {
@@ -47,11 +50,12 @@ struct PackedBody {
     void* arg;
 
     [[nodiscard]] static std::size_t size() noexcept { return 0; }
-    Filled fill(Engine& /*engine*/, Flow& flow, Skb& skb) const noexcept {
+    Prepared prepare(Engine& /*engine*/, Flow& flow, Skb& skb) const noexcept {
         const std::size_t room = flow.peer().max_payload();
         const std::size_t size = pack(arg, {skb.data() + wire::kHeaderSize, room});
         return {size <= room ? Status::kOk : Status::kTooLarge, size};
     }
+    static void write(std::byte* /*at*/) noexcept {}
 };
 
 struct ZeroCopyBody {
@@ -64,7 +68,8 @@ struct ZeroCopyBody {
         for (const RegisteredBytes& piece : payload) size += piece.bytes.size();
         return size;
     }
-    Filled fill(Engine& engine, Flow& flow, Skb& skb) const noexcept {
+    static void write(std::byte* /*at*/) noexcept {}
+    Prepared prepare(Engine& engine, Flow& flow, Skb& skb) const noexcept {
         Operation* operation = flow.completions().start(completion, true);
         if (operation == nullptr) return {Status::kNoMemory};
         const auto is_used = [](const RegisteredBytes& piece) { return !piece.bytes.empty(); };
@@ -82,7 +87,7 @@ struct ZeroCopyBody {
         // A caller who waits for each completion has only this one in flight.
         const bool alone = completion != nullptr && flow.sender().window().size() == 0;
         const bool signal = engine.operations().needs_signal();
-        return {Status::kInProgress, skb.own.length - wire::kHeaderSize,
+        return {Status::kInProgress, skb.own.length - wire::kHeaderSize, skb.marks.user_piece_count,
                 alone ? Urgency::kAck : (signal ? Urgency::kSignal : Urgency::kCompletion)};
     }
 };
@@ -100,41 +105,72 @@ template <class Body>
                                                      const Body& body, bool fast) noexcept {
     Transmitter& tx = engine.port().tx();
     Skb& skb = tx.take();
-    const Filled filled = body.fill(engine, flow, skb);
-    if (is_error(filled.status)) [[unlikely]] {
+    const Prepared prepared = body.prepare(engine, flow, skb);
+    if (is_error(prepared.status)) [[unlikely]] {
         tx.ledger().release(skb);
-    } else {
-        const auto length = static_cast<std::uint32_t>(wire::kHeaderSize + filled.size);
-        flow.sender().commit(tx, skb, length, id, filled.urgency, fast);
+        return prepared.status;
     }
-    return filled.status;
+    const auto length = static_cast<std::uint32_t>(wire::kHeaderSize + prepared.size);
+    flow.sender().commit(tx, flow.receiver(), skb,
+                         {id, length, prepared.user_pieces, prepared.urgency}, fast,
+                         [&body](std::byte* at) { body.write(at); });
+    return prepared.status;
 }
 
-// Returns nothing, having done nothing, unless the message needs no check.
-template <class Body>
-[[gnu::always_inline]] inline std::optional<Status> send_unchecked(Engine& engine,
-                                                                   Connection& connection,
-                                                                   HandlerId id,
-                                                                   const Body& body) noexcept {
+// Returns the flow if the message needs no check.
+[[gnu::always_inline]] inline Flow* fast_flow(Engine& engine, const Connection& connection,
+                                              std::size_t size) noexcept {
     Flow* flow = connection.flow();
-    if (flow == nullptr || body.size() > connection.max_payload()) [[unlikely]]
-        return {};
-    if (flow->sender().is_fast(engine.port().tx())) [[likely]]
-        return fill_and_commit(engine, *flow, id, body, true);
-    if constexpr (std::is_same_v<Body, ShortBody>) {
-        if (flow->sender().add_to_bundle(id, body.data)) return Status::kOk;
-    }
-    return {};
+    const bool fast = flow != nullptr && size <= connection.max_payload() &&
+                      flow->sender().is_fast(engine.port().tx());
+    return fast ? flow : nullptr;
 }
 
 template <class Body>
-[[gnu::noinline]] Status send_checked(Connection& connection, HandlerId id, Body body) noexcept {
+[[gnu::always_inline]] inline bool joins_bundle(const Connection& connection, HandlerId id,
+                                                const Body& body) noexcept {
+    if constexpr (std::is_same_v<Body, ShortBody>) {
+        return connection.flow() != nullptr && body.size() <= connection.max_payload() &&
+               connection.flow()->sender().add_to_bundle(id, body.data);
+    }
+    return false;
+}
+
+// Requires the gate.
+template <class Body>
+[[gnu::always_inline]] inline Status admit_and_send(Engine& engine, Connection& connection,
+                                                    HandlerId id, const Body& body) noexcept {
+    Flow* flow = fast_flow(engine, connection, body.size());
+    const bool fast = flow != nullptr;
+    if (fast) {
+        flow->defer();
+    } else if (const Status status = admit(engine, connection, body.size());
+               status != Status::kOk) {
+        return status;
+    }
+    return fill_and_commit(engine, *connection.flow(), id, body, fast);
+}
+
+// These two are apart from send(), which then saves few registers. `state` is from the gate.
+template <class Body>
+[[gnu::noinline]] Status send_checked(Connection& connection, HandlerId id, Body body,
+                                      CallGate::State state) noexcept {
+    Engine& engine = engine_of(connection.owner());
+    Status status = Status::kOk;
+    if (!joins_bundle(connection, id, body)) {
+        engine.scheduler().set_quiet_until(0);
+        status = admit_and_send(engine, connection, id, body);
+    }
+    engine.gate().leave_fast(state);
+    return status;
+}
+
+template <class Body>
+[[gnu::noinline]] Status send_locked(Connection& connection, HandlerId id, Body body) noexcept {
     Engine& engine = engine_of(connection.owner());
     return change_with(engine, [&] {
-        if (const auto status = send_unchecked(engine, connection, id, body)) return *status;
-        const Status status = admit(engine, connection, body.size());
-        if (status != Status::kOk) return status;
-        return fill_and_commit(engine, *connection.flow(), id, body, false);
+        return joins_bundle(connection, id, body) ? Status::kOk
+                                                  : admit_and_send(engine, connection, id, body);
     });
 }
 
@@ -142,13 +178,15 @@ template <class Body>
 [[gnu::always_inline]] inline Status send(Endpoint* endpoint, HandlerId id, Body body) noexcept {
     auto& connection = *static_cast<Connection*>(endpoint);
     Engine& engine = engine_of(connection.owner());
-    if (CallGate::State state = 0; engine.gate().try_enter(state)) [[likely]] {
-        const std::optional<Status> status = send_unchecked(engine, connection, id, body);
-        engine.gate().leave_fast(state);
-        if (status) [[likely]]
-            return *status;
-    }
-    return send_checked(connection, id, body);
+    CallGate::State state = 0;
+    if (!engine.gate().try_enter(state)) [[unlikely]]
+        return send_locked(connection, id, body);
+    Flow* flow = fast_flow(engine, connection, body.size());
+    if (flow == nullptr || !flow->awaits_service()) [[unlikely]]
+        return send_checked(connection, id, body, state);
+    const Status status = fill_and_commit(engine, *flow, id, body, true);
+    engine.gate().leave_fast(state);
+    return status;
 }
 
 }  // namespace

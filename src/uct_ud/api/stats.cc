@@ -31,6 +31,7 @@ constexpr auto kIfaceFields = std::to_array<StatField<IfaceStats>>({
     {"tx_buffers_in_use", &IfaceStats::tx_buffers_in_use},
     {"rx_spare_buffers_in_use", &IfaceStats::rx_spare_buffers_in_use},
     {"endpoint_bytes", &IfaceStats::endpoint_bytes},
+    {"tx_overflow_bytes", &IfaceStats::tx_overflow_bytes},
 });
 static_assert(kIfaceFields.size() * sizeof(std::uint64_t) == sizeof(IfaceStats));
 

@@ -17,6 +17,14 @@ class Channel : public Link {
     [[nodiscard]] Receiver& receiver() noexcept { return receiver_; }
     [[nodiscard]] const Receiver& receiver() const noexcept { return receiver_; }
 
+    [[nodiscard]] Liveness& liveness() noexcept { return sender_.liveness(); }
+
+    /// Asks for what the fast paths touch.
+    void prefetch() const noexcept {
+        prefetch_bytes(static_cast<const ListLink<ServiceTag>*>(this), sender_.end_of_hot_fields());
+        receiver_.prefetch();
+    }
+
     /// Sends the control packet that the lifecycle has due, if any, else a plain ACK if
     /// `ack_is_due`. Without room in the device, it has the flow serviced when there is some.
     void send_control(bool ack_is_due = false) noexcept;

@@ -19,17 +19,17 @@ class Link : public Task {
     [[nodiscard]] Scheduler& scheduler() const noexcept { return scheduler_; }
     [[nodiscard]] Peer& peer() const noexcept { return peer_; }
     [[nodiscard]] Lifecycle& lifecycle() const noexcept { return peer_.lifecycle(); }
-    [[nodiscard]] Liveness& liveness() noexcept { return liveness_; }
-    [[nodiscard]] const Liveness& liveness() const noexcept { return liveness_; }
 
     void wake() noexcept { scheduler_.wake(*this); }
+    void defer() noexcept { scheduler_.defer(*this); }
+    /// A packet was lost, or seems so.
+    void on_loss() noexcept { scheduler_.rounds().on_loss(port_.traffic()); }
     void wake_now() noexcept { scheduler_.wake_now(*this); }
 
   private:
     Port& port_;
     Scheduler& scheduler_;
     Peer& peer_;
-    Liveness liveness_;
 };
 
 }  // namespace uct_ud

@@ -4,6 +4,7 @@
 #include "common/call_gate.h"
 #include "common/intrusive.h"
 #include "common/timer_wheel.h"
+#include "uct_ud/protocol/rounds.h"
 
 namespace uct_ud {
 
@@ -12,36 +13,40 @@ struct TurnTag;
 struct NoticeTag;
 
 /// A flow, as far as the scheduler knows it.
-class Task : public ListLink<ServiceTag>,
-             public ListLink<TurnTag>,
+class Task : public ListLink<TurnTag>,
              public ListLink<NoticeTag>,
-             public Timer {
+             public Timer,
+             public ListLink<ServiceTag> {
   public:
-    [[nodiscard]] bool is_awake() const noexcept { return awake_; }
-    /// Whether it is awake or blocked.
-    [[nodiscard]] bool awaits_service() const noexcept {
-        return uct_ud::is_linked<ServiceTag>(*this);
-    }
+    /// Whether its last service found only messages under way whose acks nothing waits for, and
+    /// nothing has woken it since.
+    [[nodiscard]] bool is_plain() const noexcept { return plain_; }
+    void set_plain(bool plain) noexcept { plain_ = plain && queue_ != Queue::kAwake; }
+    /// Whether it is awake, deferred or blocked.
+    [[nodiscard]] bool awaits_service() const noexcept { return queue_ != Queue::kNone; }
     [[nodiscard]] bool awaits_turn() const noexcept { return uct_ud::is_linked<TurnTag>(*this); }
     [[nodiscard]] bool has_notice() const noexcept { return uct_ud::is_linked<NoticeTag>(*this); }
 
   private:
     friend class Scheduler;
 
-    bool awake_ = false;
+    enum class Queue : std::uint8_t { kNone, kDeferred, kBlocked, kAwake };
+
+    Queue queue_ = Queue::kNone;
+    bool plain_ = false;
 };
 
 class Scheduler {
   public:
-    explicit Scheduler(CallGate& gate) noexcept : gate_{gate} {}
+    Scheduler(CallGate& gate, Nanos ack_delay) noexcept : gate_{gate}, rounds_{ack_delay} {}
 
     // Service: timeouts, control packets and the end of a flow.
 
     /// Has the task serviced by a coming progress call.
     void wake(Task& task) noexcept {
-        if (task.awake_) return;
-        task.awake_ = true;
-        unlink<ServiceTag>(task);
+        if (task.queue_ == Task::Queue::kAwake) return;
+        task.plain_ = false;
+        move(task, Task::Queue::kAwake);
         awake_.push_back(task);
         quiet_until_ = 0;
     }
@@ -50,23 +55,51 @@ class Scheduler {
         wake(task);
         urgent_ = true;
     }
+    /// For plain traffic, whose ACKs and timers can wait for the next round; see Rounds.
+    void defer(Task& task) noexcept {
+        if (!task.awaits_service()) [[unlikely]]
+            add_deferred(task);
+    }
+    /// The same from a service, which must not lead straight to another.
+    void defer_again(Task& task) noexcept {
+        if (task.awaits_service()) return;
+        deferred_.push_back(task);
+        task.queue_ = Task::Queue::kDeferred;
+        rounds_.on_deferred();
+    }
+    /// Wakes the deferred tasks whose turn in the round has come.
+    void step_round(Nanos now, std::uint64_t traffic) noexcept {
+        for (auto count = rounds_.step(now, traffic); count > 0; --count) wake(deferred_.front());
+    }
+    [[nodiscard]] Rounds& rounds() noexcept { return rounds_; }
     /// An early timer only causes a service, which is cheaper than moving it each time.
     void wake_by(Task& task, Nanos due) noexcept {
         if (due < task.due()) timers_.schedule(task, due);
     }
-    /// Has the task serviced once wake_blocked() is called.
+    /// Has the task serviced after the next unblock().
     void block(Task& task) noexcept {
-        if (!task.awaits_service()) blocked_.push_back(task);
+        if (task.queue_ == Task::Queue::kAwake) return;
+        move(task, Task::Queue::kBlocked);
+        blocked_.push_back(task);
     }
-    /// The device or the user has given something back.
-    void wake_blocked() noexcept {
-        while (!blocked_.empty()) wake(blocked_.front());
+    /// The device has given something back, so the blocked tasks may try again.
+    void unblock() noexcept { unblocked_.splice(unblocked_.end(), blocked_); }
+    /// Wakes a few of those: more would only find the send queue full again.
+    void wake_unblocked() noexcept {
+        for (unsigned count = 0; has_unblocked() && count < Rounds::kMostAtOnce; ++count) {
+            wake(unblocked_.front());
+        }
     }
-    /// Returns how many timers have expired.
+    [[nodiscard]] bool has_unblocked() const noexcept { return !unblocked_.empty(); }
+    /// Wakes the tasks of some timers that have expired, and returns how many.
     unsigned expire_timers(Nanos now) noexcept {
         unsigned count = 0;
         if (now < timers_.next_check()) return count;
-        for (; Timer* timer = timers_.pop_expired(now); ++count) wake(*static_cast<Task*>(timer));
+        for (; count < Rounds::kMostAtOnce; ++count) {
+            Timer* timer = timers_.pop_expired(now);
+            if (timer == nullptr) break;
+            wake(*static_cast<Task*>(timer));
+        }
         return count;
     }
     /// Visits the tasks that are awake now; those that wake again wait for the next call.
@@ -76,7 +109,7 @@ class Scheduler {
         tasks.swap(awake_);
         while (!tasks.empty()) {
             Task& task = take_front(tasks);
-            task.awake_ = false;
+            task.queue_ = Task::Queue::kNone;
             visit(task);
         }
     }
@@ -84,7 +117,7 @@ class Scheduler {
     [[nodiscard]] bool has_several_awake() const noexcept {
         return has_awake() && &awake_.front() != &awake_.back();
     }
-    [[nodiscard]] bool has_blocked() const noexcept { return !blocked_.empty(); }
+    [[nodiscard]] bool has_blocked() const noexcept { return !blocked_.empty() || has_unblocked(); }
     [[nodiscard]] Nanos next_timer() const noexcept { return timers_.next_check(); }
 
     /// Urgent work is not put off to let the caller reply first.
@@ -97,21 +130,12 @@ class Scheduler {
     // Turns at the send queue and the pool.
 
     void queue_for_turn(Task& task) noexcept { senders_.push_back(task); }
-    /// The task keeps its place but lets others pass, who may need no buffer or hold fewer.
-    void pass_turn(Task& task) noexcept { short_of_buffers_.push_back(task); }
     void keep_turn(Task& task) noexcept { senders_.push_front(task); }
     static void cancel_turn(Task& task) noexcept { unlink<TurnTag>(task); }
-    void begin_turns() noexcept { senders_.splice(senders_.begin(), short_of_buffers_); }
     [[nodiscard]] Task* next_turn() noexcept {
         return senders_.empty() ? nullptr : &take_front(senders_);
     }
-    [[nodiscard]] bool has_senders() const noexcept { return !senders_.empty(); }
-    [[nodiscard]] bool has_senders_beside(const Task& task) const noexcept {
-        return has_senders() && (&senders_.front() != &task || &senders_.back() != &task);
-    }
-    [[nodiscard]] bool has_turns() const noexcept {
-        return has_senders() || !short_of_buffers_.empty();
-    }
+    [[nodiscard]] bool has_turns() const noexcept { return !senders_.empty(); }
 
     // Callbacks.
 
@@ -130,8 +154,11 @@ class Scheduler {
     /// Every callback but those for packing and logging runs through this.
     template <class Callback>
     void run_callback(Callback callback) noexcept {
+        exit().call(callback);
+    }
+    [[nodiscard]] CallGate::Exit exit() const noexcept {
         assert(callbacks_allowed_);
-        gate_.call_out(callback);
+        return gate_.exit();
     }
     /// For library code that runs in place of a callback.
     template <class Work>
@@ -143,14 +170,25 @@ class Scheduler {
     }
 
   private:
+    void move(Task& task, Task::Queue to) noexcept {
+        unlink<ServiceTag>(task);
+        if (std::exchange(task.queue_, to) == Task::Queue::kDeferred) rounds_.on_woken();
+    }
+    [[gnu::noinline]] void add_deferred(Task& task) noexcept {
+        if (rounds_.is_eager()) return wake(task);
+        defer_again(task);
+    }
+
     CallGate& gate_;
+    Rounds rounds_;
     bool callbacks_allowed_ = true;
     bool urgent_ = false;
     Nanos quiet_until_ = 0;
     List<Task, ServiceTag> awake_;
+    List<Task, ServiceTag> deferred_;
     List<Task, ServiceTag> blocked_;
+    List<Task, ServiceTag> unblocked_;
     List<Task, TurnTag> senders_;
-    List<Task, TurnTag> short_of_buffers_;
     List<Task, NoticeTag> notices_;
     TimerWheel timers_;
 };

@@ -90,10 +90,10 @@ constexpr std::array kSettings{
                                          "A thread answers peers, receives and resends while the "
                                          "application does not call progress."),
     number<&Config::tx_buffers>("tx_buffers", 8, kMebi,
-                                "Send buffers of one MTU each, shared by all endpoints."),
+                                "Pinned send buffers of one MTU each, shared by all endpoints."),
     number<&Config::rx_spare_buffers>(
         "rx_spare_buffers", 2, kMebi,
-        "Receive buffers for messages that are kept, or that arrived early."),
+        "Packets that are kept, or that arrived early. Each endpoint may add 1/128 of this."),
     number<&Config::tx_queue_depth>("tx_queue_depth", 4, 65536,
                                     "Length of the send queue, lowered to what the device allows."),
     number<&Config::rx_queue_depth>(
@@ -103,9 +103,9 @@ constexpr std::array kSettings{
     number<&Config::max_endpoints>("max_endpoints", 1, kMebi, "Endpoints of all kinds."),
     number<&Config::max_half_open>("max_half_open", 1, kMebi,
                                    "Incoming connections whose handshake is unfinished."),
-    number<&Config::max_offers>(
-        "max_offers", 1, 16 * kMebi,
-        "Offers that await a decision; queued packets can add rx_spare_buffers more."),
+    number<&Config::max_offers>("max_offers", 1, 16 * kMebi,
+                                "Offers that await a decision. Each endpoint may add 1/4096 of "
+                                "this, and its queued packets."),
     or_auto(number<&Config::gid_index>("gid_index", 0, 255,
                                        "Verbs: the source GID. Auto picks the most routable.")),
     or_auto(number<&Config::pkey>(
@@ -127,6 +127,9 @@ constexpr std::array kSettings{
     number<&Config::rx_headroom>(
         "rx_headroom", 0, 1024,
         "Bytes before the data of each kept message that its keeper may write."),
+    number<&Config::tx_overflow>("tx_overflow", 0, 2048 * kMebi,
+                                 "Heap, in bytes, for unacknowledged packets beyond tx_buffers. "
+                                 "Each endpoint may add 16 MTUs."),
 };
 
 }  // namespace

@@ -25,6 +25,11 @@ class ConnectionTable {
         return connection != nullptr && connection->id() == id ? connection : nullptr;
     }
 
+    /// What find() would look at, without touching it.
+    [[nodiscard]] const Connection* guess(wire::ConnectionId id) const noexcept {
+        return (id & kSlotMask) < slot_count_ ? slots_[id & kSlotMask] : nullptr;
+    }
+
     /// For walks during which connections may come and go. A slot may be null.
     [[nodiscard]] std::size_t slot_count() const noexcept { return slot_count_; }
     [[nodiscard]] Connection* slot(std::size_t index) const noexcept { return slots_[index]; }

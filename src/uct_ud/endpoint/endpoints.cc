@@ -54,6 +54,7 @@ void Endpoints::deactivate(Flow& flow) noexcept {
     flow.connection().save(flow.checkpoint());
     flow.connection().flow_ = nullptr;
     flows_.destroy(flow);
+    if (active_.empty()) services_.port.trim();
 }
 
 void Endpoints::retire(Flow& flow) noexcept {

@@ -24,6 +24,7 @@ class Endpoints {
     [[nodiscard]] HandshakeLimits& handshakes() noexcept { return handshakes_; }
     [[nodiscard]] const HandshakeLimits& handshakes() const noexcept { return handshakes_; }
     [[nodiscard]] List<Flow, Flow>& flows() noexcept { return active_; }
+    [[nodiscard]] std::size_t flow_count() const noexcept { return flows_.live(); }
     /// Whether `holds` is true of every flow. One that fails it is tried first the next time.
     template <class Predicate>
     [[nodiscard]] bool all_flows(Predicate holds) noexcept {

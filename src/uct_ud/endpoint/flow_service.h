@@ -21,7 +21,7 @@ class FlowService {
     void service(Flow& flow, Nanos now) noexcept;
     [[nodiscard]] Nanos drain(Flow& flow, Nanos now) noexcept;
     void reopen_receiver(Flow& flow) noexcept;
-    [[nodiscard]] Nanos probe_timeout(const Flow& flow, Liveness::Wait wait) const noexcept;
+    [[nodiscard]] Nanos probe_timeout(Flow& flow, Liveness::Wait wait) const noexcept;
     void watch_peer(Flow& flow, Nanos now) noexcept;
     void time_out(Flow& flow, Liveness::Verdict verdict) noexcept;
     void retire(Flow& flow, Nanos last_traffic, Nanos now) noexcept;

@@ -15,9 +15,12 @@ class HandshakeLimits {
     /// For a connection in Phase::kQueued.
     void queue(Connection& connection) noexcept { queued_.push_back(connection); }
     [[nodiscard]] bool has_queued() const noexcept { return !queued_.empty(); }
-    /// The connection whose turn it is to send a request, or null.
+    /// The connection whose turn it is to send a request, or null. The oldest and the newest take
+    /// turns, so that a new one does not wait behind thousands of requests to the dead.
     [[nodiscard]] Connection* next_to_start() noexcept {
-        return can_start() ? &queued_.front() : nullptr;
+        if (!can_start()) return nullptr;
+        newest_is_next_ = !newest_is_next_;
+        return newest_is_next_ ? &queued_.front() : &queued_.back();
     }
     [[nodiscard]] bool can_start() const noexcept { return has_queued() && has_free_slot(); }
     [[nodiscard]] bool has_free_slot() const noexcept { return started_count_ < kSlots; }
@@ -57,6 +60,7 @@ class HandshakeLimits {
     List<Connection, Connection> queued_;
     List<Connection, Connection> started_;
     List<Connection, Connection> half_open_;  ///< Oldest first.
+    bool newest_is_next_ = false;
     std::size_t started_count_ = 0;
     std::size_t half_open_count_ = 0;
 };

@@ -21,7 +21,9 @@ const char* what_it_waits_for(const Connection& connection) noexcept {
     const Sender& sender = flow->sender();
     if (sender.credit() == 0) return "the peer to release kept messages or answer offers";
     if (flow->receiver().is_full()) return "this side to release kept messages or answer offers";
-    if (flow->awaits_turn()) return "room in the send queue, or a send buffer";
+    if (flow->awaits_turn()) return "room in the send queue";
+    if (sender.is_out_of_memory())
+        return "an acknowledgement, as its packets fill its share of memory";
     if (sender.window().span() > 0) return "an acknowledgement from the peer";
     if (sender.window().undelivered() > 0) return "the peer to call progress()";
     if (!flow->outgoing().is_idle()) return "the peer to accept or decline a large message";
@@ -29,8 +31,10 @@ const char* what_it_waits_for(const Connection& connection) noexcept {
         return "data from the peer";
     }
     if (!flow->pending().empty() || flow->receiver().has_inbox()) return "progress()";
-    return flow->completions().wait() == Liveness::Wait::kNothing ? "nothing"
-                                                                  : "the answer to a check";
+    if (flow->completions().wait() != Liveness::Wait::kNothing) return "the answer to a check";
+    if (flow->incoming().undecided() > 0) return "this side to accept or decline a large message";
+    if (!flow->completions().is_idle()) return "progress()";
+    return flow->port().tx().has_data_buffer() ? "nothing" : "send completions from the device";
 }
 
 void add(std::string& text, const char* name, const std::string& value) {

@@ -59,6 +59,7 @@ void Notifier::deliver_bundle(Delivery& message) noexcept {
     const std::byte* const end = bytes.data() + bytes.size();
     const std::byte* at = bytes.data() + wire::kHeaderSize;
     message.mark_bundled();
+    const MessageCaller call_handler = message_caller();
     const bool copies = message.needs_own_copy();
     while (at != end && flow.receiver().is_delivering()) {
         const wire::Record record = wire::read_record(at);
@@ -115,7 +116,7 @@ void Notifier::deliver(Flow& flow, Packet& packet) noexcept {
     flow.receiver().mark_delivered();
     message.point_at(packet.bytes().subspan(wire::kHeaderSize));
     if (header.type == wire::Type::kOffer) return deliver_offer(message, header.handler);
-    call_handler(header.handler, message);
+    message_caller()(header.handler, message);
 }
 
 void Notifier::show(Flow& flow) noexcept {

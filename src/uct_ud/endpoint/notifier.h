@@ -63,10 +63,22 @@ class Notifier {
     void show(Flow& flow) noexcept;
     /// Runs the handlers for the oldest packet that has been received, and counts it as delivered.
     void deliver(Flow& flow, Packet& packet) noexcept;
-    /// Runs the handler of one message, which has been counted.
-    void call_handler(HandlerId id, Delivery& message) noexcept {
-        const Handler<Iface::MessageHandler> handler = on_message_[id];
-        scheduler_.run_callback([&] { handler.function(handler.arg, message); });
+    /// Runs the handler of a message that has been counted. A loop keeps one in registers.
+    class MessageCaller {
+      public:
+        MessageCaller(const Notifier& notifier, CallGate::Exit exit) noexcept
+            : handlers_{notifier.on_message_.data()}, exit_{exit} {}
+        void operator()(HandlerId id, Delivery& message) const noexcept {
+            const Handler<Iface::MessageHandler>& handler = handlers_[id];
+            exit_.call([&] { handler.function(handler.arg, message); });
+        }
+
+      private:
+        const Handler<Iface::MessageHandler>* handlers_;
+        CallGate::Exit exit_;
+    };
+    [[nodiscard]] MessageCaller message_caller() const noexcept {
+        return {*this, scheduler_.exit()};
     }
     /// Runs the callbacks of the flows that have a notice, and returns how many those were.
     unsigned dispatch_notices() noexcept;

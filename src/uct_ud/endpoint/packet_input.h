@@ -21,7 +21,11 @@ class PacketInput {
     void receive(const ReceivedBatch& batch) noexcept;
 
   private:
-    const Received* receive_run(const Received* first, const Received* end) noexcept;
+    void prefetch(std::span<const Received> packets) noexcept;
+    [[nodiscard]] Flow* fast_flow(const Received& packet) noexcept;
+    const Received* receive_run(Flow& flow, const Received* next, const Received* end) noexcept;
+    void send_receipt(Flow& flow) noexcept;
+    void receive_receipt(const Received& packet) noexcept;
     void receive_any(const Received& received, bool& clock_read) noexcept;
     void receive_sequenced(const wire::Header& header, const Received& received) noexcept;
     [[nodiscard]] Flow* admit(const wire::Header& header) noexcept;

@@ -43,7 +43,8 @@ Result<Iface::Ptr> open_engine(const Config& config, Environment& environment) {
         parts.datapath = std::move(*opened);
     }
     const DatapathInfo& device = parts.datapath->info();
-    if (const Error error = parts.pool.allocate(config.tx_buffers, device.address.mtu))
+    if (const Error error =
+            parts.pool.allocate(device.tx_buffers, device.address.mtu, config.tx_overflow))
         return error;
     const auto registration = parts.datapath->register_memory(parts.pool.memory());
     if (!registration) return registration.error();

@@ -13,12 +13,17 @@ bool ProgressLoop::waits_for_returns() const noexcept {
            flushes_.is_waiting() || port_.routes().has_retired();
 }
 
-Nanos ProgressLoop::next_background_time() const noexcept {
+Nanos ProgressLoop::next_service_time() const noexcept {
     if (scheduler_.is_urgent() || scheduler_.has_awake() || endpoints_.handshakes().can_start() ||
+        (scheduler_.has_unblocked() && port_.tx().has_control_room()) ||
         (waits_for_returns() && seen_returns_ != port_.returns())) {
         return 0;
     }
     return std::min({scheduler_.next_timer(), port_.tail_due(), keepalive_.due(), dialer_.due()});
+}
+
+Nanos ProgressLoop::next_background_time() const noexcept {
+    return std::min(next_service_time(), scheduler_.rounds().due());
 }
 
 Nanos ProgressLoop::next_work_time() const noexcept {
@@ -44,11 +49,12 @@ unsigned ProgressLoop::run_callbacks() noexcept {
     }
     if (now >= dialer_.due()) dialer_.poll(now);
     // Taken first: what comes back during this call is looked at by the next.
-    if (std::exchange(seen_returns_, port_.returns()) != port_.returns()) scheduler_.wake_blocked();
+    if (std::exchange(seen_returns_, port_.returns()) != port_.returns()) scheduler_.unblock();
+    if (scheduler_.has_unblocked() && port_.tx().can_post_control()) scheduler_.wake_unblocked();
     if (endpoints_.handshakes().can_start()) connector_.start_requests();
     work += flows_.service_awake(now) ? 1U : 0U;
     port_.routes().collect();
-    if (scheduler_.has_turns()) work += flows_.give_turns();
+    if (scheduler_.has_turns() || port_.tx().is_contended()) work += flows_.give_turns();
     if (operations_.has_draining()) operations_.collect();
     if (scheduler_.callbacks_allowed() && has_callbacks()) work += run_callbacks();
     flushes_.update();
@@ -60,7 +66,7 @@ unsigned ProgressLoop::run_callbacks() noexcept {
 // Everything that a progress call does besides polling.
 [[gnu::noinline]] unsigned ProgressLoop::run_due_work(Nanos now) noexcept {
     const auto next_due = [this] {
-        return has_callbacks() ? 0 : std::min(next_background_time(), port_.maintenance_due());
+        return has_callbacks() ? 0 : std::min(next_service_time(), port_.maintenance_due());
     };
     unsigned work = port_.tx().reap() ? 1 : 0;
     if (now >= next_due()) work += service(now);
@@ -74,6 +80,7 @@ unsigned ProgressLoop::run_callbacks() noexcept {
 
 unsigned ProgressLoop::after_poll(Nanos now) noexcept {
     skipped_services_ = 0;
+    scheduler_.step_round(now, port_.traffic());
     return now < scheduler_.quiet_until() ? 0 : run_due_work(now);
 }
 
@@ -82,7 +89,7 @@ unsigned ProgressLoop::after_poll(Nanos now) noexcept {
     const Nanos before_poll = time.last();
     input_.receive(batch);
     port_.tx().flush();
-    port_.on_polled(batch.drained != 0, before_poll);
+    port_.on_polled(batch, before_poll);
     // A caller that seldom comes has kept its peers waiting. A full batch pays for the clock.
     const bool was_away = !batch.drained && time.read() - before_poll > kLongAbsence;
     // The caller may be waiting for this very message, so what can wait does: for one call, or
@@ -99,7 +106,7 @@ unsigned ProgressLoop::after_poll(Nanos now) noexcept {
     const ReceivedBatch batch = port_.datapath().poll();
     if (batch.count > 0) return on_packets(batch);
     // A thread can be descheduled between a poll and a reading, so only the earlier one is safe.
-    if (batch.drained) port_.on_polled(true, port_.time().last());
+    if (batch.drained) port_.on_polled(batch, port_.time().last());
     return after_poll(port_.time().read());
 }
 

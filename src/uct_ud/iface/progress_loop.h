@@ -45,6 +45,7 @@ class ProgressLoop {
     [[nodiscard]] bool has_callbacks() const noexcept {
         return scheduler_.has_notices() || operations_.has_done();
     }
+    [[nodiscard]] Nanos next_service_time() const noexcept;
     [[nodiscard]] bool waits_for_returns() const noexcept;
 
     Port& port_;

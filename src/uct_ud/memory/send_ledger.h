@@ -21,6 +21,11 @@ class SendLedger {
         skb.marks.device_holds = true;
         last_held_ = posted_;
     }
+    /// `copy` was posted in place of the overflow skb `original`.
+    static void stand_in(const Skb& copy, Skb& original, bool must_outlive_post) noexcept {
+        original.post = copy.post;
+        original.marks.device_holds = must_outlive_post;
+    }
     /// A completion will come for the latest post.
     void mark_signaled() noexcept { signaled_ = posted_; }
 

@@ -1,6 +1,7 @@
 // A send buffer.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "common/clock.h"
@@ -39,10 +40,20 @@ struct alignas(64) Skb : QueueLink {
         bool stamped = false;
         /// The latest post did not copy the bytes, so they are frozen until it finishes.
         bool device_holds = false;
-        std::uint32_t user_piece_count = 0;
+        std::uint16_t user_piece_count = 0;
+        /// Not 0 for an overflow skb: the size of its heap block, which the device never sees.
+        std::uint16_t overflow_bytes = 0;
     } marks;
 
     [[nodiscard]] std::byte* data() const noexcept { return own.data(); }
+    [[nodiscard]] bool is_overflow() const noexcept { return marks.overflow_bytes != 0; }
+    /// Takes the packet of `other`. Requires room for its bytes and its pieces.
+    void copy_packet(const Skb& other) noexcept {
+        own.length = 0;
+        append({other.data(), other.own.length});
+        marks.user_piece_count = other.marks.user_piece_count;
+        std::copy_n(other.user_pieces, marks.user_piece_count, user_pieces);
+    }
     /// Copies `bytes` to the end of the packet.
     void append(std::span<const std::byte> bytes) noexcept {
         copy_bytes(data() + own.length, bytes);

@@ -30,6 +30,7 @@ Operation* Completions::take_awaiting_segments(const Completion& completion,
 void Completions::await_transfers(Operation& operation, std::uint64_t transfer) noexcept {
     operation.transfer_ = transfer;
     awaiting_transfers_.push_back(operation);
+    channel_.wake();
 }
 
 void Completions::on_transfers_sent(std::uint64_t transfer) noexcept {

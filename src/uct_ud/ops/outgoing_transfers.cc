@@ -26,6 +26,7 @@ Status OutgoingTransfers::offer(HandlerId id, std::span<const std::byte> header,
     transfer->id = next_id_++;
     for (const RegisteredBytes& piece : payload) transfer->rest.add(source_of(piece, *operation));
     wanted_.push_back(*transfer);
+    channel_.wake();
 
     Skb& skb = channel_.port().tx().take();
     wire::write_transfer(skb.data() + wire::kHeaderSize, {transfer->id, transfer->rest.size()});

@@ -23,6 +23,9 @@ Port::Port(Parts&& parts, Clock& clock, Iface& iface)
       routes_{*datapath_, tx_.ledger(), time_},
       credits_{device_.rx_depth} {}
 
+// Overflow skbs that wait for the device must go back before the pool does.
+Port::~Port() { destroy_datapath(); }
+
 void Port::destroy_datapath() noexcept {
     datapath_.reset();
     tx_.on_device_gone();
@@ -79,6 +82,7 @@ IfaceStats Port::stats() const noexcept {
     stats.device_errors = datapath_ ? datapath_->error_count() : 0;
     stats.address_handles = routes_.route_count();
     stats.tx_buffers_in_use = pool_.in_use();
+    stats.tx_overflow_bytes = pool_.overflow_bytes();
     stats.rx_spare_buffers_in_use = spares_.in_use();
     return stats;
 }

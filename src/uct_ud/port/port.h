@@ -25,6 +25,9 @@ class Port {
 
     /// Kept messages name `iface`. May throw std::bad_alloc.
     Port(Parts&& parts, Clock& clock, Iface& iface);
+    Port(const Port&) = delete;
+    Port& operator=(const Port&) = delete;
+    ~Port();
 
     [[nodiscard]] const Config& config() const noexcept { return config_; }
     [[nodiscard]] Nanos peer_timeout() const noexcept { return config_.peer_timeout.count(); }
@@ -57,11 +60,24 @@ class Port {
         spares_.release(datapath_.get(), descriptor, share);
     }
 
+    /// Gives the heap back what is cached for packets.
+    void trim() noexcept {
+        pool_.trim();
+        spares_.trim();
+    }
+    /// Counts the data packets that are sent or received.
+    [[nodiscard]] std::uint64_t traffic() const noexcept {
+        return counters_.packets_received - control_received_ + tx_.data_post_count();
+    }
+    void on_control_received() noexcept { ++control_received_; }
+
     /// After a poll that began no earlier than `before_poll`.
-    void on_polled(bool drained, Nanos before_poll) noexcept {
-        if (drained) {
+    void on_polled(const ReceivedBatch& batch, Nanos before_poll) noexcept {
+        if (batch.drained != 0) {
             drained_at_ = before_poll;
+            polled_since_drained_ = 0;
         } else {
+            credits_.on_backlog(polled_since_drained_ += batch.count);
             backlog_.on_full_poll(drained_at_);
         }
     }
@@ -114,6 +130,8 @@ class Port {
     CreditPool credits_;
     IfaceStats counters_;
     Nanos drained_at_ = 0;
+    std::uint64_t polled_since_drained_ = 0;
+    std::uint64_t control_received_ = 0;
     Backlog backlog_;
     Nanos maintenance_due_ = 0;
     Nanos tail_due_ = kNever;

@@ -23,16 +23,17 @@ Transmitter::Transmitter(Datapath& datapath, SkbPool& pool, Stopwatch& time,
       depth_{datapath.info().tx_depth},
       data_depth_{depth_ - std::max(1U, depth_ / 8)},
       signal_interval_{std::min(kLongestSignalInterval, (depth_ + 1) / 2)},
-      control_buffers_{std::max(2U, pool.available() / 16)} {}
+      control_buffers_{std::max(2U, pool.available() / 16)},
+      lent_buffers_{std::max(2 * control_buffers_ + 1, pool.available() / 4)} {}
 
 int Transmitter::fast_limit() const noexcept {
     const auto left = [](std::uint32_t limit, std::uint32_t used) {
         return static_cast<int>(limit - std::min(limit, used));
     };
-    return in_batch() ? 0
-                      : std::min({left(data_depth_, ledger_.unfinished()),
-                                  left(signal_interval_ - 1, ledger_.unsignaled()),
-                                  left(pool_.available(), control_buffers_)});
+    return in_batch() || contended_ ? 0
+                                    : std::min({left(data_depth_, ledger_.unfinished()),
+                                                left(signal_interval_ - 1, ledger_.unsignaled()),
+                                                static_cast<int>(holdable())});
 }
 
 template <class Condition>
@@ -52,12 +53,12 @@ bool Transmitter::can_post_data() noexcept {
     return reclaim_until([this] { return ledger_.unfinished() < data_depth_; });
 }
 
-bool Transmitter::can_take_data(std::uint32_t held_by_peer) noexcept {
-    return reclaim_until([&] { return pool_.available() > control_buffers_ + held_by_peer; });
+bool Transmitter::can_take_data(bool turn) noexcept {
+    return reclaim_until([&] { return pool_.available() > (turn ? 2 : 1) * control_buffers_; });
 }
 
 bool Transmitter::can_post_control() noexcept {
-    return reclaim_until([this] { return ledger_.unfinished() < depth_ && pool_.available() > 0; });
+    return reclaim_until([this] { return has_control_room(); });
 }
 
 Transmitter::Waiting& Transmitter::enqueue(Skb& skb, const Destination& destination, bool signal,
@@ -79,7 +80,8 @@ Transmitter::Waiting& Transmitter::enqueue(Skb& skb, const Destination& destinat
     Waiting& waiting = waiting_[waiting_count_++];
     waiting.skb = &skb;
     waiting.bundle = nullptr;
-    waiting.control = is_control;
+    waiting.original = nullptr;
+    waiting.transient = is_control;
     return waiting;
 }
 
@@ -92,6 +94,17 @@ void Transmitter::post(Skb& skb, const Destination& destination, bool signal) no
     flush_if_due();
 }
 
+void Transmitter::post_copy(Skb& copy, Skb& original, const Destination& destination,
+                            bool signal) noexcept {
+    copy.marks.stamped = original.marks.stamped;
+    Waiting& waiting = enqueue(copy, destination, signal, false);
+    waiting.transient = true;
+    waiting.original = &original;
+    // Held, it keeps completions waiting for the user's memory, and stays valid for its stamp.
+    SendLedger::stand_in(copy, original, copy.marks.user_piece_count > 0 || copy.marks.stamped);
+    flush_if_due();
+}
+
 void Transmitter::post_bundle(Skb& skb, const Destination& destination, bool signal,
                               OpenBundle& bundle) noexcept {
     enqueue(skb, destination, signal, false).bundle = &bundle;
@@ -101,8 +114,19 @@ void Transmitter::post_bundle(Skb& skb, const Destination& destination, bool sig
 void Transmitter::post_control(const wire::Control& control, const Destination& destination,
                                bool signal) noexcept {
     Skb& skb = take();
+    ++control_posts_;
     skb.own.length = static_cast<std::uint32_t>(wire::write_control(skb.data(), control));
     enqueue(skb, destination, signal, true);
+    flush_if_due();
+}
+
+void Transmitter::post_receipt(std::uint64_t word, Psn ack,
+                               const Destination& destination) noexcept {
+    Skb& skb = take();
+    ++control_posts_;
+    wire::write_plain_header(skb.data(), word, wire::kVersion, {}, ack);
+    skb.own.length = wire::kHeaderSize;
+    enqueue(skb, destination, false, true);
     flush_if_due();
 }
 
@@ -130,6 +154,7 @@ void Transmitter::finish_packet(Waiting& waiting, Post& post) noexcept {
             if (!std::exchange(clock_read, true)) time_.read();
             skb.stamp = data_stamp(time_.last()).raw();
             wire::store(skb.data() + wire::kAckOffset, skb.stamp);
+            if (waiting_[i].original != nullptr) waiting_[i].original->stamp = skb.stamp;
         }
         finish_packet(waiting_[i], posts_[i]);
     }
@@ -139,7 +164,7 @@ void Transmitter::finish_packet(Waiting& waiting, Post& post) noexcept {
         datapath_->post({posts_.data(), count});
     }
     for (std::uint32_t i = 0; i < count; ++i) {
-        if (waiting_[i].control) ledger_.release(*waiting_[i].skb);
+        if (waiting_[i].transient) ledger_.release(*waiting_[i].skb);
     }
 }
 

@@ -27,10 +27,13 @@ class AckSchedule {
         echo_flags_ = wire::Report::kHasEcho | wire::Report::kFreshEcho;
     }
 
+    [[nodiscard]] bool is_owed(Psn expected) const noexcept {
+        return expected != told_ || sack_news_;
+    }
     /// When an ACK must go, or kNever. The delay starts with the first call that finds one owed.
     [[nodiscard]] Nanos deadline(Psn expected, Nanos now, Nanos delay) noexcept {
         if (urgent_) return now;
-        if (expected == told_ && !sack_news_) return due_ = kNever;
+        if (!is_owed(expected)) return due_ = kNever;
         if (due_ == kNever || (told_ != told_when_timed_ && !sack_news_)) {
             due_ = now + delay;
             told_when_timed_ = told_;

@@ -54,7 +54,8 @@ Liveness::Verdict Liveness::update(Wait wait, Nanos now, Nanos read_until, Nanos
         verdict = Verdict::kBlackHole;
     } else if (now >= ask_at_) {
         const Nanos longest =
-            std::min(std::max(kLongestInterval, probe_timeout), peer_timeout / kFewestAsks);
+            std::min(std::max({kLongestInterval, probe_timeout, (now - stalled_since_) / 8}),
+                     peer_timeout / kFewestAsks);
         // Doubling would make the mean wait unbounded where half of the round trips fail.
         interval_ = std::min(interval_ + interval_ / 2, longest);
         ask_at_ = now + interval_;

@@ -71,6 +71,8 @@ enum class Type : std::uint8_t {
     // Between a client and a listener; see query.h.
     kQuery = 15,
     kReferral = 16,
+    /// A header alone, for its ack: a control packet that is as cheap as one that rides on data.
+    kReceipt = 17,
 };
 
 [[nodiscard]] constexpr bool is_sequenced(Type type) noexcept { return type < Type::kAck; }
@@ -95,6 +97,10 @@ inline constexpr std::size_t kAckOffset = 12;
 [[nodiscard]] constexpr std::uint64_t first_word(Type type, std::uint8_t handler,
                                                  ConnectionId connection) noexcept {
     return static_cast<std::uint64_t>(type) | std::uint64_t{handler} << 8U | connection << 16U;
+}
+
+[[nodiscard]] constexpr std::uint64_t with_type(std::uint64_t word, Type type) noexcept {
+    return (word & ~std::uint64_t{0xff}) | static_cast<std::uint64_t>(type);
 }
 
 [[nodiscard]] inline std::uint64_t first_word_without_handler(const std::byte* at) noexcept {
@@ -133,6 +139,11 @@ inline void write_plain_header(std::byte* at, std::uint64_t word, std::uint8_t h
             .connection = word >> 16U,
             .psn = read_psn(at),
             .ack = read_ack(at)};
+}
+
+[[nodiscard]] inline bool is_receipt(std::span<const std::byte> packet) noexcept {
+    return packet.size() == kHeaderSize &&
+           load<std::uint16_t>(packet.data()) == first_word(Type::kReceipt, kVersion, 0);
 }
 
 /// A record of a bundle holds messages of one size for one handler: size u32, handler u8, a zero,

@@ -57,9 +57,12 @@ TEST_F(Ownership, AFinishedPostFreesNothingUntilItsAck) {
     Stream& ab = establish(a, b);
     b.pause();
     ab.send(3);
-    run_for(10 * kMillisecond);
+    run_for(50 * kMicrosecond);
     ASSERT_TRUE(wait([&] { return a.device().unfinished_posts() == 0; }));
     EXPECT_EQ(a->stats().tx_buffers_in_use, 3U);
+    run_for(10 * kMillisecond);  // the packets of a peer that has stalled move to the heap
+    EXPECT_EQ(a->stats().tx_buffers_in_use, 0U);
+    EXPECT_GE(a->stats().tx_overflow_bytes, 3 * Stream::kSmall);
     b.resume();
     EXPECT_TRUE(buffers_return(a));
 }

@@ -18,6 +18,7 @@ TEST_F(Extremes, BackgroundProgressDoesNotStrandPendingRequests) {
     a.pause();
     a.device().options().manual = true;
     busy.fill_window();
+    waiting.fill_window();
     Request& queued = request(waiting);
     ASSERT_EQ(waiting->add_pending(queued), Status::kOk);
     a.host().progress();

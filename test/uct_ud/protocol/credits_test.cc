@@ -5,8 +5,9 @@
 namespace uct_ud {
 namespace {
 
-std::uint32_t share_among(std::size_t senders, std::uint32_t depth) {
+std::uint32_t share_among(std::size_t senders, std::uint32_t depth, std::uint32_t backlog = 0) {
     CreditPool pool{depth};
+    pool.on_backlog(backlog);
     for (CreditPool::Epoch& sender : std::vector<CreditPool::Epoch>(senders)) {
         pool.on_packets(sender, 1, 0);
         pool.on_packets(sender, 1, 0);
@@ -20,8 +21,12 @@ TEST(CreditPool, SendersShareThreeQuartersOfTheQueue) {
 }
 
 TEST(CreditPool, AShareIsAtLeastOnePacketAndAtMostTheSpan) {
-    EXPECT_EQ(share_among(5000, 1024), 1U);
+    EXPECT_EQ(share_among(5000, 1024, 512), 1U);
     EXPECT_EQ(share_among(1, 65536), wire::kMaxSpan);
+}
+
+TEST(CreditPool, ThousandsOfSendersEachGetAFewWhileTheQueueStaysShort) {
+    EXPECT_EQ(share_among(5000, 1024, 64), 24U);
 }
 
 TEST(CreditPool, ASenderThatStopsIsForgottenAfterTwoEpochs) {
