@@ -1,5 +1,5 @@
-// A client greets a server, which answers. Both live in this process; between machines, the bytes
-// of the server's address would travel out of band. UCTUD_* variables choose the device.
+// A client greets a server, which answers. Both live in this process; between machines, only the
+// host's name would change. UCTUD_* variables choose the device.
 #include <uct_ud/uct_ud.h>
 
 #include <iostream>
@@ -35,7 +35,7 @@ int main() {
     uct_ud::Iface& server = **opened_server;
     uct_ud::Iface& client = **opened_client;
 
-    // A busy program would retry a send that returns kNoResource; a new endpoint has room.
+    // A busy program would retry a send that returns kNoResource; a new connection has room.
     uct_ud::Status sent = uct_ud::Status::kOk;
     auto on_greeting = [&](uct_ud::Message& message) {
         std::cout << "server got: " << as_text(message) << '\n';
@@ -50,12 +50,18 @@ int main() {
     };
     client.set_handler(kAnswer, on_answer);
 
-    const auto connected = client.connect(server.address());
-    if (!connected) return fail(connected.error().message());
-    uct_ud::Endpoint& endpoint = **connected;
-    sent = endpoint.am_short(kGreeting, as_bytes("hello, server"));
+    const auto listener = uct_ud::Listener::open("127.0.0.1:0", server.address());
+    if (!listener) return fail(listener.error().message());
+    const auto dialed = client.dial("127.0.0.1:" + std::to_string((*listener)->port()));
+    if (!dialed) return fail(dialed.error().message());
+    uct_ud::Endpoint& endpoint = **dialed;
 
+    bool greeted = false;
     while (!answered) {
+        if (!greeted && endpoint.connected()) {
+            sent = endpoint.am_short(kGreeting, as_bytes("hello, server"));
+            greeted = true;
+        }
         if (sent != uct_ud::Status::kOk) return fail(to_string(sent));
         if (is_error(endpoint.status())) return fail(endpoint.error().message());
         client.progress();

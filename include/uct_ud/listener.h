@@ -12,6 +12,7 @@ namespace uct_ud {
 
 /// Tells each client of Iface::dial() the address of one of its interfaces, in turn. It has a UDP
 /// socket and a thread of its own, on any datapath, and never touches those interfaces.
+/// Close it before any of them, or it sends clients to one that is gone.
 class Listener {
   public:
     struct Closer {

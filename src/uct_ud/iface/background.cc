@@ -1,10 +1,9 @@
 #include "uct_ud/iface/background.h"
 
 #include <poll.h>
-#include <pthread.h>
 #include <sys/eventfd.h>
 
-#include <csignal>
+#include "common/thread.h"
 
 namespace uct_ud {
 namespace {
@@ -18,23 +17,17 @@ constexpr std::size_t kMostDeviceFds = 7;
 }  // namespace
 
 Error Background::start() noexcept {
-    // The thread inherits this mask, so that it never takes a signal meant for the application.
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    Error error;
+    const SignalsBlocked blocked;
     try {
         thread_ = std::thread{[this] { run(); }};
         pthread_setname_np(thread_.native_handle(), "uctud-progress");
     } catch (const std::exception& failure) {
-        error = Error{Status::kLimitReached,
-                      "cannot start the progress thread (%s): raise `ulimit -u`, or turn "
-                      "background_progress off",
-                      failure.what()};
+        return Error{Status::kLimitReached,
+                     "cannot start the progress thread (%s): raise `ulimit -u`, or turn "
+                     "background_progress off",
+                     failure.what()};
     }
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
-    return error;
+    return {};
 }
 
 void Background::stop() noexcept {

@@ -1,1 +1,1 @@
-uctud_add_gtest(c_api_test SOURCES setup_test.cc traffic_test.cc LIBRARIES uct_ud::uct_ud)
+uctud_add_gtest(c_api_test SOURCES service_test.cc setup_test.cc traffic_test.cc LIBRARIES uct_ud::uct_ud)

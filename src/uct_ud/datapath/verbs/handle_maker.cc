@@ -1,9 +1,10 @@
 #include "uct_ud/datapath/verbs/handle_maker.h"
 
-#include <csignal>
 #include <ctime>
 #include <new>
 #include <utility>
+
+#include "common/thread.h"
 
 namespace uct_ud::verbs {
 namespace {
@@ -22,15 +23,9 @@ bool join_briefly(pthread_t thread) noexcept {
     return pthread_timedjoin_np(thread, nullptr, &until) == 0;
 }
 
-/// The thread inherits a full signal mask, so that it takes none of the program's signals.
 bool start_thread(pthread_t& thread, void* (*body)(void*), void* argument) noexcept {
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    const int error = pthread_create(&thread, nullptr, body, argument);
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
-    return error == 0;
+    const SignalsBlocked blocked;
+    return pthread_create(&thread, nullptr, body, argument) == 0;
 }
 
 }  // namespace
