@@ -27,8 +27,7 @@ class Dialer final : private Lookups::Client {
 
     [[nodiscard]] bool awaits(wire::ConnectionId id) const noexcept override {
         const Connection* connection = endpoints_.table().find(id);
-        return connection != nullptr &&
-               connection->lifecycle().phase() == Lifecycle::Phase::kLocating;
+        return connection != nullptr && connection->lifecycle().is_connecting();
     }
     void on_found(wire::ConnectionId id, const Result<Address>& iface) noexcept override {
         connector_.on_located(*endpoints_.table().find(id), iface);

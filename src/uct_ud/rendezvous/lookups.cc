@@ -1,6 +1,7 @@
 #include "uct_ud/rendezvous/lookups.h"
 
 #include <cerrno>
+#include <utility>
 
 #include "common/secret.h"
 #include "common/thread.h"
@@ -15,6 +16,7 @@ constexpr unsigned kNewsPerPoll = 256;
 constexpr Nanos kFirstRetry = kMillisecond;
 constexpr Nanos kLongestRetry = 250 * kMillisecond;
 constexpr Nanos kFewestQueries = 32;  // within one timeout
+constexpr Nanos kRecheck = 500 * kMillisecond;
 constexpr Nanos kShortestPoll = 50 * kMicrosecond;
 constexpr Nanos kLongestPoll = 20 * kMillisecond;
 
@@ -78,11 +80,12 @@ void Lookups::schedule(Lookup& lookup, Nanos time) noexcept {
     lookup.turn = agenda_.insert(std::move(turn));
 }
 
-void Lookups::finish(ByToken::iterator lookup, const Result<Address>& outcome) noexcept {
+void Lookups::finish(ByToken::iterator lookup, const Error& error) noexcept {
     const std::uint64_t key = lookup->second.key;
+    referred_ -= lookup->second.referred ? 1U : 0U;
     agenda_.erase(lookup->second.turn);
     by_token_.erase(lookup);
-    if (client_.awaits(key)) client_.on_found(key, outcome);
+    if (error && client_.awaits(key)) client_.on_found(key, error);
 }
 
 void Lookups::resolve_names(Nanos now) noexcept {
@@ -110,7 +113,7 @@ void Lookups::resolve_names(Nanos now) noexcept {
         const auto lookup = by_token_.find(unresolved_.front());
         last_activity_ = now;
         if (!client_.awaits(lookup->second.key)) {
-            finish(lookup, Address{});
+            finish(lookup, {});
             continue;
         }
         try {
@@ -125,7 +128,8 @@ void Lookups::resolve_names(Nanos now) noexcept {
 
 void Lookups::take_turn(ByToken::iterator found, Nanos now) noexcept {
     Lookup& lookup = found->second;
-    if (lookup.waited >= timeout_ || !client_.awaits(lookup.key)) {
+    if (!client_.awaits(lookup.key)) return finish(found, {});
+    if (lookup.waited >= timeout_ && !lookup.referred) {
         return finish(found, Error{Status::kTimedOut,
                                    "no listener on %s answered in %g s: check the host and the "
                                    "port, and that no firewall drops UDP between",
@@ -140,14 +144,25 @@ void Lookups::take_turn(ByToken::iterator found, Nanos now) noexcept {
     const Nanos interval =
         std::min({kFirstRetry + lookup.waited / 2, kLongestRetry, 1 + timeout_ / kFewestQueries});
     lookup.waited += interval;
-    schedule(lookup, now + interval);
+    schedule(lookup, now + (lookup.referred ? kRecheck : interval));
     last_activity_ = now;
 }
 
-void Lookups::on_news(const QuerySocket::News& news) noexcept {
+// A server may exit before our request reaches it. Only its closed port would tell us soon, so we
+// go on asking, seldom, until the interface has answered.
+void Lookups::on_referral(ByToken::iterator found, const Result<Address>& iface,
+                          Nanos now) noexcept {
+    Lookup& lookup = found->second;
+    if (std::exchange(lookup.referred, true)) return;
+    ++referred_;
+    schedule(lookup, now + kRecheck);
+    if (client_.awaits(lookup.key)) client_.on_found(lookup.key, iface);
+}
+
+void Lookups::on_news(const QuerySocket::News& news, Nanos now) noexcept {
     const auto found = by_token_.find(news.token);
     if (found == by_token_.end() || found->second.hosts.empty()) return;
-    if (news.refusal == 0) return finish(found, wire::read_referral(news.packet));
+    if (news.refusal == 0) return on_referral(found, wire::read_referral(news.packet), now);
     Lookup& lookup = found->second;
     // The kernel takes a wildcard for the loopback address.
     std::erase_if(lookup.hosts, [&](const ScopedIp& host) {
@@ -160,7 +175,7 @@ void Lookups::poll(Nanos now) noexcept {
     for (unsigned count = 0; socket_ && count < kNewsPerPoll; ++count) {
         const auto news = socket_->receive();
         if (!news) break;
-        on_news(*news);
+        on_news(*news, now);
     }
     resolve_names(now);
     for (unsigned count = 0;
@@ -173,7 +188,9 @@ void Lookups::poll(Nanos now) noexcept {
         return;
     }
     // Nothing wakes us for an answer, so we look often while one is likely.
-    const Nanos pause = std::clamp((now - last_activity_) / 2, kShortestPoll, kLongestPoll);
+    const Nanos pause = referred_ == by_token_.size()
+                            ? kRecheck
+                            : std::clamp((now - last_activity_) / 2, kShortestPoll, kLongestPoll);
     due_ = std::clamp(agenda_.begin()->first, now + kShortestPoll, now + pause);
 }
 

@@ -17,6 +17,7 @@ class Lookups {
       public:
         /// If not, the lookup ends without a word.
         [[nodiscard]] virtual bool awaits(std::uint64_t key) const noexcept = 0;
+        /// If it is still awaited after an address, an error may follow: the server has gone.
         virtual void on_found(std::uint64_t key, const Result<Address>& iface) noexcept = 0;
 
       protected:
@@ -41,6 +42,7 @@ class Lookups {
         HostPort where;
         std::vector<ScopedIp> hosts;  ///< Those that have not refused; none before it is resolved.
         Nanos waited = 0;             ///< Leaves out the time in which nobody polled.
+        bool referred = false;
         Agenda::iterator turn;
     };
     using ByToken = std::map<std::uint64_t, Lookup>;
@@ -54,13 +56,15 @@ class Lookups {
     void resolve_names(Nanos now) noexcept;
     void schedule(Lookup& lookup, Nanos time) noexcept;
     void take_turn(ByToken::iterator lookup, Nanos now) noexcept;
-    void on_news(const QuerySocket::News& news) noexcept;
-    void finish(ByToken::iterator lookup, const Result<Address>& outcome) noexcept;
+    void on_referral(ByToken::iterator lookup, const Result<Address>& iface, Nanos now) noexcept;
+    void on_news(const QuerySocket::News& news, Nanos now) noexcept;
+    void finish(ByToken::iterator lookup, const Error& error) noexcept;
 
     Client& client_;
     Nanos timeout_;
     Nanos due_ = kNever;
     Nanos last_activity_ = 0;
+    std::size_t referred_ = 0;
     ByToken by_token_;
     Agenda agenda_;  ///< The token of each lookup, by the time of its next turn.
     std::optional<QuerySocket> socket_;    ///< Open while there are lookups.

@@ -1,5 +1,5 @@
 // Listeners, private data, drains and lists of pieces, through the C API.
-#include "c_api.h"
+#include "c/c_api.h"
 
 namespace uct_ud::test {
 namespace {

@@ -144,6 +144,18 @@ TEST_F(Listening, AClosedPortFailsLongBeforeTheTimeout) {
     EXPECT_EQ(waiting.outcome, Status::kUnreachable);
 }
 
+TEST_F(Listening, AServerThatExitsJustAfterItsReferralFailsLongBeforeTheTimeout) {
+    config.peer_timeout = 1h;
+    Node& client = add();
+    Node& server = add();
+    Listener::Ptr listener = listen("127.0.0.1:0", {server.address()});
+    EXPECT_EQ(server.close(), Status::kOk);
+    const Endpoint& endpoint = dial(client, on("127.0.0.1", listener));
+    ASSERT_TRUE(wait([&] { return endpoint.peer_address() == server.address(); }));
+    listener.reset();
+    expect_one_failure(client, Status::kUnreachable, "nothing listens on");
+}
+
 TEST_F(Listening, ASilentListenerIsAskedAgainUntilTheTimeout) {
     config.peer_timeout = 100ms;
     Node& client = add();
