@@ -4,7 +4,7 @@
 namespace fabric_test {
 namespace {
 
-class MultiReceive : public Pair {
+class MultiReceive : public PolledPair {
   protected:
     void post(Bytes& buffer) {
         const iovec piece{buffer.data(), buffer.size()};
