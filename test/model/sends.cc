@@ -87,6 +87,14 @@ Status call(Side& side, Sent& message, Bytes bytes) {
     }
 }
 
+// Only its own packets, its own peer or the device may hold an endpoint back.
+void check_isolation(Side& side) {
+    const EndpointStats stats = side.endpoint->stats();
+    expect(stats.unacknowledged > 0 || stats.credit == 0 || !side.pending.empty() ||
+               side.app->host->device().unfinished_posts() > 0,
+           side, "it holds nothing, yet a send was refused");
+}
+
 }  // namespace
 
 Bytes content(std::size_t key, std::size_t size) {
@@ -129,6 +137,7 @@ Status send(Side& side, SendPlan plan) {
         expect(plan.size > limit ? status == Status::kTooLarge : !is_error(status), side,
                "a send is refused if and only if it is too large", status);
     }
+    if (status == Status::kNoResource) check_isolation(side);
     if (status != Status::kOk && status != Status::kInProgress) {
         side.sent.pop_back();
         return status;

@@ -1,0 +1,67 @@
+// What deferring ACKs saves among many peers, and that it does not slow recovery.
+#include "support/fixtures.h"
+
+namespace uct_ud::test {
+namespace {
+
+class DeferredAcks : public WireTest {
+  protected:
+    /// Connects, and has the client send one message each microsecond, to each peer in turn.
+    void start(std::size_t peers, bool replies) {
+        while (streams.size() < peers) streams.push_back(&connect(client, server));
+        run_for(10 * kMillisecond);
+        if (!replies) return;
+        server.on_message = [](Message& request) {
+            EXPECT_EQ(request.endpoint().am_short(kTextId, {}), Status::kOk);
+        };
+    }
+    void send(std::size_t count) {
+        for (; count > 0; --count, run_for(kMicrosecond)) {
+            ASSERT_EQ(streams[next++ % streams.size()]->try_send(), Status::kOk);
+        }
+    }
+
+    Node& client = add();
+    Node& server = add();
+    std::vector<Stream*> streams;
+    std::size_t next = 0;
+};
+
+TEST_F(DeferredAcks, RequestsAndRepliesAmongManyPeersNeedFewOtherPackets) {
+    start(64, true);
+    const std::uint64_t before = net().counters().sent;
+    send(5000);
+    EXPECT_LE(net().counters().sent - before, 2 * 5000 * 11 / 10);
+}
+
+TEST_F(DeferredAcks, ALostReplyOfABusyServerIsRepairedSoonAfterTheClientPauses) {
+    start(64, true);
+    send(1000);
+    run_for(3 * kMicrosecond);
+    watch(Fate::kDrop, server, Type::kMessage);
+    send(1);
+    EXPECT_TRUE(wait([&] { return client.texts.size() == 1001; }, 60 * kMicrosecond));
+    EXPECT_EQ(server->stats().resends, 1U);
+}
+
+TEST_F(DeferredAcks, ALostLastPacketIsRepairedThoughOtherPeersKeepTheSenderBusy) {
+    Stream& quiet = establish(client, server);
+    start(8, true);
+    send(100);
+    watch(Fate::kDrop, client, Type::kMessage);
+    ASSERT_EQ(quiet.try_send(), Status::kOk);
+    send(2000);
+    EXPECT_TRUE(quiet.is_delivered());
+}
+
+TEST_F(DeferredAcks, OneWayMessagesToManyPeersAreAcknowledgedByReceipts) {
+    start(200, false);
+    send(20'000);
+    watch();
+    send(200);
+    EXPECT_GE(sent(server, Type::kReceipt).size(), 190U);
+    EXPECT_LE(client->stats().tx_buffers_in_use, 10U);
+}
+
+}  // namespace
+}  // namespace uct_ud::test
