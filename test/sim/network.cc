@@ -117,6 +117,8 @@ void Network::transmit(Packet packet) {
         lose(packet, " (dropped)");
     } else if (packet.to >= hosts_.size() || blocked_.contains({packet.from, packet.to})) {
         lose(packet, " (no path)");
+    } else if (packet.bytes.size() > faults_.path_mtu) {
+        lose(packet, " (too large)");
     } else if (is_lost_by_chance(packet)) {
         lose(packet, " (lost)");
     } else {

@@ -29,6 +29,7 @@ struct Faults {
     double duplicate = 0;
     double reorder = 0;  ///< Delays a packet by a random time up to `reorder_delay`.
     Nanos reorder_delay = 10 * kMicrosecond;
+    std::size_t path_mtu = kMaxMtu;  ///< The switch silently drops anything larger.
 };
 
 /// What a hook decides. Partitions and random faults apply after it.

@@ -25,6 +25,10 @@ const char* name_of(wire::Type type) {
             return "REFERRAL";
         case wire::Type::kReceipt:
             return "RECEIPT";
+        case wire::Type::kFragment:
+            return "FRAGMENT";
+        case wire::Type::kMtuProbe:
+            return "PROBE";
         case wire::Type::kAck:
             return "ACK";
         case wire::Type::kAckRequest:
@@ -109,7 +113,7 @@ std::string Packet::describe() const {
                field("handler", head.handler) + field("size", bytes.size() - wire::kHeaderSize);
     }
     if (const auto parsed = control()) return start + describe_control(*parsed);
-    return start + " invalid" + field("length", bytes.size());
+    return start + (is(wire::Type::kMtuProbe) ? "" : " invalid") + field("length", bytes.size());
 }
 
 }  // namespace uct_ud::sim

@@ -21,6 +21,7 @@ enum class Fault : std::uint8_t {
     kPartition,
     kStorm,
     kStall,
+    kNarrowPath,
     kNoRoute,
     kRestart,
     kDeviceDeath,
@@ -196,6 +197,9 @@ class Run {
                 return after(duration, [&host] {
                     if (host.is_open()) host.device().options().manual = false;
                 });
+            case Fault::kNarrowPath:
+                net_.faults().path_mtu = pick<std::size_t>(world_, {256, 290, 700, 2048, kMaxMtu});
+                return;
             case Fault::kNoRoute: {
                 app.route_failed = true;
                 // Each failure doubles the wait for the next attempt, up to about a second.

@@ -4,6 +4,7 @@
 #include "datapath/port.h"
 #include "tools/shell.h"
 #include "uct_ud/wire/address_blob.h"
+#include "uct_ud/wire/fragment.h"
 #include "uct_ud/wire/query.h"
 
 namespace uct_ud::test {
@@ -84,6 +85,17 @@ class Dissector : public testing::Test {
     TemporaryFolder folder;
     std::string file = folder / "packets.pcap";
 };
+
+TEST_F(Dissector, ShowsFragmentsAndProbes) {
+    std::string fragment(wire::kFragmentOverhead + 3, 'x');
+    wire::write_fragment(bytes_of(fragment), {.type = Type::kOffer, .psn = Psn{9}}, 64, 67);
+    std::string probe(300, '\0');
+    wire::write_mtu_probe(bytes_of(probe), kConnection, {300, 7});
+    capture({fragment, probe});
+    EXPECT_EQ(decode({"uctud.type", "uctud.psn", "uctud.fragment.type", "uctud.fragment.offset",
+                      "uctud.fragment.total", "uctud.data", "uctud.probe.round"}),
+              (Strings{"6|9|3|64|67|787878|", "14||||||7"}));
+}
 
 TEST_F(Dissector, ReadsEverySequencedType) {
     capture({sequenced(Type::kMessage, "hi"), sequenced(Type::kMessage, "", true),

@@ -14,9 +14,10 @@ local STAMPED = 0x80
 local MESSAGE, BUNDLE, OFFER, ANSWER, SEGMENT, ACK, CLOSE, RESET = 1, 2, 3, 4, 5, 8, 12, 13
 local INTRO, QUERY, REFERRAL = 7, 15, 16
 local REJECTED = 10
+local FRAGMENT, PROBE, FRAGMENT_OVERHEAD = 6, 14, 24
 
 local types = {
-    "MESSAGE", "BUNDLE", "OFFER", "ANSWER", "SEGMENT",
+    "MESSAGE", "BUNDLE", "OFFER", "ANSWER", "SEGMENT", "FRAGMENT", [14] = "PROBE",
     [8] = "ACK", [9] = "ACK_REQ", [10] = "CREQ", [11] = "CREP", [12] = "CLOSE", [13] = "RESET",
     [INTRO] = "INTRO", [QUERY] = "QUERY", [REFERRAL] = "REFERRAL",
 }
@@ -43,6 +44,10 @@ local f = {
     transfer_size = ProtoField.uint64("uctud.transfer.size", "Transfer size"),
     declined = ProtoField.bool("uctud.transfer.declined", "Declined"),
     token = ProtoField.uint64("uctud.token", "Token", base.HEX),
+    whole_type = ProtoField.uint8("uctud.fragment.type", "Type of the packet", base.DEC, types),
+    offset = ProtoField.uint16("uctud.fragment.offset", "Offset in its body"),
+    total = ProtoField.uint16("uctud.fragment.total", "Size of its body"),
+    round = ProtoField.uint16("uctud.probe.round", "Probe round"),
 
     host = ProtoField.ipv6("uctud.hello.host", "Host"),
     port = ProtoField.uint32("uctud.hello.port", "Port or QP number"),
@@ -70,6 +75,7 @@ local f = {
     fresh_echo = ProtoField.bool("uctud.report.fresh_echo", "Fresh echo", 8, nil, 2),
     sack_words = ProtoField.uint8("uctud.report.sack_words", "Bitmap words"),
     undelivered = ProtoField.uint32("uctud.report.undelivered", "Received, not delivered"),
+    probe_size = ProtoField.uint16("uctud.report.probe_size", "Largest probe of the round"),
     sacked = ProtoField.uint32("uctud.report.sacked", "Arrived early"),
 }
 uctud.fields = f
@@ -156,6 +162,14 @@ local function decode_segment(tree, tvb, size)
     return " transfer=" .. tostring(id:le_uint64()) .. (rest > 0 and data or " canceled")
 end
 
+local function decode_fragment(tree, tvb)
+    local size = tvb:len() - FRAGMENT_OVERHEAD
+    if size <= 0 then return nil end
+    add_layout(tree, tvb, HEADER_SIZE, {{f.whole_type, 0, 1}, {f.offset, 4, 2}, {f.total, 6, 2}})
+    return " offset=" .. tvb(HEADER_SIZE + 4, 2):le_uint() ..
+           decode_data(tree, tvb, FRAGMENT_OVERHEAD, size)
+end
+
 local function decode_sequenced(tree, tvb, kind, stamped)
     if kind == MESSAGE or kind == OFFER then tree:add(f.handler, tvb(1, 1)) end
     tree:add_le(f.psn, tvb(8, 4))
@@ -163,6 +177,8 @@ local function decode_sequenced(tree, tvb, kind, stamped)
     local size, body = tvb:len() - HEADER_SIZE, nil
     if kind == BUNDLE then
         body = decode_bundle(tree, tvb)
+    elseif kind == FRAGMENT then
+        body = decode_fragment(tree, tvb)
     elseif kind == OFFER or kind == ANSWER then
         body = decode_transfer(tree, tvb, kind)
     elseif kind == SEGMENT then
@@ -187,7 +203,7 @@ local function decode_report(tree, tvb, at, version, rejects)
     add_layout(report, tvb, at, report_layout)
     local ack, undelivered, count = tvb(12, 4):le_uint(), 0, 0
     if version >= 2 then
-        add_layout(report, tvb, at, {{f.undelivered, 12, 4}})
+        add_layout(report, tvb, at, {{f.undelivered, 12, 4}, {f.probe_size, 16, 2}, {f.round, 18, 2}})
         undelivered = tvb(at + 12, 4):le_uint()
     end
     for byte = 0, 8 * words - 1 do
@@ -205,6 +221,10 @@ local function decode_report(tree, tvb, at, version, rejects)
 end
 
 local function decode_control(tree, tvb, kind)
+    if kind == PROBE then
+        add_layout(tree, tvb, 0, {{f.version, 1, 1}, {f.round, 8, 2}})
+        return " round=" .. tvb(8, 2):le_uint() .. " len=" .. tvb:len()
+    end
     add_layout(tree, tvb, 0, {{f.version, 1, 1}, {f.stamp, 8, 4}, {f.ack, 12, 4}})
     local at, reason = HEADER_SIZE, ""
     if kind ~= ACK then

@@ -4,8 +4,9 @@ namespace uct_ud {
 
 bool Message::keeps_in_place() const noexcept {
     const auto& delivery = static_cast<const Delivery&>(*this);
-    return !delivery.needs_own_copy() && (delivery.packet().descriptor != nullptr ||
-                                          delivery.flow().port().spares().retains_in_place());
+    return !delivery.needs_own_copy() &&
+           (delivery.packet().descriptor != nullptr ||
+            delivery.flow().port().spares().retains_in_place(*delivery.packet().received));
 }
 
 KeptMessage Message::keep() noexcept {

@@ -57,9 +57,9 @@ Error error_of(const Peer& connection, const Port& port) noexcept {
                          peer, timeout};
         case Cause::kBlackHole:
             return Error{status,
-                         "peer %s answers, but no data has reached it for %g s: the path "
-                         "probably drops packets of %zu bytes, so lower UCTUD_MTU",
-                         peer, timeout, connection.max_payload() + wire::kHeaderSize};
+                         "peer %s answers, but no data has reached it for %g s, not even in small "
+                         "fragments: look for a filter or heavy loss on the path",
+                         peer, timeout};
         case Cause::kNoRoute:
             return Error{status, "no route to peer %s in %g s: %s", peer, timeout,
                          connection.host()->failure()};

@@ -28,6 +28,8 @@ class PacketInput {
     void receive_receipt(const Received& packet) noexcept;
     void receive_any(const Received& received, bool& clock_read) noexcept;
     void receive_sequenced(const wire::Header& header, const Received& received) noexcept;
+    void receive_fragment(const wire::Header& header, const Received& received) noexcept;
+    void receive_mtu_probe(const wire::Header& header, const Received& received) noexcept;
     [[nodiscard]] Flow* admit(const wire::Header& header) noexcept;
     void on_next(Flow& flow, wire::Type type, const Received& received) noexcept;
     void on_early(Flow& flow, const wire::Header& header, const Received& received) noexcept;

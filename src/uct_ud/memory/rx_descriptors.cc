@@ -54,7 +54,8 @@ RxDescriptor& RxDescriptors::enrol(RxDescriptor& descriptor, std::size_t block_s
 }
 
 RxDescriptor& RxDescriptors::retain(Datapath& datapath, const Received& packet, Psn psn) noexcept {
-    if (!retains_in_place()) return copy({packet.data, packet.length}, kPacketHeaderSize, psn);
+    if (!retains_in_place(packet))
+        return copy({packet.data, packet.length}, kPacketHeaderSize, psn);
     const auto [block, size] = take_block(sizeof(RxDescriptor));
     auto* descriptor =
         new (block) RxDescriptor{&iface_, {datapath.retain(packet), packet.length}, psn};

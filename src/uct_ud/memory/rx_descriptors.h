@@ -66,7 +66,9 @@ class RxDescriptors {
     }
     /// The same for an early packet, when the connection holds `early` others.
     [[nodiscard]] bool has_early_room(const RxShare& share, std::uint32_t early) const noexcept;
-    [[nodiscard]] bool retains_in_place() const noexcept { return free_spares_ > 0; }
+    [[nodiscard]] bool retains_in_place(const Received& packet) const noexcept {
+        return free_spares_ > 0 && packet.slot != Received::kNoSlot;
+    }
     [[nodiscard]] std::size_t headroom() const noexcept { return headroom_; }
 
     /// These two return a descriptor with one reference, and require has_reserve(). Without memory

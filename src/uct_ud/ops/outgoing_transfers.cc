@@ -115,7 +115,7 @@ void OutgoingTransfers::send_segment() noexcept {
     wire::store(skb.data() + wire::kHeaderSize, transfer.id);
     skb.own.length = wire::kHeaderSize + wire::kTransferIdSize;
     const std::size_t size =
-        std::min(rest.size(), channel_.peer().max_payload() - wire::kTransferIdSize);
+        std::min(rest.size(), channel_.sender().path_payload() - wire::kTransferIdSize);
     // One that spans pieces is copied, as short packets would cost more.
     if (size > 0 && rest.front().zero_copy && rest.front().bytes.size() >= size) {
         const std::uint32_t key = rest.front().key;

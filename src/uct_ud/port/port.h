@@ -8,6 +8,7 @@
 #include "uct_ud/port/transmitter.h"
 #include "uct_ud/protocol/backlog.h"
 #include "uct_ud/protocol/credits.h"
+#include "uct_ud/protocol/reassembly.h"
 
 namespace uct_ud {
 
@@ -42,6 +43,7 @@ class Port {
     [[nodiscard]] RouteTable& routes() noexcept { return routes_; }
     [[nodiscard]] const RouteTable& routes() const noexcept { return routes_; }
     [[nodiscard]] CreditPool& credits() noexcept { return credits_; }
+    [[nodiscard]] ReassemblyBudget& reassembly_budget() noexcept { return reassembly_budget_; }
     [[nodiscard]] IfaceStats& counters() noexcept { return counters_; }
     /// Requires has_datapath(), which holds until destroy_datapath().
     [[nodiscard]] Datapath& datapath() const noexcept {
@@ -128,6 +130,7 @@ class Port {
     RxDescriptors spares_;
     RouteTable routes_;
     CreditPool credits_;
+    ReassemblyBudget reassembly_budget_{config_.rx_spare_buffers / 4};
     IfaceStats counters_;
     Nanos drained_at_ = 0;
     std::uint64_t polled_since_drained_ = 0;

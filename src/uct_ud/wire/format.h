@@ -56,11 +56,12 @@ inline constexpr std::int64_t kStampNanos = 32;
 enum class Type : std::uint8_t {
     // Sequenced: these carry a PSN and are resent until acknowledged.
     kMessage = 1,
-    kBundle = 2,   ///< Several messages, each a record.
-    kOffer = 3,    ///< Announces a large message.
-    kAnswer = 4,   ///< Accepts or declines an offer.
-    kSegment = 5,  ///< A transfer id u64 and its next bytes; none if it is canceled.
-    kIntro = 7,    ///< The private data of a request: the first packet, for the accept handler.
+    kBundle = 2,    ///< Several messages, each a record.
+    kOffer = 3,     ///< Announces a large message.
+    kAnswer = 4,    ///< Accepts or declines an offer.
+    kSegment = 5,   ///< A transfer id u64 and its next bytes; none if it is canceled.
+    kFragment = 6,  ///< A part of any other of these; see fragment.h.
+    kIntro = 7,     ///< The private data of a request: the first packet, for the accept handler.
     // Control: these are built afresh each time they are sent.
     kAck = 8,
     kAckRequest = 9,
@@ -68,6 +69,7 @@ enum class Type : std::uint8_t {
     kConnectReply = 11,
     kClose = 12,
     kReset = 13,
+    kMtuProbe = 14,  ///< Only a header and padding; see fragment.h.
     // Between a client and a listener; see query.h.
     kQuery = 15,
     kReferral = 16,
@@ -230,6 +232,12 @@ struct Hello {
 };
 inline constexpr std::size_t kHelloSize = 72;
 
+/// A datagram that tests whether the path carries its size.
+struct MtuProbe {
+    std::uint16_t size = 0;
+    std::uint16_t round = 0;
+};
+
 /// The receiver's state: ends every control packet. 20 bytes, then the bitmap.
 struct Report {
     /// `echo` is a stamp that the peer sent.
@@ -246,6 +254,8 @@ struct Report {
     std::uint8_t sack_words = 0;  // u8
     /// u32: packets from the ack on that have arrived in order, but are not delivered.
     std::uint32_t undelivered = 0;
+    /// u16, u16: the largest probe that has arrived of the last round that has; zeros if none.
+    MtuProbe mtu_probe;
     /// u64 each: bit i says that packet ack + undelivered + i has arrived.
     std::array<std::uint64_t, kMaxSpan / 64> sack{};
 

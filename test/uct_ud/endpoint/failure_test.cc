@@ -79,9 +79,8 @@ TEST_F(Failure, ATimeoutSaysWhetherThePeerEverAnswered) {
 TEST_F(Failure, APathThatPassesOnlyControlPacketsEndsInAnError) {
     Node& a = add();
     Stream& ab = establish(a, add());
-    watch([](const Packet& packet) {
-        return packet.bytes.size() > 1500 ? Fate::kDrop : Fate::kDeliver;
-    });
+    watch(
+        [](const Packet& packet) { return packet.is_sequenced() ? Fate::kDrop : Fate::kDeliver; });
     net().keep_trace(0);
     ab.send(1, Stream::kFull);
     EXPECT_EQ(flush(ab.endpoint(), 2 * kTimeout), Status::kTimedOut);

@@ -130,6 +130,21 @@ TEST_F(Layouts, APeerBeyondARouterFindsTheOneAddressThatTheRouterKnows) {
     expect_either_connects(head, worker);
 }
 
+TEST_F(Layouts, ANarrowHopIsCrossedWithoutIpFragments) {
+    const TestHost a;
+    const TestHost router;
+    const TestHost b;
+    TestHost::join({a, "eth0", "10.1.0.1/24"}, {router, "eth0", "10.1.0.254/24"});
+    TestHost::join({b, "eth0", "10.2.0.1/24"}, {router, "eth1", "10.2.0.254/24"});
+    router.run(
+        "echo 1 >/proc/sys/net/ipv4/ip_forward; "
+        "ip route replace 10.2.0.0/24 dev eth1 mtu lock 600");
+    a.run("ip route add default via 10.1.0.254");
+    b.run("ip route add default via 10.2.0.254");
+    expect_either_connects(a, b);
+    b.run("nstat -asz IpReasmReqds | grep -q 'IpReasmReqds  *0 '");
+}
+
 TEST_F(Layouts, ADualStackHeadServesWorkersOfEitherIpVersion) {
     const TestHost head;
     const TestHost ipv6_only;
