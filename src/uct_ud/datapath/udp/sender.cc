@@ -5,6 +5,7 @@
 #include <bit>
 #include <cerrno>
 #include <cstring>
+#include <utility>
 
 namespace uct_ud::udp {
 namespace {
@@ -186,25 +187,22 @@ Sender::Remedy Sender::handle_failure(Path& path, bool was_train) noexcept {
     std::array<char, 128> buffer{};
     const char* const reason = strerror_r(code, buffer.data(), buffer.size());
     if (was_train && (code == EIO || code == EINVAL || code == EMSGSIZE)) {
-        log_.write(LogLevel::kInfo, "no segmentation offload to %s: %s", host.data(), reason);
+        if (code != EMSGSIZE && std::exchange(path.logged_errno, code) != code) {
+            log_.write(LogLevel::kInfo, "no segmentation offload to %s: %s", host.data(), reason);
+        }
         path.takes_trains = false;
         return Remedy::kRetry;
     }
-    if (code == EMSGSIZE && !fragments_allowed_) {
-        log_.write(LogLevel::kWarning,
-                   "the path to %s does not carry datagrams of %u bytes, so they are fragmented, "
-                   "which is slow: lower mtu (UCTUD_MTU)",
-                   host.data(), socket_.mtu);
-        socket_.allow_fragments();
-        fragments_allowed_ = true;
-        return Remedy::kRetry;
+    ++errors_;
+    if (code == EMSGSIZE) {
+        path.takes_trains = socket_.segments_sends;  // if a train failed, its size was to blame
+        return Remedy::kDrop;
     }
     if (code != path.logged_errno) {
         log_.write(LogLevel::kWarning, "cannot send to %s: %s; check routes and the firewall",
                    host.data(), reason);
         path.logged_errno = code;
     }
-    ++errors_;
     return Remedy::kDrop;
 }
 

@@ -51,7 +51,6 @@ class Sender {
     const Socket& socket_;
     const Log& log_;
     Outlet outlet_{socket_};
-    bool fragments_allowed_ = false;
     std::uint64_t errors_ = 0;
     std::array<mmsghdr, kMaxPostBatch> messages_{};
     std::array<Train, kMaxPostBatch> trains_{};

@@ -53,16 +53,18 @@ int tos_byte(std::uint32_t traffic_class) noexcept {
     return traffic_class == kAutoTrafficClass ? 0 : static_cast<int>(traffic_class & ~3U);
 }
 
-/// An IPv6 socket takes IPv4's options too, for the peers that have that version.
+/// An IPv6 socket takes IPv4's options too, for the peers that have that version. The protocol
+/// probes for the path's MTU, so the kernel's idea of it is ignored.
 FileDescriptor open_unbound(const Socket& like) noexcept {
     FileDescriptor opened{socket(like.family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
     if (!opened) return opened;
     const int fd = opened.get();
-    set_option(fd, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO);
+    set_option(fd, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE);
     set_option(fd, IPPROTO_IP, IP_TOS, like.traffic_class);
     if (like.family == AF_INET6) {
         set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, like.has_ipv4 ? 0 : 1);
-        set_option(fd, IPPROTO_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_DO);
+        set_option(fd, IPPROTO_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_PROBE);
+        set_option(fd, IPPROTO_IPV6, IPV6_DONTFRAG, 1);
         set_option(fd, IPPROTO_IPV6, IPV6_TCLASS, like.traffic_class);
     }
     return opened;
@@ -146,11 +148,6 @@ FileDescriptor Socket::open_twin() const noexcept {
         return {};
     }
     return twin;
-}
-
-void Socket::allow_fragments() const noexcept {
-    set_option(fd.get(), IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_WANT);
-    set_option(fd.get(), IPPROTO_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_WANT);
 }
 
 }  // namespace uct_ud::udp

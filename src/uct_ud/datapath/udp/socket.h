@@ -45,7 +45,6 @@ struct Socket {
     /// Another socket that sends from the same address and port, and receives nothing. Not valid if
     /// the system refuses.
     [[nodiscard]] FileDescriptor open_twin() const noexcept;
-    void allow_fragments() const noexcept;
 
     FileDescriptor fd;
     int family = AF_INET;

@@ -161,29 +161,22 @@ TEST_F(Udp, ATrainThatTheKernelRefusesGoesAgainWithoutOffload) {
     EXPECT_TRUE(mentions(a.logged[0], {"no segmentation offload to 127.0.0.1"}));
 }
 
-TEST_F(Udp, ANarrowPathGetsFragmentsAndAWarning) {
+TEST_F(Udp, ADatagramTooLargeForTheLinkIsLostAloneAndTrainsGoOn) {
+    EXPECT_EQ(get_option(a, IPPROTO_IP, IP_MTU_DISCOVER), IP_PMTUDISC_PROBE);
     if (!has_ipv6_loopback()) GTEST_SKIP() << "no IPv6";
     Port from{udp_config("::1")};
     const Port to{udp_config("::1")};
     from.aim_at(to);
-    const int path_mtu = 1280;
-    ASSERT_EQ(setsockopt(from.fd(), IPPROTO_IPV6, IPV6_MTU, &path_mtu, sizeof path_mtu), 0);
-    const Strings sent = datagrams(Sizes(3, 2000));
+    const int link_mtu = 1280;
+    ASSERT_EQ(setsockopt(from.fd(), IPPROTO_IPV6, IPV6_MTU, &link_mtu, sizeof link_mtu), 0);
+    const Strings sent = datagrams({2000, 2000, 1000});
     from.send(sent);
-    EXPECT_TRUE(to.receive(3) == sent);
-    ASSERT_FALSE(from.logged.empty());
-    EXPECT_TRUE(mentions(from.logged.back(), {"::1", "fragmented", "UCTUD_MTU"}));
-}
-
-TEST_F(Udp, FragmentsAreAllowedOnlyOnceNeeded) {
-    EXPECT_EQ(get_option(a, IPPROTO_IP, IP_MTU_DISCOVER), IP_PMTUDISC_DO);
-    failures = {EMSGSIZE};
-    a.send_one("x");
-    EXPECT_EQ(b.receive(1), Strings{"x"});
-    EXPECT_EQ(get_option(a, IPPROTO_IP, IP_MTU_DISCOVER), IP_PMTUDISC_WANT);
-    failures = {EMSGSIZE};
-    a.send_one("y");
-    EXPECT_EQ(a->error_count(), 1U);
+    EXPECT_TRUE(to.receive(1) == Strings{sent.back()});
+    EXPECT_EQ(from->error_count(), 2U);
+    EXPECT_EQ(from.logged, Strings{});
+    kernel_messages = 0;
+    from.send(datagrams(Sizes(5, 1000)));
+    EXPECT_EQ(kernel_messages, 1);
 }
 
 TEST_F(Udp, ARefusedDatagramIsCountedAndHoldsNoOtherBack) {
