@@ -81,7 +81,8 @@ unsigned ProgressLoop::run_callbacks() noexcept {
 unsigned ProgressLoop::after_poll(Nanos now) noexcept {
     skipped_services_ = 0;
     scheduler_.step_round(now, port_.traffic());
-    return now < scheduler_.quiet_until() ? 0 : run_due_work(now);
+    // A fast send does not end the quiet, but its post may need a signal later.
+    return now < std::min(scheduler_.quiet_until(), port_.tail_due()) ? 0 : run_due_work(now);
 }
 
 [[gnu::noinline]] unsigned ProgressLoop::on_packets(const ReceivedBatch batch) noexcept {
