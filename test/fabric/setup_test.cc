@@ -63,7 +63,7 @@ TEST(Discovery, RefusesWhatIsNotImplemented) {
              [](fi_info& h) { h.ep_attr->type = FI_EP_DGRAM; },
              [](fi_info& h) { h.ep_attr->tx_ctx_cnt = 2; },
              [](fi_info& h) { h.tx_attr->op_flags = FI_COMMIT_COMPLETE; },
-             [](fi_info& h) { h.tx_attr->comp_order = FI_ORDER_STRICT; },
+             [](fi_info& h) { h.tx_attr->comp_order = FI_ORDER_SAS; },
              [](fi_info& h) { h.tx_attr->inject_size = 961; },
              [](fi_info& h) { h.rx_attr->iov_limit = 5; },
              [](fi_info& h) { h.tx_attr->rma_iov_limit = 2; },
