@@ -72,9 +72,9 @@ unsigned ProgressLoop::run_callbacks() noexcept {
     if (now >= next_due()) work += service(now);
     // Send completions that nothing waits for can stay in their queue until the next ACK.
     const SendLedger& ledger = port_.tx().ledger();
-    const bool awaits_device =
-        ledger.expects_completion() && (waits_for_returns() || ledger.has_parked());
-    scheduler_.set_quiet_until(awaits_device ? 0 : next_due());
+    const bool awaits_device = ledger.expects_completion() && ledger.has_parked();
+    // An ack on a fast path can return what is waited for, and does not end the quiet.
+    scheduler_.set_quiet_until(awaits_device || waits_for_returns() ? 0 : next_due());
     return work;
 }
 
