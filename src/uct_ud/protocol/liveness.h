@@ -37,6 +37,7 @@ class Liveness {
                                  Nanos peer_timeout) noexcept;
     /// When to call that again, or kNever.
     [[nodiscard]] Nanos deadline() const noexcept { return deadline_; }
+    [[nodiscard]] Nanos silent_since() const noexcept { return silent_since_; }
     /// How often this wait has asked again.
     [[nodiscard]] std::uint32_t retries() const noexcept { return retries_; }
 
