@@ -44,6 +44,18 @@ TEST(Congestion, OneOfACrowdGoesBelowOnePacketAndComesBack) {
     EXPECT_GE(path.congestion.window(), Congestion::kFirstWindow);
 }
 
+TEST(Congestion, OneOfACrowdThatLosesABurstKeepsLittleMoreThanWhatArrived) {
+    const auto window_after_burst = [](std::uint32_t credit) {
+        SampledPath path;
+        path.congestion.on_delivered(1);
+        path.congestion.on_lost(15);
+        path.congestion.on_sample({kBase, kBase, kBase, credit}, path.rtt);
+        return path.congestion.window();
+    };
+    EXPECT_EQ(window_after_burst(kCrowdCredit), 3U);
+    EXPECT_GE(window_after_burst(kLoneCredit), Congestion::kFirstWindow);
+}
+
 TEST(Congestion, APathThatBecomesLongerIsLearnt) {
     for (const std::uint32_t credit : {kLoneCredit, kCrowdCredit}) {
         SampledPath path;
