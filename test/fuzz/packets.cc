@@ -21,7 +21,7 @@ void add_to_word(std::vector<std::byte>& bytes, std::size_t offset, Input& input
 void retype(sim::Packet& packet, Input& input) {
     if (packet.bytes.size() < wire::kHeaderSize) return;
     wire::Control control = packet.control().value_or(wire::Control{.header = packet.header()});
-    control.header.type = static_cast<wire::Type>(1 + input.below(16));
+    control.header.type = static_cast<wire::Type>(1 + input.below(17));
     if (wire::is_sequenced(control.header.type)) {
         control.header.handler = static_cast<std::uint8_t>(input.below(3));
         control.header.stamped = input.below(2) == 1;
@@ -46,6 +46,7 @@ void retype(sim::Packet& packet, Input& input) {
         control.report.set_sacked(static_cast<std::uint32_t>(input.below(bits == 3 ? 1024 : 8)));
     }
     packet.set_control(control);
+    if (control.header.type == wire::Type::kReceipt) packet.bytes.resize(wire::kHeaderSize);
 }
 
 void forge(sim::Packet& packet, Input& input) {

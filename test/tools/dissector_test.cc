@@ -123,13 +123,14 @@ TEST_F(Dissector, ReadsEverySequencedType) {
 TEST_F(Dissector, ReadsEveryControlType) {
     capture({control(Type::kAck, {1, 2, 1023}), control(Type::kAckRequest),
              control(Type::kConnectRequest), control(Type::kConnectReply), control(Type::kClose),
-             control(Type::kReset), control(Type::kConnectRequest, {}, 99)});
+             control(Type::kReset), control(Type::kConnectRequest, {}, 99),
+             control(Type::kReceipt).substr(0, wire::kHeaderSize)});
     const std::string report = " ack=4294967294 credit=300";
-    EXPECT_EQ(
-        decode({"_ws.col.Info", "uctud.report.sacked"}),
-        (Strings{"ACK" + report + " sacked=3|4294967295,0,1021", "ACK_REQ" + report + "|",
-                 "CREQ" + report + "|", "CREP" + report + "|", "CLOSE (no handler)" + report + "|",
-                 "RESET (no handler)" + report + "|", "CREQ version=99|"}));
+    EXPECT_EQ(decode({"_ws.col.Info", "uctud.report.sacked"}),
+              (Strings{"ACK" + report + " sacked=3|4294967295,0,1021", "ACK_REQ" + report + "|",
+                       "CREQ" + report + "|", "CREP" + report + "|",
+                       "CLOSE (no handler)" + report + "|", "RESET (no handler)" + report + "|",
+                       "CREQ version=99|", "RECEIPT ack=4294967294|"}));
 }
 
 TEST_F(Dissector, ReadsARejectionAndTheDatagramsOfAListener) {
@@ -204,7 +205,8 @@ TEST_F(Dissector, CallsEveryCutOrImpossiblePacketMalformed) {
                     sequenced(Type::kQuery, ""),
                     sequenced(Type::kAck, std::string(wire::kReportSize, '\0'), true),
                     sequenced(Type::kBundle, std::string(8, '\xff')),
-                    control(Type::kAck) + "x"};
+                    control(Type::kAck) + "x",
+                    control(Type::kReceipt)};
     for (const std::string& whole :
          {control(Type::kClose, {1}), sequenced(Type::kBundle, record(1, "abc")),
           sequenced(Type::kAnswer, transfer(1, 2))}) {

@@ -12,14 +12,14 @@ local REPORT_SIZES = {12, 20}  -- by protocol version
 local MAX_SACK_WORDS = 16
 local STAMPED = 0x80
 local MESSAGE, BUNDLE, OFFER, ANSWER, SEGMENT, ACK, CLOSE, RESET = 1, 2, 3, 4, 5, 8, 12, 13
-local INTRO, QUERY, REFERRAL = 7, 15, 16
+local INTRO, QUERY, REFERRAL, RECEIPT = 7, 15, 16, 17
 local REJECTED = 10
 local FRAGMENT, PROBE, FRAGMENT_OVERHEAD = 6, 14, 24
 
 local types = {
     "MESSAGE", "BUNDLE", "OFFER", "ANSWER", "SEGMENT", "FRAGMENT", [14] = "PROBE",
     [8] = "ACK", [9] = "ACK_REQ", [10] = "CREQ", [11] = "CREP", [12] = "CLOSE", [13] = "RESET",
-    [INTRO] = "INTRO", [QUERY] = "QUERY", [REFERRAL] = "REFERRAL",
+    [INTRO] = "INTRO", [QUERY] = "QUERY", [REFERRAL] = "REFERRAL", [RECEIPT] = "RECEIPT",
 }
 local reasons = {
     [0] = "closed", "unknown connection", "restarted", "version mismatch", "refused",
@@ -256,14 +256,23 @@ local function decode_listener(tree, tvb, kind)
     return " token=" .. tvb(8, 8):le_uint64():tohex()
 end
 
+local function decode_receipt(tree, tvb)
+    if tvb:len() ~= HEADER_SIZE then return nil end
+    add_layout(tree, tvb, 0, {{f.version, 1, 1}, {f.ack, 12, 4}})
+    return " ack=" .. tvb(12, 4):le_uint()
+end
+
+local decoders = {
+    [QUERY] = decode_listener, [REFERRAL] = decode_listener, [RECEIPT] = decode_receipt,
+}
+
 local function decode(tree, tvb)
     if tvb:len() < HEADER_SIZE then return nil end
     add_layout(tree, tvb, 0, {{f.type, 0, 1}, {f.stamped, 0, 1}, {f.connection, 2, 6}})
     local first = tvb(0, 1):uint()
     local kind, stamped = first % STAMPED, first >= STAMPED
     if not types[kind] or (stamped and kind >= ACK) then return nil end
-    local decoder = kind < ACK and decode_sequenced or kind < QUERY and decode_control or
-                    decode_listener
+    local decoder = decoders[kind] or kind < ACK and decode_sequenced or decode_control
     local summary = decoder(tree, tvb, kind, stamped)
     return summary and types[kind] .. summary
 end
