@@ -1,5 +1,7 @@
 #include "sender.h"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 
 #include "failure.h"
@@ -12,6 +14,15 @@ using uct_ud::Status;
 // With --verify every outstanding send needs its own bytes; this bounds them over all flows.
 constexpr std::size_t kVerifyBytes = std::size_t{32} << 20U;
 
+/// Registered buffers must also fit the locked-memory limit, beside the interfaces' own.
+std::size_t verify_bytes(const uct_ud::Iface& iface, const Plan& plan) {
+    rlimit locked{};
+    const bool pins = plan.layout == Layout::kZcopy &&
+                      iface.capabilities().datapath == uct_ud::DatapathKind::kVerbs &&
+                      getrlimit(RLIMIT_MEMLOCK, &locked) == 0;
+    return pins ? std::min<std::size_t>(kVerifyBytes, locked.rlim_cur / 4) : kVerifyBytes;
+}
+
 }  // namespace
 
 Sender::Sender(Node& node, uct_ud::Iface& iface, Flow& flow, const Plan& plan, std::size_t size,
@@ -21,7 +32,8 @@ Sender::Sender(Node& node, uct_ud::Iface& iface, Flow& flow, const Plan& plan, s
     const std::size_t room = std::max(size, sizeof flow.next);
     std::size_t slots = completes ? plan.outstanding : 1;
     const std::size_t flows = std::max<std::size_t>(plan.flows(), plan.peers);
-    if (plan.verify) slots = std::clamp<std::size_t>(kVerifyBytes / flows / room, 1, slots);
+    if (plan.verify)
+        slots = std::clamp<std::size_t>(verify_bytes(iface, plan) / flows / room, 1, slots);
     const std::size_t stride = plan.verify ? room : 0;
     buffer_ = Buffer{room + ((slots - 1) * stride)};
     data_ = buffer_.bytes().data();

@@ -46,8 +46,8 @@ void advise(const uct_ud::Config& config, Survey& survey) {
     if (survey.locked_limit && survey.locked_need > *survey.locked_limit) {
         survey.advice.emplace_back(
             "The locked-memory limit is below what one verbs interface needs. Unless the program "
-            "has CAP_IPC_LOCK, raise `ulimit -l`, or lower UCTUD_TX_BUFFERS, "
-            "UCTUD_RX_SPARE_BUFFERS and UCTUD_RX_QUEUE_DEPTH.");
+            "has CAP_IPC_LOCK, raise `ulimit -l`, or unset UCTUD_TX_BUFFERS, "
+            "UCTUD_RX_SPARE_BUFFERS and UCTUD_RX_QUEUE_DEPTH: their defaults shrink to fit.");
     }
     if (survey.opened && survey.opened->limits.datapath == DatapathKind::kUdp &&
         survey.opened->limits.rx_queue_depth < config.rx_queue_depth) {

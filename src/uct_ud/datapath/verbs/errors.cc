@@ -50,7 +50,8 @@ Error pinning_failed(const char* device, const char* action, int error,
                  " KiB of locked memory, and the limit for the whole process (ulimit -l) is "
                  "%" PRIu64
                  " KiB: raise it, as with \"memlock unlimited\" in /etc/security/limits.conf, or "
-                 "lower tx_buffers, rx_spare_buffers and rx_queue_depth",
+                 "register less and leave tx_buffers, rx_spare_buffers and rx_queue_depth at their "
+                 "defaults, which fit themselves",
                  device,
                  action,
                  reason(error).data(),
