@@ -122,8 +122,8 @@ void serve(Iface::Ptr iface, int stop) {
     for (Completion drained; drained.count > 0;) {
         const bool idle = iface->progress() == 0 && iface->arm() == Status::kOk;
         std::array<epoll_event, 2> events{};
-        epoll_wait(epoll, events.data(), events.size(), idle ? -1 : 0);
-        const bool stopping = events[0].data.fd == stop || events[1].data.fd == stop;
+        const int count = epoll_wait(epoll, events.data(), events.size(), idle ? -1 : 0);
+        const bool stopping = count == 2 || (count == 1 && events[0].data.fd == stop);
         if (stopping && iface->drain(&drained) != Status::kInProgress) break;
     }
     // This delivers the replies that are still on their way.

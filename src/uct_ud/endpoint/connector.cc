@@ -15,6 +15,7 @@ Error out_of_memory() noexcept {
 Cause cause_of_lookup(Status status) noexcept {
     if (status == Status::kTimedOut) return Cause::kListenerSilent;
     if (status == Status::kVersionMismatch) return Cause::kListenerVersion;
+    if (status == Status::kPeerRestarted) return Cause::kPeerRestarted;
     return status == Status::kNoMemory ? Cause::kNoMemory : Cause::kListenerUnreachable;
 }
 

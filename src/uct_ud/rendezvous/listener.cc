@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "common/poison.h"
+#include "common/secret.h"
 #include "common/thread.h"
 #include "uct_ud/datapath/udp/socket.h"
 #include "uct_ud/rendezvous/host_port.h"
@@ -53,7 +54,7 @@ class Referrer : public Listener {
 
     /// May throw.
     Error start(const HostPort& where);
-    [[nodiscard]] std::uint16_t bound_port() const noexcept { return address_.port(); }
+    [[nodiscard]] std::uint16_t bound_port() const noexcept { return port_; }
     [[nodiscard]] bool is_in_forked_child() const noexcept { return getpid() != process_; }
 
   private:
@@ -62,34 +63,46 @@ class Referrer : public Listener {
         std::size_t iface = 0;
     };
 
-    Error bind_first(const HostPort& where);
+    Error bind_all(const HostPort& where);
     const Address& choose(std::uint64_t token) noexcept;
-    void answer_one() noexcept;
+    void answer_one(int socket) noexcept;
     void run() noexcept;
 
     std::vector<Address> ifaces_;
     std::size_t next_ = 0;
     std::array<Turn, 1024> recent_{};
     pid_t process_ = getpid();
-    udp::SocketAddress address_;
-    FileDescriptor socket_;
+    std::uint64_t id_ = 0;
+    std::uint16_t port_ = 0;
+    std::vector<FileDescriptor> sockets_;
+    std::vector<pollfd> watched_;  ///< `stop_`, and then the sockets.
     FileDescriptor stop_;
     std::thread thread_;
 };
 
-// A client tries every address of a name, so one is enough.
-Error Referrer::bind_first(const HostPort& where) {
+// Addresses of the name that this host does not have are left out.
+Error Referrer::bind_all(const HostPort& where) {
     const auto hosts = where.resolve();
     if (!hosts) return hosts.error();
+    port_ = where.port();
+    int failure = 0;
+    bool fatal = false;
     for (const auto& [ip, scope] : *hosts) {
         const int family = is_ipv4(ip) ? AF_INET : AF_INET6;
-        address_ = {family, ip, scope};
-        address_.set_port(where.port());
-        socket_ = open_bound(address_, family);
-        if (socket_) return {};
-        if (errno != EADDRNOTAVAIL && errno != EAFNOSUPPORT) break;
+        udp::SocketAddress address{family, ip, scope};
+        address.set_port(port_);
+        if (FileDescriptor opened = open_bound(address, family)) {
+            sockets_.push_back(std::move(opened));
+            port_ = address.port();
+            continue;
+        }
+        failure = errno;
+        fatal = failure != EADDRNOTAVAIL && failure != EAFNOSUPPORT;
+        if (fatal) break;
     }
-    const bool exhausted = errno == EMFILE || errno == ENFILE;
+    if (!fatal && !sockets_.empty()) return {};
+    errno = failure;
+    const bool exhausted = failure == EMFILE || failure == ENFILE;
     return Error{exhausted ? Status::kLimitReached : Status::kInvalidArgument,
                  "cannot listen on %s (%m): %s", where.text(),
                  exhausted ? "close some files, or raise `ulimit -n`"
@@ -98,9 +111,14 @@ Error Referrer::bind_first(const HostPort& where) {
 }
 
 Error Referrer::start(const HostPort& where) {
-    if (const Error error = bind_first(where)) return error;
+    if (const Error error = bind_all(where)) return error;
     stop_ = FileDescriptor{eventfd(0, EFD_CLOEXEC)};
     if (!stop_) throw std::system_error{errno, std::system_category()};
+    const auto id = draw_secret();
+    if (!id) return id.error();
+    id_ = *id;
+    watched_.push_back({stop_.get(), POLLIN, 0});
+    for (const FileDescriptor& socket : sockets_) watched_.push_back({socket.get(), POLLIN, 0});
     const SignalsBlocked blocked;
     thread_ = std::thread{[this] { run(); }};
     pthread_setname_np(thread_.native_handle(), "uctud-listener");
@@ -114,23 +132,26 @@ const Address& Referrer::choose(std::uint64_t token) noexcept {
     return ifaces_[turn.iface];
 }
 
-void Referrer::answer_one() noexcept {
+void Referrer::answer_one(int socket) noexcept {
     wire::ListenerPacket packet;
     sockaddr_in6 client{};
     alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(sizeof(in6_pktinfo))> asked{};
     iovec bytes{packet.data(), packet.size()};
     msghdr message{&client, sizeof client, &bytes, 1, asked.data(), asked.size()};
-    if (recvmsg(socket_.get(), &message, MSG_TRUNC) != std::ssize(packet)) return;
+    if (recvmsg(socket, &message, MSG_TRUNC) != std::ssize(packet)) return;
     const auto token = wire::read_token(packet, wire::Type::kQuery);
     if (!token) return;
-    packet = wire::write_referral(*token, choose(*token));
+    packet = wire::write_referral(*token, choose(*token), id_);
     if (cmsghdr* option = CMSG_FIRSTHDR(&message)) free_interface(*option);
-    sendmsg(socket_.get(), &message, 0);  // if it fails, the client asks again
+    sendmsg(socket, &message, 0);  // if it fails, the client asks again
 }
 
 void Referrer::run() noexcept {
-    std::array<pollfd, 2> fds{{{stop_.get(), POLLIN, 0}, {socket_.get(), POLLIN, 0}}};
-    while (poll(fds.data(), fds.size(), -1) < 0 || fds[0].revents == 0) answer_one();
+    while (poll(watched_.data(), watched_.size(), -1) < 0 || watched_.front().revents == 0) {
+        for (const pollfd& socket : std::span{watched_}.subspan(1)) {
+            if (socket.revents != 0) answer_one(socket.fd);
+        }
+    }
 }
 
 bool is_of_iface(const Address& address) noexcept {

@@ -1,7 +1,6 @@
 #include "uct_ud/rendezvous/lookups.h"
 
 #include <cerrno>
-#include <utility>
 
 #include "common/secret.h"
 #include "common/thread.h"
@@ -148,25 +147,37 @@ void Lookups::take_turn(ByToken::iterator found, Nanos now) noexcept {
     last_activity_ = now;
 }
 
-// A server may exit before our request reaches it. Only its closed port would tell us soon, so we
-// go on asking, seldom, until the interface has answered.
-void Lookups::on_referral(ByToken::iterator found, const Result<Address>& iface,
+// A server may exit or restart before our request reaches it. Only its port would tell us soon, so
+// we go on asking there, seldom, until the interface has answered.
+void Lookups::on_referral(ByToken::iterator found, const QuerySocket::News& news,
                           Nanos now) noexcept {
     Lookup& lookup = found->second;
-    if (std::exchange(lookup.referred, true)) return;
+    const std::uint64_t listener = wire::read_listener(news.packet);
+    const auto host = std::ranges::find(lookup.hosts, news.host, &ScopedIp::ip);
+    if (lookup.referred) {
+        if (listener == lookup.listener || host == lookup.hosts.end()) return;
+        return finish(found,
+                      Error{Status::kPeerRestarted, "%s has restarted", lookup.where.text()});
+    }
+    if (host != lookup.hosts.end()) {  // a name may stand for several servers
+        lookup.hosts.front() = *host;
+        lookup.hosts.erase(lookup.hosts.begin() + 1, lookup.hosts.end());
+    }
+    lookup.referred = true;
+    lookup.listener = listener;
     ++referred_;
     schedule(lookup, now + kRecheck);
-    if (client_.awaits(lookup.key)) client_.on_found(lookup.key, iface);
+    if (client_.awaits(lookup.key)) client_.on_found(lookup.key, wire::read_referral(news.packet));
 }
 
 void Lookups::on_news(const QuerySocket::News& news, Nanos now) noexcept {
     const auto found = by_token_.find(news.token);
     if (found == by_token_.end() || found->second.hosts.empty()) return;
-    if (news.refusal == 0) return on_referral(found, wire::read_referral(news.packet), now);
+    if (news.refusal == 0) return on_referral(found, news, now);
     Lookup& lookup = found->second;
     // The kernel takes a wildcard for the loopback address.
     std::erase_if(lookup.hosts, [&](const ScopedIp& host) {
-        return host.ip == news.refuser || !is_unicast(host.ip);
+        return host.ip == news.host || !is_unicast(host.ip);
     });
     if (lookup.hosts.empty()) finish(found, refused(lookup.where, news.refusal));
 }

@@ -43,6 +43,7 @@ class Lookups {
         std::vector<ScopedIp> hosts;  ///< Those that have not refused; none before it is resolved.
         Nanos waited = 0;             ///< Leaves out the time in which nobody polled.
         bool referred = false;
+        std::uint64_t listener = 0;  ///< The one that has referred it.
         Agenda::iterator turn;
     };
     using ByToken = std::map<std::uint64_t, Lookup>;
@@ -56,7 +57,7 @@ class Lookups {
     void resolve_names(Nanos now) noexcept;
     void schedule(Lookup& lookup, Nanos time) noexcept;
     void take_turn(ByToken::iterator lookup, Nanos now) noexcept;
-    void on_referral(ByToken::iterator lookup, const Result<Address>& iface, Nanos now) noexcept;
+    void on_referral(ByToken::iterator lookup, const QuerySocket::News& news, Nanos now) noexcept;
     void on_news(const QuerySocket::News& news, Nanos now) noexcept;
     void finish(ByToken::iterator lookup, const Error& error) noexcept;
 

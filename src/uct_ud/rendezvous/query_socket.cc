@@ -54,15 +54,16 @@ std::optional<QuerySocket::News> QuerySocket::receive() noexcept {
             std::memcpy(&error, CMSG_DATA(first), sizeof error);
         }
         news.refusal = static_cast<int>(error.ee_errno);
-        news.refuser = host.ip();
+        news.host = host.ip();
         if (news.refusal != 0) {
             news.token = wire::read_token(news.packet, wire::Type::kQuery).value_or(0);
         }
         return news;
     }
-    const ssize_t size = recv(fd_.get(), news.packet.data(), news.packet.size(), MSG_TRUNC);
+    const ssize_t size = recvmsg(fd_.get(), &message, MSG_TRUNC);
     if (size < 0 && errno == EAGAIN) return {};
     if (size == std::ssize(news.packet)) {
+        news.host = host.ip();
         news.token = wire::read_token(news.packet, wire::Type::kReferral).value_or(0);
     }
     return news;

@@ -14,8 +14,8 @@ class QuerySocket {
     /// A referral, or the network's word that a query cannot arrive.
     struct News {
         std::uint64_t token = 0;
-        int refusal = 0;    ///< An errno, or 0 for a referral.
-        IpAddress refuser;  ///< Where the refused query went.
+        int refusal = 0;  ///< An errno, or 0 for a referral.
+        IpAddress host;   ///< Where the query went.
         wire::ListenerPacket packet;
     };
 

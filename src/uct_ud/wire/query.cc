@@ -7,9 +7,9 @@ namespace {
 
 constexpr std::size_t kTokenOffset = 8;
 
-ListenerPacket start_packet(Type type, std::uint64_t token) noexcept {
+ListenerPacket start_packet(Type type, std::uint64_t token, std::uint64_t listener) noexcept {
     ListenerPacket packet{};
-    store(packet.data(), first_word(type, kVersion, 0));
+    store(packet.data(), first_word(type, kVersion, listener));
     store(&packet[kTokenOffset], token);
     return packet;
 }
@@ -17,21 +17,26 @@ ListenerPacket start_packet(Type type, std::uint64_t token) noexcept {
 }  // namespace
 
 ListenerPacket write_query(std::uint64_t token) noexcept {
-    return start_packet(Type::kQuery, token);
+    return start_packet(Type::kQuery, token, 0);
 }
 
-ListenerPacket write_referral(std::uint64_t token, const Address& iface) noexcept {
-    ListenerPacket packet = start_packet(Type::kReferral, token);
+ListenerPacket write_referral(std::uint64_t token, const Address& iface,
+                              std::uint64_t listener) noexcept {
+    ListenerPacket packet = start_packet(Type::kReferral, token, listener);
     std::ranges::copy(iface.bytes(), &packet[kHeaderSize]);
     return packet;
 }
 
 std::optional<std::uint64_t> read_token(std::span<const std::byte> packet, Type type) noexcept {
     if (packet.size() != sizeof(ListenerPacket) ||
-        first_word_without_handler(packet.data()) != first_word(type, 0, 0)) {
+        load<std::uint8_t>(packet.data()) != static_cast<std::uint8_t>(type)) {
         return {};
     }
     return load<std::uint64_t>(&packet[kTokenOffset]);
+}
+
+std::uint64_t read_listener(std::span<const std::byte> packet) noexcept {
+    return read_header(packet.data()).connection;
 }
 
 Result<Address> read_referral(std::span<const std::byte> packet) noexcept {

@@ -8,17 +8,19 @@
 
 namespace uct_ud::wire {
 
-/// Type u8, version u8, six zeros, token u64, and room for an address, which a query leaves zero.
-/// Both have this one size, so a listener never sends more than it got.
+/// Type u8, version u8, listener u48, token u64, and an address. A query has no listener or
+/// address. Both have this one size, so a listener never sends more than it got.
 using ListenerPacket = std::array<std::byte, kHeaderSize + kMaxAddressSize>;
 
 [[nodiscard]] ListenerPacket write_query(std::uint64_t token) noexcept;
-[[nodiscard]] ListenerPacket write_referral(std::uint64_t token, const Address& iface) noexcept;
+[[nodiscard]] ListenerPacket write_referral(std::uint64_t token, const Address& iface,
+                                            std::uint64_t listener = 0) noexcept;
 
 /// Empty unless `packet` is a whole one of this type.
 [[nodiscard]] std::optional<std::uint64_t> read_token(std::span<const std::byte> packet,
                                                       Type type) noexcept;
-/// Requires a referral.
+/// These require a referral. A listener draws its id when it opens.
+[[nodiscard]] std::uint64_t read_listener(std::span<const std::byte> packet) noexcept;
 Result<Address> read_referral(std::span<const std::byte> packet) noexcept;
 
 }  // namespace uct_ud::wire

@@ -2,6 +2,8 @@
 #include <poll.h>
 #include <sys/wait.h>
 
+#include <set>
+
 #include "datapath/udp/hosts.h"
 #include "support/fixtures.h"
 #include "uct_ud/datapath/udp/socket.h"
@@ -86,7 +88,8 @@ TEST_F(Listening, AClientNeedsOnlyAHostAndAPort) {
     server.on_accept = [&](Endpoint& made) { greeting = text_of(made.private_data()); };
     for (const auto& [bound, dialed] : {std::pair{"127.0.0.1:0", "127.0.0.1"},
                                         {"127.0.0.1:0", "localhost"},
-                                        {"localhost:0", "localhost"}}) {
+                                        {"localhost:0", "localhost"},
+                                        {"localhost:0", "127.0.0.1"}}) {
         const Listener::Ptr listener = listen(bound, {server.address()});
         Stream& made = stream(client, dial(client, on(dialed, listener), dialed), server);
         EXPECT_TRUE(contains(made->dump(), "waits for: a name server or the listener"));
@@ -154,6 +157,35 @@ TEST_F(Listening, AServerThatExitsJustAfterItsReferralFailsLongBeforeTheTimeout)
     ASSERT_TRUE(wait([&] { return endpoint.peer_address() == server.address(); }));
     listener.reset();
     expect_one_failure(client, Status::kUnreachable, "nothing listens on");
+}
+
+TEST_F(Listening, AServerThatRestartsJustAfterItsReferralFailsLongBeforeTheTimeout) {
+    config.peer_timeout = 1h;
+    Node& client = add();
+    Node& server = add();
+    Node& successor = add();
+    BareSocket listener;
+    EXPECT_EQ(server.close(), Status::kOk);
+    const Endpoint& endpoint = dial(client, listener.name());
+    const std::uint64_t token = query_at(listener);
+    listener.send(wire::write_referral(token, server.address(), 1), listener.last_sender);
+    ASSERT_TRUE(wait([&] { return endpoint.peer_address() == server.address(); }));
+    while (!listener.receive(0).empty()) continue;
+    listener.send(wire::write_referral(query_at(listener), successor.address(), 2),
+                  listener.last_sender);
+    expect_one_failure(client, Status::kPeerRestarted, "has restarted");
+}
+
+TEST_F(Listening, EachOpeningOfAListenerHasAnotherId) {
+    const Address server = add().address();
+    BareSocket client;
+    std::set<std::uint64_t> ids;
+    for (int i = 0; i < 2; ++i) {
+        const Listener::Ptr listener = listen("127.0.0.1:0", {server});
+        client.send(wire::write_query(1), listener->port());
+        ids.insert(wire::read_listener(client.receive(20'000)));
+    }
+    EXPECT_EQ(ids.size(), 2U);
 }
 
 TEST_F(Listening, ASilentListenerIsAskedAgainUntilTheTimeout) {
