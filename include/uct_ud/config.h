@@ -21,7 +21,7 @@ enum class DatapathKind : std::uint8_t {
 [[nodiscard]] UCTUD_EXPORT const char* to_string(DatapathKind kind) noexcept;
 
 enum class ThreadMode : std::uint8_t {
-    kSingle,  ///< One thread at a time calls the interface and its objects. No locks.
+    kSingle,  ///< One thread at a time calls the interface and its objects.
     kSafe,    ///< Any thread may call at any time.
 };
 
@@ -44,7 +44,7 @@ struct Config {
     /// Check the peer of any endpoint that has been idle for this long. Auto is peer_timeout,
     /// and 0 is off.
     std::chrono::nanoseconds keepalive = kAutoTime;
-    /// The same for endpoints that the library owns, so that vanished clients are freed.
+    /// The same for endpoints that the library owns, if sooner, so that vanished clients are freed.
     std::chrono::nanoseconds idle_timeout = std::chrono::seconds{60};
     /// The longest that Iface::close() waits for its peers. Auto waits while they take data,
     /// and gives each up after peer_timeout without progress.

@@ -109,8 +109,9 @@ class Endpoint {
 
     /// Gives the endpoint up; do not use it again. No more of its messages are delivered, its
     /// error handler does not run, and pending requests end with kCanceled. kOk if nothing was
-    /// outstanding; otherwise kInProgress, and `completion`, if any, fires last and tells whether
-    /// everything accepted was delivered. An error means that the endpoint is still open.
+    /// outstanding, nor lost without that handler having run; otherwise kInProgress, and
+    /// `completion`, if any, fires last and tells whether everything accepted was delivered. An
+    /// error means that the endpoint is still open.
     UCTUD_EXPORT Status close(CloseMode mode = CloseMode::kGraceful,
                               Completion* completion = nullptr) noexcept;
     /// Like close(CloseMode::kCancel), but the peer fails with kRejected and can read `reason`.

@@ -78,14 +78,14 @@ constexpr std::array kSettings{
     number<&Config::idle_timeout>(
         "idle_timeout", 0, kDay,
         "Check the peer of an idle endpoint that the library owns, so that vanished clients are "
-        "freed. 0 is off."),
+        "freed, if that is sooner than its keepalive. 0 leaves it to that."),
     or_auto(number<&Config::linger>(
         "linger", 0, kDay,
         "The longest that closing an interface waits for its peers. Auto waits while they take "
         "data, and gives each up after the peer timeout without progress.")),
     choice<&Config::thread_mode>(
         "thread_mode", kThreadModes,
-        "Single: one thread at a time, and no locks. Safe: any thread may call at any time."),
+        "Single: one thread at a time, which is faster. Safe: any thread may call at any time."),
     on_off<&Config::background_progress>("background_progress",
                                          "A thread answers peers, receives and resends while the "
                                          "application does not call progress."),

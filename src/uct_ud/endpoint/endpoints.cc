@@ -96,10 +96,12 @@ void Endpoints::end(Connection& connection, Cause cause, std::uint8_t detail) no
         flow->owe_error_handler(lifecycle.is_shown() && !lifecycle.is_closed() &&
                                 cause != Cause::kCanceled);
     }
-    if (closing_ && lifecycle.lost_data() && close_status_ == Status::kOk) {
-        close_status_ = lifecycle.status();
-    }
+    if (lifecycle.lost_data()) note_loss(lifecycle);
     log_end(connection);
+}
+
+void Endpoints::note_loss(const Lifecycle& lifecycle) noexcept {
+    if (closing_ && close_status_ == Status::kOk) close_status_ = lifecycle.status();
 }
 
 void Endpoints::end_by_close(Flow& flow) noexcept {
@@ -132,10 +134,13 @@ Status Endpoints::close(Connection& connection, CloseMode mode, Completion* comp
     if (connection.lifecycle().is_closed()) return Status::kOk;
     Flow* flow = activate(connection);
     if (flow == nullptr) return Status::kNoMemory;
-    const bool outstanding = flow->has_outstanding();
+    // The error handler will not run, so the result of the close must tell of the loss.
+    const bool untold = mode == CloseMode::kGraceful && flow->has_untold_loss();
+    const bool outstanding = flow->has_outstanding() || untold;
     if (outstanding && completion != nullptr && !flow->completions().add_close(*completion)) {
         return Status::kNoMemory;
     }
+    if (untold) note_loss(connection.lifecycle());
     if (!flow->has_drained()) connection.lifecycle().on_drain_cut_short();
     connection.lifecycle().on_close();
     table_.unshare(connection);

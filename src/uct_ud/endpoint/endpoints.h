@@ -78,6 +78,7 @@ class Endpoints {
 
     [[nodiscard]] Flow* make_flow(Connection& connection) noexcept;
     void deactivate(Flow& flow) noexcept;
+    void note_loss(const Lifecycle& lifecycle) noexcept;
     void log_end(const Connection& connection) noexcept;
 
     Iface& iface_;

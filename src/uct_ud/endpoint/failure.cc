@@ -44,8 +44,8 @@ Error error_of(const Peer& connection, const Port& port) noexcept {
             return Error{status, "%s", printable(connection.note().bytes()).data()};
         case Cause::kNeverAnswered:
             return Error{status,
-                         "peer %s never answered in %g s: check that it is running and calls "
-                         "progress(), that its address is current, and that it can reach ours, %s, "
+                         "peer %s never answered in %g s: check that it is running, "
+                         "that its address is current, and that it can reach ours, %s, "
                          "which UCTUD_DEVICE chooses, with no firewall or partition between; if it "
                          "is only slow, raise UCTUD_PEER_TIMEOUT",
                          peer, timeout, describe(port.device().address).data()};
@@ -98,8 +98,8 @@ Error error_of(const Peer& connection, const Port& port) noexcept {
                 "again");
         case Cause::kPeerGaveUp:
             return say(
-                "timed this connection out: call progress() more often, set "
-                "UCTUD_BACKGROUND_PROGRESS=on, or raise UCTUD_PEER_TIMEOUT there");
+                "timed this connection out: if this process was stopped, or runs with "
+                "UCTUD_BACKGROUND_PROGRESS=off, raise UCTUD_PEER_TIMEOUT there");
         case Cause::kPeerRestarted:
             return say("has restarted: get its new address and connect again");
         case Cause::kPeerVersion:

@@ -22,7 +22,9 @@ Status Flushes::flush(Connection& connection, Completion* completion) noexcept {
 }
 
 bool Flushes::all_flushed() noexcept {
-    const auto is_flushed = [](Flow& flow) { return flow.is_flushed() && flow.pending().empty(); };
+    const auto is_flushed = [](Flow& flow) {
+        return flow.is_flushed() && flow.pending().empty() && !flow.has_untold_loss();
+    };
     return endpoints_.all_flows(is_flushed) && !endpoints_.handshakes().has_unstarted();
 }
 

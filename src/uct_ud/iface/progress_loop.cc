@@ -116,7 +116,9 @@ unsigned ProgressLoop::run() noexcept {
     if (unseen_background_work_) [[unlikely]] {
         unseen_background_work_ = false;
         scheduler_.set_quiet_until(0);
-        work = 1 + run_callbacks();  // its messages come before those of this poll
+        // Its messages come before the completions of a later failure, and before this poll.
+        work = 1 + notifier_.dispatch_notices();
+        work += run_callbacks();
     }
     return work + step();
 }

@@ -55,7 +55,9 @@ Status Completions::check(Completion* completion) noexcept {
 
 void Completions::on_echo(wire::Stamp echo) noexcept {
     while (!awaiting_echo_.empty() && !echo.before(awaiting_echo_.front().stamp_)) {
-        finish(take_front(awaiting_echo_), Status::kOk);
+        Operation& check = take_front(awaiting_echo_);
+        // Keepalives must not pile up for a progress call that may be hours away.
+        check.completion_ == nullptr ? operations_.destroy(check) : finish(check, Status::kOk);
         channel_.liveness().on_progress();
     }
 }

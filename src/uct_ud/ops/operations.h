@@ -81,6 +81,8 @@ class Operations {
     void finish(Operation& operation, Status status, PostNumber post) noexcept;
     /// For one that belongs to no flow. With `count`, it is that flow's until its completion.
     void finish_now(Operation& operation, Status status, OperationCount* count = nullptr) noexcept;
+    /// Ends it without its completion.
+    void destroy(Operation& operation) noexcept;
 
     /// Finds those that the device has let go of, and has it signal the others.
     void collect() noexcept;
@@ -101,7 +103,6 @@ class Operations {
     static constexpr std::size_t kCached = 8192;
 
     void take_drained() noexcept;
-    void destroy(Operation& operation) noexcept;
 
     Transmitter& tx_;
     Scheduler& scheduler_;

@@ -129,6 +129,73 @@ TEST_F(Defaults, AGracefulCloseDeliversALargeReplyThoughTheClientSendsMore) {
     EXPECT_EQ(flush(requests.endpoint()), Status::kClosedByPeer);
 }
 
+TEST_F(Defaults, AClosedEndpointKeepsItsLargeMessageForAPeerThatComputes) {
+    Stream& stream = establish(client, server);
+    leave(server, 3 * kPeerTimeout);
+    Done& placed = accept_offer(server, 100'000);
+    Done& closed = done();
+    ASSERT_EQ(stream->am_large(kTextId, {}, {buffer(100'000)}, nullptr), Status::kInProgress);
+    ASSERT_EQ(stream->close(CloseMode::kGraceful, &closed), Status::kInProgress);
+    run_for(4 * kPeerTimeout);
+    EXPECT_EQ(wait(closed), Status::kOk);
+    EXPECT_EQ(wait(placed), Status::kOk);
+}
+
+TEST_F(Defaults, KeepaliveLeavesNothingBehindWhileTheApplicationIsAway) {
+    for (int i = 0; i < 100; ++i) establish(client, server);
+    leave(client);
+    leave(server);
+    run_for(10 * kPeerTimeout + kPeerTimeout / 2);
+    EXPECT_EQ(client->stats().active_endpoints + server->stats().active_endpoints, 0U);
+}
+
+TEST_F(Defaults, RepliesThatCameBeforeAFailureAreDeliveredBeforeItsCompletions) {
+    Stream& requests = establish(client, server);
+    Stream& replies = reverse(requests);
+    Done& flushed = done();
+    leave(client, 3 * kPeerTimeout);
+    replies.send(1);
+    run_for(kSecond);
+    server.kill();
+    requests.send(1);
+    ASSERT_EQ(requests->flush(&flushed), Status::kInProgress);
+    client.on_message = [&](Message& /*reply*/) { EXPECT_FALSE(flushed.fired); };
+    run_for(4 * kPeerTimeout);
+    EXPECT_TRUE(replies.is_delivered());
+    EXPECT_EQ(wait(flushed), Status::kTimedOut);
+}
+
+/// Only the client's background progress has seen that its message was lost with the server.
+class LostInTheBackground : public Defaults {
+  protected:
+    LostInTheBackground() {
+        server.kill();
+        stream.send(1);
+        leave(client);
+        run_for(2 * kPeerTimeout);
+    }
+
+    Stream& stream = establish(client, server);
+    Done& result = done();
+};
+
+TEST_F(LostInTheBackground, ClosingTheInterfaceFails) {
+    EXPECT_EQ(client.close(), Status::kTimedOut);
+}
+
+TEST_F(LostInTheBackground, ClosingTheEndpointFails) {
+    ASSERT_EQ(stream->close(CloseMode::kGraceful, &result), Status::kInProgress);
+    client.resume();
+    EXPECT_EQ(wait(result), Status::kTimedOut);
+}
+
+TEST_F(LostInTheBackground, AFlushOfTheInterfaceWaitsForTheErrorHandler) {
+    ASSERT_EQ(client->flush(&result), Status::kInProgress);
+    client.resume();
+    EXPECT_EQ(wait(result), Status::kOk);
+    EXPECT_EQ(client.failures.size(), 1U);
+}
+
 /// The server's background progress has taken 100 messages, which the client flushes.
 class TakenInTheBackground : public Defaults {
   protected:
