@@ -26,8 +26,11 @@ using ListLink =
                                      boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
 
 template <class T, class Tag>
-using List = boost::intrusive::list<T, boost::intrusive::base_hook<ListLink<Tag>>,
-                                    boost::intrusive::constant_time_size<false>>;
+struct List : boost::intrusive::list<T, boost::intrusive::base_hook<ListLink<Tag>>,
+                                     boost::intrusive::constant_time_size<false>> {
+    /// Boost's also tests for a null link, which doubles the cost of a progress call's many checks.
+    [[nodiscard]] bool empty() const noexcept { return this->begin() == this->end(); }
+};
 
 template <class Tag>
 [[nodiscard]] bool is_linked(const ListLink<Tag>& item) noexcept {
