@@ -189,10 +189,16 @@ template <class Body>
     return status;
 }
 
+[[gnu::noinline, gnu::flatten]] Status send_any_short(Endpoint* endpoint, HandlerId id,
+                                                      Bytes data) noexcept {
+    return send(endpoint, id, ShortBody{data});
+}
+
 }  // namespace
 
+// Where the compiler knows that the message is tiny, it saves no registers for a call of memcpy.
 [[gnu::flatten]] Status Endpoint::am_short(HandlerId id, Bytes data) noexcept {
-    return send(this, id, ShortBody{data});
+    return is_tiny(data) ? send(this, id, ShortBody{data}) : send_any_short(this, id, data);
 }
 
 [[gnu::flatten]] Status Endpoint::am_short_iov(HandlerId id,
