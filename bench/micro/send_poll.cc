@@ -23,6 +23,10 @@ class Pair {
         while (endpoint.am_short(0, message) == Status::kNoResource) poll();
         ++sent_;
     }
+    void send(Endpoint& endpoint, std::span<const std::span<const std::byte>> pieces) {
+        while (endpoint.am_short_iov(0, pieces) == Status::kNoResource) poll();
+        ++sent_;
+    }
     /// Waits for every message sent so far, unless the connection fails.
     void deliver(Iface& receiver) {
         receiver.progress();
@@ -107,7 +111,23 @@ BENCHMARK(send_poll_stream)
     ->ArgNames({"bytes", "batch"})
     ->Args({8, 0})
     ->Args({8, 64})
+    ->Args({64, 0})
+    ->Args({256, 0})
     ->Args({4000, 0});
+
+// An 8-byte header and the rest, as MPI sends them.
+void send_poll_stream_iov(benchmark::State& state) {
+    Pair pair{state};
+    const std::vector<std::byte> message(static_cast<std::size_t>(state.range(0)));
+    const std::array pieces{std::span{message}.first(8), std::span{message}.subspan(8)};
+    for ([[maybe_unused]] auto iteration : state) {
+        for (auto left = PacketRing::kPollBatch; left > 0; --left) pair.send(*pair.forward, pieces);
+        pair.first->progress();
+        pair.deliver(*pair.second);
+    }
+    pair.report(PacketRing::kPollBatch);
+}
+BENCHMARK(send_poll_stream_iov)->ArgName("bytes")->Arg(8)->Arg(64)->Arg(256);
 
 }  // namespace
 }  // namespace uct_ud::micro

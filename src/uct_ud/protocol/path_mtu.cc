@@ -23,7 +23,9 @@ void PathMtu::on_resend(Psn psn, std::uint32_t size, std::uint32_t link_mtu) noe
         resends_ = 0;
         if (std::exchange(sweeps_, 0) > 0) step_ = next_size_ = 0;  // it was only loss
     } else if (sweeps_ > 0 && step_ != 0) {
-        return start_round(size_in_use());  // the peer has answered something later than the round
+        // The peer has answered something later than the round, so no size is known to pass.
+        passes_ = kMinMtu;
+        return start_round(size_in_use());
     }
     if (size <= kMinMtu || narrowed_ == kMinMtu || ++resends_ < kResendsBeforeSearch) return;
     resends_ = 0;

@@ -29,10 +29,15 @@ auto preference(const LocalAddress& local, const HostNetwork& host) noexcept {
 }  // namespace
 
 bool is_private_bridge(const LocalAddress& local) noexcept {
-    constexpr std::array kPrefixes{"docker", "br-",   "podman", "cni",      "flannel",
-                                   "virbr",  "lxcbr", "lxdbr",  "kube-ipvs"};
-    return std::ranges::any_of(
-        kPrefixes, [&](const char* prefix) { return local.interface.starts_with(prefix); });
+    constexpr std::array kPrefixes{"docker", "podman", "cni",   "flannel",
+                                   "virbr",  "lxcbr",  "lxdbr", "kube-ipvs"};
+    // Docker names a network br- and 12 hex digits, unlike a host's own br-storage.
+    const std::string& name = local.interface;
+    const bool is_dockers = name.size() == 15 && name.starts_with("br-") &&
+                            name.find_first_not_of("0123456789abcdef", 3) == std::string::npos;
+    return is_dockers || std::ranges::any_of(kPrefixes, [&](const char* prefix) {
+               return name.starts_with(prefix);
+           });
 }
 
 Result<HostNetwork> HostNetwork::read() {

@@ -70,6 +70,12 @@ TEST(UdpAddress, TheDefaultRouteWithTheLeastMetricPicksTheInterfaceAndItsGateway
     EXPECT_EQ(choose("", all), "10.0.0.2:0 10.1.0.2 10.2.0.2");
 }
 
+TEST(UdpAddress, ABridgeOfTheHostsOwnNetworkIsToldAndOneOfDockersIsNot) {
+    EXPECT_EQ(choose("", {local("eth0", 2, "10.0.0.2"), local("br-storage", 3, "10.1.0.2"),
+                          local("br-3f2a9c01d7be", 4, "172.18.0.1")}),
+              "10.0.0.2:0 10.1.0.2");
+}
+
 TEST(UdpAddress, ADeviceIsAnInterfaceAnAddressOrASubnetWithOptionalPorts) {
     const std::map<std::string, std::string> cases{{"lo", "127.0.0.1:0"},
                                                    {"eth1:65535", "192.0.2.7:65535"},
