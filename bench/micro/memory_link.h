@@ -40,7 +40,9 @@ class MemoryLink final : public Datapath {
                 .max_inline = 64,
                 .max_pieces = kMaxPieces,
                 .tx_depth = 256,
-                .rx_depth = PacketRing::kSlots - PacketRing::kPollBatch},
+                .rx_depth = PacketRing::kSlots - PacketRing::kPollBatch,
+                .tx_buffers = Config{}.tx_buffers,
+                .rx_spares = Config{}.rx_spare_buffers},
           in_{in},
           out_{out} {}
 
