@@ -29,6 +29,15 @@ TEST(CreditPool, ThousandsOfSendersEachGetAFewWhileTheQueueStaysShort) {
     EXPECT_EQ(share_among(5000, 1024, 64), 24U);
 }
 
+TEST(CreditPool, AfterALossSendersGetOnlyTheirPartOfTheQueue) {
+    CreditPool pool{1024};
+    for (CreditPool::Epoch& sender : std::vector<CreditPool::Epoch>(256)) {
+        pool.on_packets(sender, 1, 0);
+    }
+    pool.on_loss();
+    EXPECT_EQ(pool.share(), 3U);
+}
+
 TEST(CreditPool, ASenderThatStopsIsForgottenAfterTwoEpochs) {
     CreditPool pool{1024};
     CreditPool::Epoch steady = 0;
