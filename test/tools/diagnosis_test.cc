@@ -78,8 +78,10 @@ TEST(Diagnosis, AnAddressOfAnotherVersion) {
 TEST(Diagnosis, APeerOfAnotherVersion) {
     shmverbs::Rig rig;
     shmverbs::Adapter& adapter = rig.add();
-    const auto ours = *Iface::open({.datapath = DatapathKind::kVerbs});
-    const auto theirs = *Iface::open({.datapath = DatapathKind::kVerbs});
+    // Only this thread may touch `in_transit`.
+    const Config config{.datapath = DatapathKind::kVerbs, .background_progress = false};
+    const auto ours = *Iface::open(config);
+    const auto theirs = *Iface::open(config);
     std::vector<std::pair<std::uint32_t, std::vector<std::byte>>> in_transit;
     adapter.on_send([&](const shmverbs::Datagram& sent) {
         in_transit.emplace_back(sent.destination_qpn,
@@ -89,8 +91,8 @@ TEST(Diagnosis, APeerOfAnotherVersion) {
     const Strings errors = errors_of_connecting(*ours, theirs->address(), [&] {
         theirs->progress();
         for (auto& [qpn, bytes] : std::exchange(in_transit, {})) {
-            if (bytes.empty()) continue;  // it only asks the device for a completion
-            bytes[1] = std::byte{9};      // each side sees the other's version as this
+            if (bytes.size() < 2) continue;  // it only asks the device for a completion
+            bytes[1] = std::byte{9};         // each side sees the other's version as this
             adapter.inject(qpn, bytes);
         }
     });
