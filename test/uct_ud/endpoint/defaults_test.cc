@@ -6,7 +6,7 @@ namespace {
 
 class Defaults : public WireTest {
   protected:
-    static constexpr Nanos kPeerTimeout = Config{}.peer_timeout.count();
+    static inline const Nanos kPeerTimeout = Config{}.peer_timeout.count();
 
     /// The application stays out of the library for `duration`.
     void leave(Node& node, Nanos duration = 100 * kPeerTimeout) {
