@@ -19,6 +19,7 @@ class Cluster : public test::Rig {
   public:
     Cluster() : Rig{test::Medium::kVerbs} {
         config = {.linger = std::chrono::milliseconds{20},
+                  .background_progress = false,  // hooks and the clock belong to one thread
                   .tx_buffers = 256,
                   .rx_spare_buffers = 128,
                   .tx_queue_depth = 256,
