@@ -6,11 +6,11 @@ uctud_build_as_one(behaviour_suite)
 target_compile_options(behaviour_suite PRIVATE -O0)
 target_precompile_headers(behaviour_suite REUSE_FROM gtest_runner)
 
-# Long simulations in one thread, which have nothing to show to TSan.
+# Long simulations, which run beside the others. None has a thread to show to TSan.
 set(long Huge.*:Sharing.*:HandshakeSchedules.*:Overload.*)
 file(GLOB simulated CONFIGURE_DEPENDS channel/*_test.cc endpoint/*_test.cc ../sim/*_test.cc)
 uctud_add_gtest(core_test SOURCES ${simulated} LIBRARIES behaviour_suite uct_ud_sim_traffic
-    ARGS --gtest_filter=-*/udp:*/verbs:${long} LABELS plain threads)
+    ARGS --gtest_filter=-*/udp:*/verbs:${long})
 uctud_add_test(core_test_long COMMAND core_test --gtest_filter=${long}-*/udp:*/verbs)
 uctud_add_test(core_test_udp COMMAND core_test --gtest_filter=*/udp LABELS plain threads)
 uctud_add_test(core_test_verbs COMMAND core_test --gtest_filter=*/verbs LABELS verbs
