@@ -5,11 +5,16 @@
 
 namespace uct_ud {
 
+inline void prefetch_line(const void* address) noexcept {
+    __builtin_prefetch(address, 1);
+    asm volatile("");  // GCC deletes the calls of a function that only prefetches
+}
+
 inline void prefetch_bytes(const void* begin, const void* end) noexcept {
     constexpr std::uintptr_t kLine = 64;
     for (auto line = reinterpret_cast<std::uintptr_t>(begin) & ~(kLine - 1);
          line < reinterpret_cast<std::uintptr_t>(end); line += kLine) {
-        __builtin_prefetch(reinterpret_cast<const void*>(line), 1);
+        prefetch_line(reinterpret_cast<const void*>(line));
     }
 }
 
