@@ -72,8 +72,8 @@ int req_notify_cq(ibv_cq* handle, int solicited_only) {
     for (Qp* qp : cq.receivers) deliver_all(*qp);
     cq.armed = std::max(cq.armed, solicited_only ? kSolicitedPackets : kAllPackets);
     for (Qp* qp : cq.receivers) {
-        qp->inbox.arm(cq.armed);
-        if (next_arrival_ns(*qp, cq.armed) != UINT64_MAX) context.bell->ring();
+        if (qp->inbox.arm(cq.armed) || next_arrival_ns(*qp, cq.armed) != UINT64_MAX)
+            context.bell->ring();
     }
     return 0;
 }

@@ -8,7 +8,7 @@ namespace shmverbs {
 namespace {
 
 constexpr uint64_t kLateDmaTickNs = 1'000'000;
-// Covers the one packet that may cross the first arming of an inbox without a fence.
+// Covers the one packet that may cross the arming of an inbox without a fence.
 constexpr uint64_t kIdleTickNs = 100'000'000;
 
 // Returns how long to sleep.

@@ -86,11 +86,17 @@ Inbox::Inbox(std::unique_ptr<SharedFile> file, uint32_t bell_number)
     header_->open = 1;
 }
 
-void Inbox::arm(Interest interest) {
-    if (interest > header_->ever_armed) header_->ever_armed = interest;
+bool Inbox::arm(Interest interest) {
+    constexpr uint32_t kPollsOfABusyReceiver = 1024;
+    polls_left_ = kPollsOfABusyReceiver;
+    const bool raises_fence = interest > header_->lately_armed;
+    if (raises_fence) header_->lately_armed = interest;
     header_->armed = interest;
     std::atomic_thread_fence(std::memory_order_seq_cst);
+    return raises_fence;
 }
+
+void Inbox::lower_fence() { header_->lately_armed = header_->armed.load(); }
 
 void Inbox::map_new_lanes() {
     while (lanes_.size() < header_->lane_count)

@@ -56,7 +56,7 @@ struct InboxHeader : FileHeader {
     uint32_t ring_slots;
     uint32_t bell_number;
     std::atomic<uint32_t> lane_count;
-    std::atomic<Interest> ever_armed;  // spares senders a fence while nobody waits for events
+    std::atomic<Interest> lately_armed;  // spares senders a fence while nobody waits for events
     alignas(128) std::atomic<Interest> armed;
     alignas(128) std::atomic<bool> claimed[kMaxLanes];
 };
@@ -137,7 +137,7 @@ class Writer : public Lane {
         next.stamp.store(++tail_, std::memory_order_release);
         __builtin_prefetch(&cell(tail_ + kPrefetchDistance), 1);
         const bool solicited = packet.flags & kSolicited;
-        if (matches(inbox_->ever_armed.load(std::memory_order_relaxed), solicited)) [[unlikely]]
+        if (matches(inbox_->lately_armed.load(std::memory_order_relaxed), solicited)) [[unlikely]]
             wake_receiver(solicited);
     }
 
@@ -164,15 +164,22 @@ class Inbox {
         return lanes_;
     }
 
-    // Asks senders to ring the bell once. Packets sent earlier are visible when this returns.
-    void arm(Interest interest);
+    // Asks senders to ring the bell once. Packets sent earlier are visible when this returns,
+    // unless it returns true: senders made no fence until now, so look again a little later.
+    bool arm(Interest interest);
+    // For a receiver that is polling. On hardware, having once waited costs its senders nothing.
+    void on_poll() {
+        if (polls_left_ != 0 && --polls_left_ == 0) lower_fence();
+    }
 
   private:
     [[gnu::noinline]] void map_new_lanes();
+    [[gnu::noinline]] void lower_fence();
 
     std::unique_ptr<SharedFile> file_;
     Mapping<InboxHeader> header_;
     std::vector<Reader> lanes_;
+    uint32_t polls_left_ = 0;
 };
 
 }  // namespace shmverbs
