@@ -1,5 +1,5 @@
 # The programs need the fuzz preset. Elsewhere the sources are only listed, for clang-tidy.
-foreach(name address packets settings)
+foreach(name address listener packets settings)
     if(UCTUD_SANITIZE MATCHES fuzzer)
         add_executable(fuzz_${name} ${name}.cc)
         target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
