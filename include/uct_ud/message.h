@@ -53,13 +53,12 @@ class Message {
   private:
     friend struct Delivery;
 
-    Message(const std::byte* data, std::size_t size, Endpoint& endpoint) noexcept
-        : data_{data}, size_{size}, endpoint_{&endpoint} {}
+    Message() = default;
     ~Message() = default;
 
-    const std::byte* data_;
-    std::size_t size_;
-    Endpoint* endpoint_;
+    const std::byte* data_ = nullptr;
+    std::size_t size_ = 0;
+    Endpoint* endpoint_ = nullptr;
 };
 
 /// A large message whose payload is still at the sender. Valid, also after the handler and after

@@ -18,13 +18,14 @@ class Recycler {
     Recycler(const Recycler&) = delete;
     Recycler& operator=(const Recycler&) = delete;
     ~Recycler() {
-        while (cached_ > 0) ::operator delete(take_cached());
+        while (cached_ > 0) ::operator delete(take_cached(), kAlignment);
     }
 
     /// Null if there is no memory.
     template <class... Args>
     [[nodiscard]] T* create(Args&&... args) noexcept {
-        void* memory = cached_ > 0 ? take_cached() : ::operator new(sizeof(T), std::nothrow);
+        void* memory =
+            cached_ > 0 ? take_cached() : ::operator new(sizeof(T), kAlignment, std::nothrow);
         if (memory == nullptr) return nullptr;
         ++live_;
         return new (memory) T{std::forward<Args>(args)...};
@@ -34,7 +35,7 @@ class Recycler {
         void* memory = &object;
         object.~T();
         --live_;
-        if (cached_ == cache_limit_) return ::operator delete(memory);
+        if (cached_ == cache_limit_) return ::operator delete(memory, kAlignment);
         Spare* spare = new (memory) Spare;
         cache_.push_front(*spare);
         poison(spare + 1, sizeof(T) - sizeof(Spare));
@@ -45,6 +46,8 @@ class Recycler {
     [[nodiscard]] std::size_t heap_bytes() const noexcept { return (live_ + cached_) * sizeof(T); }
 
   private:
+    static constexpr std::align_val_t kAlignment{alignof(T)};
+
     struct Spare : QueueLink {};
 
     void* take_cached() noexcept {

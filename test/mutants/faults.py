@@ -14,8 +14,8 @@ REPEATED_REQUEST = "if (flow != nullptr) on_repeated_handshake(*flow);"
 CROSSED_REQUEST = "ours->lifecycle().on_crossing_request();"
 
 FAULTS = [
-    Fault("free-on-ack", "protocol/tx_window.h", "if (ledger_.release(skb) &&",
-          "skb.marks.device_holds = false; if (ledger_.release(skb) &&", founding=True),
+    Fault("free-on-ack", "protocol/tx_window.h", "if (ledger.release(skb) &&",
+          "skb.marks.device_holds = false; if (ledger.release(skb) &&", founding=True),
     Fault("control-packet-freed-at-its-post", "port/transmitter.cc",
           "if (waiting_[i].transient) ledger_",
           "if (waiting_[i].transient) waiting_[i].skb->marks.device_holds = false, ledger_",
@@ -50,6 +50,8 @@ FAULTS = [
           "host.last_post_ = ledger_.posted();", "host.last_post_ = ledger_.finished();"),
     Fault("impossible-ack-believed", "protocol/tx_window.h",
           "ack.ahead_of(acked_) <= span() - unsent_count_", "true"),
+    Fault("impossible-plain-ack-believed", "endpoint/flow.h",
+          " || count > sender().window().size()", ""),
     Fault("duplicate-held-again", "protocol/rx_order.h",
           "(early_bits_[word(psn)] & bit(psn)) != 0 ?", "false ?"),
     Fault("sequence-numbers-do-not-wrap", "protocol/rx_order.h",

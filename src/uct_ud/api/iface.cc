@@ -19,7 +19,7 @@ namespace {
 
 Result<Iface::Ptr> Iface::open(const Config& config) noexcept { return open_iface(config, {}); }
 
-Status Iface::close() noexcept {
+[[gnu::noinline]] Status Iface::close() noexcept {
     Engine& engine = engine_of(*this);
     Call call{engine};
     if (call.is_in_forked_child()) {
@@ -95,7 +95,7 @@ void Iface::set_log_handler(LogLevel most_verbose, LogHandler handler, void* arg
     engine_of(*this).port().log().set_handler(most_verbose, handler, arg);
 }
 
-unsigned Iface::progress() noexcept {
+[[gnu::flatten]] unsigned Iface::progress() noexcept {
     Engine& engine = engine_of(*this);
     CallGate::State state = 0;
     if (!engine.gate().try_enter(state, CallGate::kInCallback)) [[unlikely]]

@@ -102,7 +102,8 @@ Status admit(Engine& engine, Connection& connection, std::size_t size) noexcept 
 
 template <class Body>
 [[gnu::always_inline]] inline Status fill_and_commit(Engine& engine, Flow& flow, HandlerId id,
-                                                     const Body& body, bool fast) noexcept {
+                                                     const Body& body,
+                                                     Admission admission) noexcept {
     Transmitter& tx = engine.port().tx();
     Skb& skb = tx.take();
     const Prepared prepared = body.prepare(engine, flow, skb);
@@ -112,26 +113,28 @@ template <class Body>
     }
     const auto length = static_cast<std::uint32_t>(wire::kHeaderSize + prepared.size);
     flow.sender().commit(tx, flow.receiver(), skb,
-                         {id, length, prepared.user_pieces, prepared.urgency}, fast,
+                         {id, length, prepared.user_pieces, prepared.urgency}, admission,
                          [&body](std::byte* at) { body.write(at); });
     return prepared.status;
 }
 
-// Returns the flow if the message needs no check.
-[[gnu::always_inline]] inline Flow* fast_flow(Engine& engine, const Connection& connection,
-                                              std::size_t size) noexcept {
-    Flow* flow = connection.flow();
-    const bool fast = flow != nullptr && size <= connection.max_payload() &&
-                      flow->sender().is_fast(engine.port().tx());
-    return fast ? flow : nullptr;
+// Returns the flow, if there is one and the message fits a packet.
+[[gnu::always_inline]] inline Flow* fitting_flow(const Connection& connection,
+                                                 std::size_t size) noexcept {
+    return size <= connection.max_payload() ? connection.flow() : nullptr;
+}
+
+// Among many peers, a batch seldom has a second message for one that owes us nothing.
+bool may_skip_bundle(Engine& engine, const Flow& flow) noexcept {
+    return flow.sender().window().size() == 0 && engine.endpoints().has_many_flows();
 }
 
 template <class Body>
 [[gnu::always_inline]] inline bool joins_bundle(const Connection& connection, HandlerId id,
                                                 const Body& body) noexcept {
     if constexpr (std::is_same_v<Body, ShortBody>) {
-        return connection.flow() != nullptr && body.size() <= connection.max_payload() &&
-               connection.flow()->sender().add_to_bundle(id, body.data);
+        Flow* flow = fitting_flow(connection, body.size());
+        return flow != nullptr && flow->sender().add_to_bundle(id, body.data);
     }
     return false;
 }
@@ -140,15 +143,18 @@ template <class Body>
 template <class Body>
 [[gnu::always_inline]] inline Status admit_and_send(Engine& engine, Connection& connection,
                                                     HandlerId id, const Body& body) noexcept {
-    Flow* flow = fast_flow(engine, connection, body.size());
-    const bool fast = flow != nullptr;
-    if (fast) {
+    Transmitter& tx = engine.port().tx();
+    Flow* flow = fitting_flow(connection, body.size());
+    const bool plain = flow != nullptr && (!tx.in_batch() || may_skip_bundle(engine, *flow)) &&
+                       flow->sender().admit_plain(tx);
+    if (plain) {
         flow->defer();
     } else if (const Status status = admit(engine, connection, body.size());
                status != Status::kOk) {
         return status;
     }
-    return fill_and_commit(engine, *connection.flow(), id, body, fast);
+    return fill_and_commit(engine, *connection.flow(), id, body,
+                           plain ? Admission::kPlain : Admission::kChecked);
 }
 
 // These two are apart from send(), which then saves few registers. `state` is from the gate.
@@ -181,10 +187,11 @@ template <class Body>
     CallGate::State state = 0;
     if (!engine.gate().try_enter(state)) [[unlikely]]
         return send_locked(connection, id, body);
-    Flow* flow = fast_flow(engine, connection, body.size());
-    if (flow == nullptr || !flow->awaits_service()) [[unlikely]]
+    Flow* flow = fitting_flow(connection, body.size());
+    if (flow == nullptr || !flow->sender().is_fast(engine.port().tx()) || !flow->awaits_service())
+        [[unlikely]]
         return send_checked(connection, id, body, state);
-    const Status status = fill_and_commit(engine, *flow, id, body, true);
+    const Status status = fill_and_commit(engine, *flow, id, body, Admission::kFast);
     engine.gate().leave_fast(state);
     return status;
 }

@@ -25,6 +25,14 @@ class Channel : public Link {
         receiver_.prefetch();
     }
 
+    /// As Pulse::skips_service().
+    [[nodiscard]] bool skips_service() noexcept {
+        const TxWindow& window = sender_.window();
+        return is_plain() && receiver_.is_fast() &&
+               pulse().skips_service({window.delivered(), window.undelivered() > 0},
+                                     {receiver_.told(), receiver_.owes_ack()});
+    }
+
     /// Sends the control packet that the lifecycle has due, if any, else a plain ACK if
     /// `ack_is_due`. Without room in the device, it has the flow serviced when there is some.
     void send_control(bool ack_is_due = false) noexcept;

@@ -5,6 +5,7 @@
 #include "uct_ud/channel/scheduler.h"
 #include "uct_ud/port/port.h"
 #include "uct_ud/protocol/liveness.h"
+#include "uct_ud/protocol/pulse.h"
 
 namespace uct_ud {
 
@@ -26,7 +27,11 @@ class Link : public Task {
     void on_loss() noexcept { scheduler_.rounds().on_loss(port_.traffic()); }
     void wake_now() noexcept { scheduler_.wake_now(*this); }
 
+  protected:
+    [[nodiscard]] Pulse& pulse() noexcept { return pulse_; }
+
   private:
+    Pulse pulse_;
     Port& port_;
     Scheduler& scheduler_;
     Peer& peer_;

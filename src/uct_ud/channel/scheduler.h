@@ -67,9 +67,18 @@ class Scheduler {
         task.queue_ = Task::Queue::kDeferred;
         rounds_.on_deferred();
     }
-    /// Wakes the deferred tasks whose turn in the round has come.
-    void step_round(Nanos now, std::uint64_t traffic) noexcept {
-        for (auto count = rounds_.step(now, traffic); count > 0; --count) wake(deferred_.front());
+    /// Wakes the deferred tasks whose turn in the round has come. While the interface is busy, one
+    /// that `skips_service` waits for the next round instead.
+    template <class SkipsService>
+    void step_round(Nanos now, std::uint64_t traffic, SkipsService skips_service) noexcept {
+        for (auto count = rounds_.step(now, traffic); count > 0; --count) {
+            Task& task = deferred_.front();
+            if (rounds_.is_busy() && skips_service(task)) {
+                deferred_.push_back(take_front(deferred_));
+            } else {
+                wake(task);
+            }
+        }
     }
     [[nodiscard]] Rounds& rounds() noexcept { return rounds_; }
     /// An early timer only causes a service, which is cheaper than moving it each time.

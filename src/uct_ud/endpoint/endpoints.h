@@ -25,6 +25,8 @@ class Endpoints {
     [[nodiscard]] const HandshakeLimits& handshakes() const noexcept { return handshakes_; }
     [[nodiscard]] List<Flow, Flow>& flows() noexcept { return active_; }
     [[nodiscard]] std::size_t flow_count() const noexcept { return flows_.live(); }
+    /// Whether a packet is likely to find its flow out of the cache.
+    [[nodiscard]] bool has_many_flows() const noexcept { return flow_count() > kFlowsInCache; }
     /// Whether `holds` is true of every flow. One that fails it is tried first the next time.
     template <class Predicate>
     [[nodiscard]] bool all_flows(Predicate holds) noexcept {
@@ -75,6 +77,7 @@ class Endpoints {
 
   private:
     static constexpr std::size_t kCachedFlows = 256;
+    static constexpr std::size_t kFlowsInCache = 128;
 
     [[nodiscard]] Flow* make_flow(Connection& connection) noexcept;
     void deactivate(Flow& flow) noexcept;

@@ -16,10 +16,10 @@ HandlerId Delivery::id() const noexcept {
 }
 
 KeptMessage Delivery::keep() noexcept {
-    Receiver& receiver = flow_.receiver();
+    Receiver& receiver = flow_->receiver();
     if (needs_own_copy()) {
         if (copy_.descriptor == nullptr)
-            copy_.descriptor = &flow_.port().spares().copy(data(), 0, {});
+            copy_.descriptor = &flow_->port().spares().copy(data(), 0, {});
         return {copy_.bytes(), &receiver.keep(copy_)};
     }
     const auto offset = static_cast<std::size_t>(data().data() - packet_.bytes().data());
@@ -108,7 +108,8 @@ void Notifier::deliver_intro(Delivery& intro, wire::Type type) noexcept {
 
 void Notifier::deliver(Flow& flow, Packet& packet) noexcept {
     const wire::Header header = wire::read_header(packet.bytes().data());
-    Delivery message{flow, packet};
+    Delivery message{packet};
+    message.come_from(flow.connection(), flow);
     if (header.type == wire::Type::kIntro || flow.lifecycle().awaits_intro()) {
         return deliver_intro(message, header.type);
     }

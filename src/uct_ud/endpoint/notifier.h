@@ -10,31 +10,35 @@ namespace uct_ud {
 /// The Message that a handler gets.
 struct Delivery : Message {
   public:
-    Delivery(Flow& flow, Packet& packet) noexcept
-        : Message{nullptr, 0, flow.connection()}, flow_{flow}, packet_{packet} {}
+    explicit Delivery(Packet& packet) noexcept : packet_{packet} {}
 
+    /// Comes first.
+    void come_from(Connection& connection, Flow& flow) noexcept {
+        endpoint_ = &connection;
+        flow_ = &flow;
+    }
     void point_at(std::span<const std::byte> data) noexcept {
         data_ = data.data();
         size_ = data.size();
     }
-    [[nodiscard]] Flow& flow() const noexcept { return flow_; }
+    [[nodiscard]] Flow& flow() const noexcept { return *flow_; }
     [[nodiscard]] Packet& packet() const noexcept { return packet_; }
     /// The messages of a bundle have no headroom between them, so each is kept as a copy.
     void mark_bundled() noexcept { bundled_ = true; }
     [[nodiscard]] bool needs_own_copy() const noexcept {
-        return bundled_ && flow_.port().spares().headroom() > 0;
+        return bundled_ && flow_->port().spares().headroom() > 0;
     }
     [[nodiscard]] KeptMessage keep() noexcept;
     /// Drops the reference to a copy that keep() has made of this message.
     void finish() noexcept {
-        flow_.receiver().finish_with(copy_);
+        flow_->receiver().finish_with(copy_);
         copy_ = {};
     }
     /// The id of its handler. Requires that no handler has written its headroom.
     [[nodiscard]] HandlerId id() const noexcept;
 
   private:
-    Flow& flow_;
+    Flow* flow_ = nullptr;
     Packet& packet_;
     Packet copy_;
     bool bundled_ = false;

@@ -17,13 +17,14 @@ class PacketInput {
           notifier_{notifier},
           control_{port, endpoints, connector} {}
 
-    /// Handles each packet of a poll. Runs handlers if callbacks are allowed.
+    /// Handles each packet of a poll that found some. Runs handlers if callbacks are allowed.
     void receive(const ReceivedBatch& batch) noexcept;
 
   private:
     void prefetch(std::span<const Received> packets) noexcept;
-    [[nodiscard]] Flow* fast_flow(const Received& packet) noexcept;
-    const Received* receive_run(Flow& flow, const Received* next, const Received* end) noexcept;
+    [[nodiscard]] bool take_ack(Flow& flow, Psn ack) noexcept;
+    [[nodiscard]] Connection* find_fast(const Received& packet) noexcept;
+    const Received* receive_plain(const Received* next, const Received* end) noexcept;
     void send_receipt(Flow& flow) noexcept;
     void receive_receipt(const Received& packet) noexcept;
     void receive_any(const Received& received, bool& clock_read) noexcept;

@@ -78,14 +78,28 @@ unsigned ProgressLoop::run_callbacks() noexcept {
     return work;
 }
 
-unsigned ProgressLoop::after_poll(Nanos now) noexcept {
-    skipped_services_ = 0;
-    scheduler_.step_round(now, port_.traffic());
-    // A fast send does not end the quiet, but its post may need a signal later.
-    return now < std::min(scheduler_.quiet_until(), port_.tail_due()) ? 0 : run_due_work(now);
+// A fast send does not end the quiet, but its post may need a signal later.
+bool ProgressLoop::is_quiet(Nanos now) const noexcept {
+    return now < scheduler_.quiet_until() && now < port_.tail_due();
 }
 
-[[gnu::noinline]] unsigned ProgressLoop::on_packets(const ReceivedBatch batch) noexcept {
+[[gnu::noinline]] unsigned ProgressLoop::keep_time() noexcept {
+    const Nanos now = port_.time().read();
+    clock_skips_.on_reading(now);
+    scheduler_.step_round(now, port_.traffic(),
+                          [](Task& task) { return static_cast<Flow&>(task).skips_service(); });
+    return is_quiet(now) ? 0 : run_due_work(now);
+}
+
+[[gnu::always_inline]] inline unsigned ProgressLoop::after_poll() noexcept {
+    skipped_services_ = 0;
+    const Nanos last = port_.time().last();
+    const bool skips = clock_skips_.take() && is_quiet(last) && last < scheduler_.rounds().due();
+    return skips ? 0 : keep_time();
+}
+
+[[gnu::noinline, gnu::flatten]] unsigned ProgressLoop::on_packets(
+    const ReceivedBatch batch) noexcept {
     Stopwatch& time = port_.time();
     const Nanos before_poll = time.last();
     input_.receive(batch);
@@ -99,7 +113,7 @@ unsigned ProgressLoop::after_poll(Nanos now) noexcept {
         skipped_services_++ < (batch.drained ? 1 : kMostSkippedServices)) {
         return batch.count;
     }
-    return batch.count + after_poll(time.read());
+    return batch.count + after_poll();
 }
 
 [[gnu::always_inline]] inline unsigned ProgressLoop::step() noexcept {
@@ -108,19 +122,22 @@ unsigned ProgressLoop::after_poll(Nanos now) noexcept {
     if (batch.count > 0) return on_packets(batch);
     // A thread can be descheduled between a poll and a reading, so only the earlier one is safe.
     if (batch.drained) port_.on_polled(batch, port_.time().last());
-    return after_poll(port_.time().read());
+    return after_poll();
+}
+
+[[gnu::noinline]] unsigned ProgressLoop::catch_up() noexcept {
+    unseen_background_work_ = false;
+    scheduler_.set_quiet_until(0);
+    // Its messages come before the completions of a later failure, and before this poll.
+    unsigned work = 1 + notifier_.dispatch_notices();
+    work += run_callbacks();
+    return work + step();
 }
 
 unsigned ProgressLoop::run() noexcept {
-    unsigned work = 0;
-    if (unseen_background_work_) [[unlikely]] {
-        unseen_background_work_ = false;
-        scheduler_.set_quiet_until(0);
-        // Its messages come before the completions of a later failure, and before this poll.
-        work = 1 + notifier_.dispatch_notices();
-        work += run_callbacks();
-    }
-    return work + step();
+    if (unseen_background_work_) [[unlikely]]
+        return catch_up();
+    return step();
 }
 
 unsigned ProgressLoop::run_in_background() noexcept {

@@ -5,6 +5,7 @@
 #include "uct_ud/endpoint/flow_service.h"
 #include "uct_ud/endpoint/flushes.h"
 #include "uct_ud/endpoint/packet_input.h"
+#include "uct_ud/protocol/clock_skips.h"
 
 namespace uct_ud {
 
@@ -37,14 +38,18 @@ class ProgressLoop {
     [[nodiscard]] Nanos next_background_time() const noexcept;
 
   private:
+    /// run() after the background thread has done some work.
+    unsigned catch_up() noexcept;
     unsigned step() noexcept;
     unsigned on_packets(ReceivedBatch batch) noexcept;
-    unsigned after_poll(Nanos now) noexcept;
+    unsigned after_poll() noexcept;
+    unsigned keep_time() noexcept;
     unsigned run_due_work(Nanos now) noexcept;
     unsigned service(Nanos now) noexcept;
     [[nodiscard]] bool has_callbacks() const noexcept {
         return scheduler_.has_notices() || operations_.has_done();
     }
+    [[nodiscard]] bool is_quiet(Nanos now) const noexcept;
     [[nodiscard]] Nanos next_service_time() const noexcept;
     [[nodiscard]] bool waits_for_returns() const noexcept;
 
@@ -59,6 +64,7 @@ class ProgressLoop {
     PacketInput input_;
     Keepalive keepalive_;
     FlowService flows_;
+    ClockSkips clock_skips_{port_.device().ack_delay / 2};
     int skipped_services_ = 0;
     bool unseen_background_work_ = false;
     std::uint64_t seen_returns_ = 0;  ///< Blocked flows are woken when Port::returns() differs.

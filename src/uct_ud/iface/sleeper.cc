@@ -11,10 +11,8 @@ Nanos Sleeper::prepare_sleep(Nanos due) noexcept {
     const Nanos now = port_.time().read();
     if (due <= now) return 0;
     const Nanos limit = port_.datapath().arm(port_.tx().ledger().expects_completion());
-    if (limit == 0) {
-        port_.maintain_soon();
-        scheduler_.set_quiet_until(0);
-    }
+    if (limit == 0) port_.maintain_soon();
+    scheduler_.set_quiet_until(0);  // the first call after a sleep needs the time
     return std::min(limit, due == kNever ? kNever : due - now);
 }
 

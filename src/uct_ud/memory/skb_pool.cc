@@ -1,9 +1,10 @@
 #include "uct_ud/memory/skb_pool.h"
 
+#include "common/prefetch.h"
+
 namespace uct_ud {
 namespace {
 
-constexpr std::size_t kCacheLine = 64;
 // This extra line also keeps power-of-two buffers off the same cache sets.
 constexpr std::size_t kUserPieceBytes = (kMaxPieces - 1) * sizeof(Piece);
 static_assert(kUserPieceBytes == kCacheLine);

@@ -69,17 +69,20 @@ class Port {
     }
     /// Counts the data packets that are sent or received.
     [[nodiscard]] std::uint64_t traffic() const noexcept {
-        return counters_.packets_received - control_received_ + tx_.data_post_count();
+        return data_received() + tx_.data_post_count();
     }
+    /// A later packet has arrived, and this one has not.
+    void on_proven_loss() noexcept { lossy_until_ = traffic() + kLossMemory; }
+    [[nodiscard]] bool is_lossy() const noexcept { return traffic() < lossy_until_; }
     void on_control_received() noexcept { ++control_received_; }
 
     /// After a poll that began no earlier than `before_poll`.
     void on_polled(const ReceivedBatch& batch, Nanos before_poll) noexcept {
         if (batch.drained != 0) {
             drained_at_ = before_poll;
-            polled_since_drained_ = 0;
+            data_when_drained_ = data_received();
         } else {
-            credits_.on_backlog(polled_since_drained_ += batch.count);
+            credits_.on_backlog(data_received() - data_when_drained_);
             backlog_.on_full_poll(drained_at_);
         }
     }
@@ -113,6 +116,11 @@ class Port {
     [[nodiscard]] IfaceStats stats() const noexcept;
 
   private:
+    static constexpr std::uint64_t kLossMemory = 8192;  // packets
+
+    [[nodiscard]] std::uint64_t data_received() const noexcept {
+        return counters_.packets_received - control_received_;
+    }
     [[nodiscard]] bool has_unsignaled_tail() const noexcept {
         return (tx_.ledger().has_parked() || routes_.has_retired()) &&
                tx_.ledger().unsignaled() > 0;
@@ -133,8 +141,9 @@ class Port {
     ReassemblyBudget reassembly_budget_{config_.rx_spare_buffers / 4};
     IfaceStats counters_;
     Nanos drained_at_ = 0;
-    std::uint64_t polled_since_drained_ = 0;
+    std::uint64_t data_when_drained_ = 0;
     std::uint64_t control_received_ = 0;
+    std::uint64_t lossy_until_ = 0;
     Backlog backlog_;
     Nanos maintenance_due_ = 0;
     Nanos tail_due_ = kNever;

@@ -27,6 +27,7 @@ class AckSchedule {
         echo_flags_ = wire::Report::kHasEcho | wire::Report::kFreshEcho;
     }
 
+    [[nodiscard]] Psn told() const noexcept { return told_; }
     [[nodiscard]] bool is_owed(Psn expected) const noexcept {
         return expected != told_ || sack_news_;
     }

@@ -186,6 +186,8 @@ void cq_overrun() {
 void events() {
     Endpoint a, b;
     for (const bool solicited_only : {false, true, false}) {
+        for (int polls = 0; polls < 2000; ++polls)
+            REQUIRE(is_empty(b.recv_cq));  // as if never armed
         REQUIRE(b.receive(0) == 0 && b.receive(1) == 0);
         REQUIRE(ibv_req_notify_cq(b.recv_cq, solicited_only) == 0);
         REQUIRE(!is_readable(b.channel->fd, 5) && send(a, b) == 0);

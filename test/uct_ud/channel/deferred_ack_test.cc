@@ -34,6 +34,37 @@ TEST_F(DeferredAcks, RequestsAndRepliesAmongManyPeersNeedFewOtherPackets) {
     EXPECT_LE(net().counters().sent - before, 2 * 5000 * 11 / 10);
 }
 
+TEST_F(DeferredAcks, TheFirstMessageAfterAPauseIsDeferredLikeAnyOther) {
+    start(9, true);
+    send(2000);
+    run_for(kMillisecond);
+    Stream& quiet = *streams.back();
+    streams.pop_back();
+    send(20'000);
+    const std::uint64_t before = client->stats().probes_sent;
+    server.on_message = [&quiet, reply = server.on_message](Message& request) {
+        if (&request.endpoint() != quiet.peer()) reply(request);
+    };
+    ASSERT_EQ(quiet.try_send(), Status::kOk);
+    send(3000);
+    EXPECT_EQ(quiet->flush(), Status::kOk);
+    EXPECT_EQ(client->stats().probes_sent, before);
+}
+
+TEST_F(DeferredAcks, MessagesToMorePeersThanThereAreBuffersSurviveLoss) {
+    config.tx_buffers = 64;
+    Node& small = add();
+    while (streams.size() < 300) streams.push_back(&connect(small, server));
+    run_for(10 * kMillisecond);
+    server.pause();
+    net().faults().loss = 0.05;
+    send(streams.size());
+    server.resume();
+    for (Stream* stream : streams) stream->send(20);
+    for (Stream* stream : streams) ASSERT_TRUE(deliver(*stream));
+    EXPECT_TRUE(buffers_return(small));
+}
+
 TEST_F(DeferredAcks, ALostReplyOfABusyServerIsRepairedSoonAfterTheClientPauses) {
     start(64, true);
     send(1000);
@@ -52,6 +83,22 @@ TEST_F(DeferredAcks, ALostLastPacketIsRepairedThoughOtherPeersKeepTheSenderBusy)
     ASSERT_EQ(quiet.try_send(), Status::kOk);
     send(2000);
     EXPECT_TRUE(quiet.is_delivered());
+}
+
+TEST_F(DeferredAcks, ABacklogOfControlPacketsCutsNoCredit) {
+    start(400, true);
+    send(20'000);
+    run_for(100 * kMicrosecond);
+    server.pause();
+    for (Stream* stream : streams)
+        ASSERT_EQ(stream->endpoint().check(nullptr), Status::kInProgress);
+    run_for(10 * kMicrosecond);
+    watch();
+    server.resume();
+    run_for(100 * kMicrosecond);
+    const std::vector<Packet> acks = sent(server, Type::kAck);
+    ASSERT_GE(acks.size(), streams.size());
+    EXPECT_GE(acks.back().control().value().report.credit, 24);
 }
 
 TEST_F(DeferredAcks, OneWayMessagesToManyPeersAreAcknowledgedByReceipts) {

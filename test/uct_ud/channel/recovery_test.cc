@@ -64,6 +64,34 @@ TEST_F(Recovery, ALostTailBurstIsRepairedInAFewRoundTrips) {
     EXPECT_EQ(a->stats().resends, 20U);
 }
 
+TEST_F(Recovery, AfterARecentLossALonePacketIsItsOwnProbe) {
+    Node& a = add();
+    Stream& ab = warm_stream(a, add());
+    for (const std::size_t probes : {1U, 0U}) {
+        run_for(10 * kRoundTrip);
+        watch(Fate::kDrop, a, Type::kMessage);
+        ab.send(1);
+        ASSERT_TRUE(wait([&] { return ab.is_delivered(); }));
+        EXPECT_EQ(sent(a, Type::kAckRequest).size(), probes);
+        EXPECT_EQ(sent(a, Type::kMessage).size(), 2U);
+    }
+}
+
+TEST_F(Recovery, ASlowPeerCausesNoResendOnceALossIsLongPast) {
+    Node& a = add();
+    Node& b = add();
+    Stream& ab = warm_stream(a, b);
+    watch(Fate::kDrop, a, Type::kMessage);
+    ab.send(10'000);
+    ASSERT_TRUE(deliver(ab));
+    b.pause();
+    ab.send(1);
+    run_for(100 * kRoundTrip);
+    b.resume();
+    ASSERT_TRUE(deliver(ab));
+    EXPECT_EQ(a->stats().resends, 1U);
+}
+
 TEST_F(Recovery, ALostResendIsResent) {
     Node& a = add();
     Stream& ab = warm_stream(a, add());

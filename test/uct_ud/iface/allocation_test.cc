@@ -43,6 +43,7 @@ void* operator new(std::size_t size) { return std::malloc(size); }
 void* operator new[](std::size_t size) { return std::malloc(size); }
 void* operator new[](std::size_t size, const std::nothrow_t&) noexcept { return std::malloc(size); }
 void* operator new(std::size_t size, std::align_val_t unit, const std::nothrow_t&) noexcept {
+    if (out_of_memory) return nullptr;
     const auto alignment = static_cast<std::size_t>(unit);
     return std::aligned_alloc(alignment, (size + alignment - 1) / alignment * alignment);
 }
