@@ -21,7 +21,7 @@ class Channel : public Link {
 
     /// Asks for what the fast paths touch.
     void prefetch() const noexcept {
-        prefetch_bytes(static_cast<const ListLink<ServiceTag>*>(this), sender_.end_of_hot_fields());
+        prefetch_bytes(&sender_, sender_.end_of_hot_fields());  // the Task ends in the same line
         receiver_.prefetch();
     }
 

@@ -27,6 +27,7 @@ class PacketInput {
     const Received* receive_plain(const Received* next, const Received* end) noexcept;
     void send_receipt(Flow& flow) noexcept;
     void receive_receipt(const Received& packet) noexcept;
+    const Received* receive_receipts(const Received* next, const Received* end) noexcept;
     void receive_any(const Received& received, bool& clock_read) noexcept;
     void receive_sequenced(const wire::Header& header, const Received& received) noexcept;
     void receive_fragment(const wire::Header& header, const Received& received) noexcept;
