@@ -41,7 +41,8 @@ add_library(uct_ud SHARED $<TARGET_OBJECTS:uct_ud_objects>)
 # Raise it whenever a struct of the C++ API changes, be it only by a field at its end.
 set(abi_version 1)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/uct_ud/exports.map)
-set_target_properties(uct_ud PROPERTIES VERSION ${PROJECT_VERSION}
+set_target_properties(uct_ud PROPERTIES
+                      VERSION ${abi_version}.${PROJECT_VERSION_MINOR}.${PROJECT_VERSION_PATCH}
                       SOVERSION ${abi_version} LINK_DEPENDS ${exports})
 target_link_options(uct_ud PRIVATE "LINKER:--version-script=${exports}"
                     LINKER:-Bsymbolic-functions)
