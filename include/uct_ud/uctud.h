@@ -101,6 +101,7 @@ typedef struct uctud_device_info {
     size_t max_queue_depth;
     size_t max_sge;
     uint64_t locked_bytes;
+    uint64_t bits_per_second; /* 0 if it is not known. */
 } uctud_device_info;
 
 /* These three call `visit` once for each item, which is valid until `visit` returns. */

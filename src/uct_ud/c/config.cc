@@ -83,6 +83,7 @@ uctud_status uctud_list_devices(const uctud_config* config,
             .max_queue_depth = device.max_queue_depth,
             .max_sge = device.max_sge,
             .locked_bytes = device.locked_bytes,
+            .bits_per_second = device.bits_per_second,
         };
         visit(arg, &info);
     });
