@@ -114,8 +114,8 @@ class Endpoint {
     /// error means that the endpoint is still open.
     UCTUD_EXPORT Status close(CloseMode mode = CloseMode::kGraceful,
                               Completion* completion = nullptr) noexcept;
-    /// Like close(CloseMode::kCancel), but the peer fails with kRejected and can read `reason`.
-    /// From the accept handler, it comes before any message.
+    /// Like close(CloseMode::kCancel), but the peer fails with kRejected and can read `reason`, cut
+    /// to kMaxPrivateData. From the accept handler, it comes before any message.
     UCTUD_EXPORT Status reject(std::span<const std::byte> reason) noexcept;
     /// In the accept handler, what the peer sent with its request. After kRejected, the reason.
     /// Otherwise empty.

@@ -154,11 +154,10 @@ Status Endpoints::close(Connection& connection, CloseMode mode, Completion* comp
 
 Status Endpoints::reject(Connection& connection, std::span<const std::byte> reason) noexcept {
     static_assert(kMaxPrivateData == wire::kMaxPrivateData);
-    if (reason.size() > kMaxPrivateData) return Status::kTooLarge;
     if (connection.lifecycle().is_open()) {
-        if (activate(connection) == nullptr || !connection.note().assign(reason)) {
-            return Status::kNoMemory;
-        }
+        // No fault of the reason may let the peer in.
+        Note& note = connection.note();
+        if (!note.assign(reason.first(std::min(reason.size(), kMaxPrivateData)))) note.clear();
         end(connection, Cause::kRejected);
     }
     return close(connection, CloseMode::kCancel, nullptr);

@@ -34,7 +34,6 @@ TEST_P(Admission, ARejectedClientReadsTheReasonAndNoMessageOfItIsDelivered) {
     Node& server = add();
     const std::string reason{"wrong\0key", 9};
     server.on_accept = [&](Endpoint& made) {
-        EXPECT_EQ(made.reject(bytes_of(std::string(kMaxPrivateData + 1, 'x'))), Status::kTooLarge);
         EXPECT_EQ(made.reject(bytes_of(reason)), Status::kOk);
     };
     Endpoint& endpoint = **client->connect(server.address(), bytes_of("key"));
@@ -51,16 +50,16 @@ TEST_P(Admission, ARejectedClientReadsTheReasonAndNoMessageOfItIsDelivered) {
     EXPECT_TRUE(server.failures.empty());
 }
 
-TEST_P(Admission, AClientWithoutPrivateDataCanBeRejectedToo) {
+TEST_P(Admission, AReasonThatIsTooLongIsCutAndNeedsNoPrivateData) {
     Node& client = add();
     Node& server = add();
     server.on_accept = [](Endpoint& made) {
-        EXPECT_EQ(made.reject(bytes_of("full")), Status::kOk);
+        EXPECT_EQ(made.reject(bytes_of(std::string(kMaxPrivateData + 1, 'x'))), Status::kOk);
     };
     Stream& made = connect(client, server);
     made.send(1);
     ASSERT_EQ(wait_for_failure(client), Status::kRejected);
-    EXPECT_EQ(text_of(made->private_data()), "full");
+    EXPECT_EQ(text_of(made->private_data()), std::string(kMaxPrivateData, 'x'));
     EXPECT_EQ(made.received(), 0U);
 }
 
