@@ -1,6 +1,6 @@
 /* A client sends a message to a server and waits for the acknowledgement. Both live in this
- * process; between machines, the bytes of the server's address would travel out of band.
- * UCTUD_* variables choose the device. */
+ * process; between machines, the bytes of the server's address would travel out of band, or the
+ * client would dial a listener as kv_client.c does. UCTUD_* variables choose the device. */
 #include <uct_ud/uctud.h>
 
 #include <stdio.h>

@@ -95,7 +95,7 @@ int main(int argc, char** argv) {
     if (uctud_config_read_environment(config, &error) != UCTUD_OK ||
         uctud_iface_open(config, &iface, &error) != UCTUD_OK ||
         uctud_iface_dial(iface, argv[1], KV_HELLO, strlen(KV_HELLO), &server, &error) != UCTUD_OK) {
-        fail(1, error.message);
+        fail(NOT_DELIVERED, error.message);
     }
     uctud_config_destroy(config);
     uctud_iface_set_handler(iface, KV_STORED, on_reply, &answered);

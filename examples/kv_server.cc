@@ -3,7 +3,7 @@
 //   kv_server ADDRESS:PORT [THREADS]
 //
 // It sleeps while idle. On SIGTERM or SIGINT it answers the requests that it has taken, and exits.
-// UCTUD_* variables choose the device.
+// A second signal ends it at once. UCTUD_* variables choose the device.
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <uct_ud/uct_ud.h>
@@ -164,6 +164,7 @@ int main(int argc, char** argv) {
 
     int signal = 0;
     sigwait(&signals, &signal);
+    pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
     listener.reset();
     eventfd_write(stop, 1);
 }
