@@ -194,7 +194,7 @@ void settle(Qp& qp, uint32_t allowance) {
 }
 
 void deliver_for_poll(Qp& qp, uint32_t wanted) {
-    qp.inbox.on_poll();
+    qp.inbox.on_poll(qp.received().armed);
     if (qp.receives.size() > qp.received().room()) settle(qp, qp.received().room());
     deliver(qp, wanted + config.ring_slots, wanted);
 }

@@ -96,8 +96,6 @@ bool Inbox::arm(Interest interest) {
     return raises_fence;
 }
 
-void Inbox::lower_fence() { header_->lately_armed = header_->armed.load(); }
-
 void Inbox::map_new_lanes() {
     while (lanes_.size() < header_->lane_count)
         lanes_.emplace_back(*file_, uint32_t(lanes_.size()), header_->ring_slots);

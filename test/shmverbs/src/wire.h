@@ -168,13 +168,12 @@ class Inbox {
     // unless it returns true: senders made no fence until now, so look again a little later.
     bool arm(Interest interest);
     // For a receiver that is polling. On hardware, having once waited costs its senders nothing.
-    void on_poll() {
-        if (polls_left_ != 0 && --polls_left_ == 0) lower_fence();
+    void on_poll(Interest interest) {
+        if (polls_left_ != 0 && --polls_left_ == 0) header_->lately_armed = interest;
     }
 
   private:
     [[gnu::noinline]] void map_new_lanes();
-    [[gnu::noinline]] void lower_fence();
 
     std::unique_ptr<SharedFile> file_;
     Mapping<InboxHeader> header_;
