@@ -334,7 +334,7 @@ UCTUD_EXPORT uctud_status uctud_endpoint_check(uctud_endpoint* endpoint,
 /* Do not use the endpoint again, unless this returns an error. */
 UCTUD_EXPORT uctud_status uctud_endpoint_close(uctud_endpoint* endpoint, uctud_close_mode mode,
                                                uctud_completion* completion);
-/* Closes it too. The reason is cut to 128 bytes. */
+/* Closes it too. The reason is cut to UCTUD_MAX_PRIVATE_DATA bytes. */
 UCTUD_EXPORT uctud_status uctud_endpoint_reject(uctud_endpoint* endpoint, const void* reason,
                                                 size_t size);
 /* In the accept handler, what the peer sent with its request. After UCTUD_REJECTED, the reason. */

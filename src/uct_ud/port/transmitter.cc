@@ -26,6 +26,7 @@ Transmitter::Transmitter(Datapath& datapath, SkbPool& pool, Stopwatch& time,
       control_buffers_{std::max(2U, pool.available() / 16)},
       lent_buffers_{std::max(2 * control_buffers_ + 1, pool.available() / 4)} {}
 
+// One peer may use the whole budget, and may pin only half of what is holdable.
 int Transmitter::fast_limit() const noexcept {
     const auto left = [](std::uint32_t limit, std::uint32_t used) {
         return static_cast<int>(limit - std::min(limit, used));
@@ -33,7 +34,7 @@ int Transmitter::fast_limit() const noexcept {
     return in_batch() || contended_ ? 0
                                     : std::min({left(data_depth_, ledger_.unfinished()),
                                                 left(signal_interval_ - 1, ledger_.unsignaled()),
-                                                static_cast<int>(holdable())});
+                                                static_cast<int>(holdable() / 2)});
 }
 
 template <class Condition>

@@ -121,5 +121,54 @@ TEST_F(Isolation, AnEndpointThatHoldsNothingCanSendWhileALargeMessageFillsTheSen
     EXPECT_EQ(wait(placed), Status::kOk);
 }
 
+class Shares : public WireTest {
+  protected:
+    /// A reply has just emptied a wide window, which leaves the largest budget of fast sends.
+    Stream& stall_after_a_reply(std::uint32_t buffers) {
+        Node& peer = add();
+        config.tx_buffers = buffers;
+        config.tx_overflow = 0;
+        sender = &add();
+        Stream& made = establish(*sender, peer);
+        made.send(20'000);
+        EXPECT_TRUE(deliver(made));
+        peer.on_message = [](Message& request) {
+            EXPECT_EQ(request.endpoint().am_short(kTextId, {}), Status::kOk);
+        };
+        for (std::size_t replies = 0; replies < 3; ++replies) {
+            EXPECT_EQ(made.try_send(), Status::kOk);
+            EXPECT_TRUE(wait([&] { return sender->texts.size() > replies; }));
+        }
+        peer.pause();
+        return made;
+    }
+
+    Node* sender = nullptr;
+};
+
+TEST_F(Shares, FastSendsPinHalfOfTheBuffersThatAPeerMayHold) {
+    stall_after_a_reply(64).fill_window();
+    EXPECT_LE(sender->iface().stats().tx_buffers_in_use, 48U / 2 + 2);
+}
+
+TEST_F(Shares, TheSameHoldsAfterABatch) {
+    Stream& stalled = stall_after_a_reply(64);
+    {
+        const Batch empty{sender->iface()};
+    }
+    stalled.fill_window();
+    EXPECT_LE(sender->iface().stats().tx_buffers_in_use, 48U / 2 + 2);
+}
+
+TEST_F(Shares, ZeroCopySendsOfSeveralPiecesStayWithinTheFloorOfTheHeap) {
+    Stream& stalled = stall_after_a_reply(256);
+    const RegisteredBytes piece = memory(*sender, 8);
+    const auto header = buffer(stalled->max_message() - 16);
+    while (stalled->am_zcopy(kTextId, header, std::array{piece, piece}, nullptr) ==
+           Status::kInProgress) {
+    }
+    EXPECT_LE(sender->iface().stats().tx_overflow_bytes, 20 * stalled->max_message());
+}
+
 }  // namespace
 }  // namespace uct_ud::test
