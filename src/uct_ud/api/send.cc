@@ -139,6 +139,17 @@ template <class Body>
     return false;
 }
 
+// The commonest way to join, which needs no call.
+template <class Body>
+[[gnu::always_inline]] inline bool repeats_in_bundle(Flow* flow, HandlerId id,
+                                                     const Body& body) noexcept {
+    if constexpr (std::is_same_v<Body, ShortBody>) {
+        return flow != nullptr && is_tiny(body.data) &&
+               flow->sender().repeat_in_bundle(id, body.data);
+    }
+    return false;
+}
+
 // Requires the gate.
 template <class Body>
 [[gnu::always_inline]] inline Status admit_and_send(Engine& engine, Connection& connection,
@@ -189,8 +200,11 @@ template <class Body>
         return send_locked(connection, id, body);
     Flow* flow = fitting_flow(connection, body.size());
     if (flow == nullptr || !flow->sender().is_fast(engine.port().tx()) || !flow->awaits_service())
-        [[unlikely]]
-        return send_checked(connection, id, body, state);
+        [[unlikely]] {
+        if (!repeats_in_bundle(flow, id, body)) return send_checked(connection, id, body, state);
+        engine.gate().leave_fast(state);
+        return Status::kOk;
+    }
     const Status status = fill_and_commit(engine, *flow, id, body, Admission::kFast);
     engine.gate().leave_fast(state);
     return status;

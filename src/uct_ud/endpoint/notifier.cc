@@ -66,6 +66,14 @@ void Notifier::deliver_bundle(Delivery& message) noexcept {
         const std::byte* const record_end = at + record.length();
         const std::size_t stride = wire::padded(record.size);
         at += wire::kRecordHeaderSize;
+        // All but a record's last need only their handler.
+        for (const std::byte* const last = copies ? at : record_end - stride; at != last;) {
+            message.point_at({at, record.size});
+            call_handler(record.handler, message);
+            at += stride;
+            if (!flow.receiver().is_delivering()) [[unlikely]]
+                return flow.receiver().hurry_ack();
+        }
         do {
             message.point_at({at, record.size});
             if (copies && !port_.spares().has_reserve()) [[unlikely]]
