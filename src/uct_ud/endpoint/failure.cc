@@ -14,6 +14,45 @@ std::array<char, 512> printable(std::span<const std::byte> bytes) noexcept {
     return text;
 }
 
+// For the causes whose text has no figures.
+const char* what_the_peer_did(Cause cause) noexcept {
+    switch (cause) {
+        case Cause::kBadPacket:
+            return "broke the protocol: use the same release of uct_ud on both sides";
+        case Cause::kNoMemory:
+            return "was dropped for lack of memory here: free some";
+        case Cause::kBothClosing:
+        case Cause::kPeerClosed:
+            return "closed the connection: close this endpoint, and connect again if needed";
+        case Cause::kPeerAbandoned:
+            return "closed the connection and gave up messages that it had accepted for us: call "
+                   "progress() and answer offers sooner, or have it close gracefully";
+        case Cause::kPeerDrained:
+            return "is shutting down, and has answered all that it took: send the rest to another "
+                   "server, or to this one once it has restarted";
+        case Cause::kPeerNoMemory:
+            return "dropped the connection for lack of memory: free some there";
+        case Cause::kPeerForgot:
+            return "does not know this connection, so it has closed it or timed it out: connect "
+                   "again";
+        case Cause::kPeerGaveUp:
+            return "timed this connection out: if this process was stopped, or runs with "
+                   "UCTUD_BACKGROUND_PROGRESS=off, raise UCTUD_PEER_TIMEOUT there";
+        case Cause::kPeerRestarted:
+            return "has restarted: get its new address and connect again";
+        case Cause::kPeerRefused:
+            return "refused the connection at its limit of endpoints: close some or raise "
+                   "UCTUD_MAX_ENDPOINTS there";
+        case Cause::kPeerNoHandler:
+            return "has no handler for a message that we sent: set it there before calling "
+                   "progress()";
+        case Cause::kPeerBadPacket:
+            return "says that we broke the protocol: use the same release of uct_ud on both sides";
+        default:
+            return "failed";
+    }
+}
+
 }  // namespace
 
 Error error_of(const Peer& connection, const Port& port) noexcept {
@@ -22,7 +61,6 @@ Error error_of(const Peer& connection, const Port& port) noexcept {
     const auto peer_text = describe(connection.identity().device);
     const char* peer = connection.host() != nullptr ? peer_text.data() : "(not known yet)";
     const double timeout = static_cast<double>(port.peer_timeout()) / kSecond;
-    const auto peer_did = [&](const char* what) { return Error{status, "peer %s %s", peer, what}; };
     switch (lifecycle.cause()) {
         case Cause::kNone:
             break;
@@ -81,44 +119,19 @@ Error error_of(const Peer& connection, const Port& port) noexcept {
                          "the same release of uct_ud on both sides",
                          peer, lifecycle.cause_detail(), wire::kVersion};
         case Cause::kBadPacket:
-            return peer_did("broke the protocol: use the same release of uct_ud on both sides");
         case Cause::kNoMemory:
-            return peer_did("was dropped for lack of memory here: free some");
         case Cause::kBothClosing:
         case Cause::kPeerClosed:
-            return peer_did(
-                "closed the connection: close this endpoint, and connect again if needed");
         case Cause::kPeerAbandoned:
-            return peer_did(
-                "closed the connection and gave up messages that it had accepted for us: call "
-                "progress() and answer offers sooner, or have it close gracefully");
         case Cause::kPeerDrained:
-            return peer_did(
-                "is shutting down, and has answered all that it took: send the rest to another "
-                "server, or to this one once it has restarted");
         case Cause::kPeerNoMemory:
-            return peer_did("dropped the connection for lack of memory: free some there");
         case Cause::kPeerForgot:
-            return peer_did(
-                "does not know this connection, so it has closed it or timed it out: connect "
-                "again");
         case Cause::kPeerGaveUp:
-            return peer_did(
-                "timed this connection out: if this process was stopped, or runs with "
-                "UCTUD_BACKGROUND_PROGRESS=off, raise UCTUD_PEER_TIMEOUT there");
         case Cause::kPeerRestarted:
-            return peer_did("has restarted: get its new address and connect again");
         case Cause::kPeerRefused:
-            return peer_did(
-                "refused the connection at its limit of endpoints: close some or raise "
-                "UCTUD_MAX_ENDPOINTS there");
         case Cause::kPeerNoHandler:
-            return peer_did(
-                "has no handler for a message that we sent: set it there before calling "
-                "progress()");
         case Cause::kPeerBadPacket:
-            return peer_did(
-                "says that we broke the protocol: use the same release of uct_ud on both sides");
+            return Error{status, "peer %s %s", peer, what_the_peer_did(lifecycle.cause())};
     }
     return {};
 }
