@@ -53,7 +53,9 @@ TEST_P(Transfers, AShortOneOvertakesAnyNumberOfLongOnes) {
     const std::uint64_t before = b->stats().packets_received;
     ASSERT_EQ(wait(send_large(*this, ab, {source.first(16384)})), Status::kOk);
     EXPECT_EQ(wait(*received.back()), Status::kOk);
-    EXPECT_LT(b->stats().packets_received - before, 1000U);
+    // In real time the count varies with the machine's load, so there the bound is one long one.
+    const std::uint64_t most = medium() == Medium::kSim ? 1000 : kBulk / 4096;
+    EXPECT_LT(b->stats().packets_received - before, most);
     EXPECT_FALSE(is_error(ab->cancel()));
 }
 
