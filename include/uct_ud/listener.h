@@ -1,6 +1,7 @@
 // Lets clients find interfaces by a host and a port.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -31,9 +32,17 @@ class Listener {
         return open(host_port, {&iface, 1});
     }
     /// Frees the port and this object. Connections go on. Ptr calls this.
+    /// In a forked child it gives up the child's hold on the port, and the parent's listener goes
+    /// on.
     UCTUD_EXPORT void close() noexcept;
 
     [[nodiscard]] UCTUD_EXPORT std::uint16_t port() const noexcept;
+
+    /// Asks the listener at `host_port` for the address of an interface, as Iface::dial() does, but
+    /// connects to nothing. Blocks. kUnreachable: there is no such host, or nothing listens there.
+    /// kTimedOut: no answer came in `timeout`, which begins once a name server has found the host.
+    UCTUD_EXPORT static Result<Address> resolve(std::string_view host_port,
+                                                std::chrono::nanoseconds timeout) noexcept;
 
   protected:
     Listener() = default;

@@ -269,6 +269,9 @@ UCTUD_EXPORT uctud_status uctud_listener_open(const char* host_port, const uctud
 /* Does nothing with null. */
 UCTUD_EXPORT void uctud_listener_close(uctud_listener* listener);
 UCTUD_EXPORT uint16_t uctud_listener_port(const uctud_listener* listener);
+/* Blocks until the listener at `host_port` has told an address, and connects to nothing. */
+UCTUD_EXPORT uctud_status uctud_listener_resolve(const char* host_port, int64_t timeout_ns,
+                                                 uctud_address* address, uctud_error* error);
 
 /* ---- Endpoints ---- */
 

@@ -32,3 +32,10 @@ void uctud_listener_close(uctud_listener* listener) {
 uint16_t uctud_listener_port(const uctud_listener* listener) {
     return reinterpret_cast<const Listener*>(listener)->port();
 }
+
+uctud_status uctud_listener_resolve(const char* host_port, int64_t timeout_ns,
+                                    uctud_address* address, uctud_error* error) {
+    const auto found = Listener::resolve(as_text(host_port), std::chrono::nanoseconds{timeout_ns});
+    *address = wrap(found ? *found : Address{});
+    return report(found, error);
+}

@@ -56,6 +56,10 @@ class Referrer : public Listener {
     Error start(const HostPort& where);
     [[nodiscard]] std::uint16_t bound_port() const noexcept { return port_; }
     [[nodiscard]] bool is_in_forked_child() const noexcept { return getpid() != process_; }
+    void close_descriptors() noexcept {
+        sockets_.clear();
+        stop_ = {};
+    }
 
   private:
     struct Turn {
@@ -184,8 +188,9 @@ Result<Listener::Ptr> Listener::open(std::string_view host_port,
 
 void Listener::close() noexcept {
     auto* self = static_cast<Referrer*>(this);
-    if (self->is_in_forked_child()) return leak_on_purpose(self);  // the thread is the parent's
-    delete self;
+    if (!self->is_in_forked_child()) return delete self;
+    self->close_descriptors();
+    leak_on_purpose(self);  // the thread is the parent's
 }
 
 std::uint16_t Listener::port() const noexcept {

@@ -1,4 +1,6 @@
 // Listeners, private data, drains and lists of pieces, through the C API.
+#include <cstring>
+
 #include "c/c_api.h"
 
 namespace uct_ud::test {
@@ -17,6 +19,9 @@ TEST_F(CApi, AListenerLeadsClientsToAnAcceptHandlerThatMayRejectThem) {
     ASSERT_EQ(uctud_listener_open("127.0.0.1:0", &address, 1, &listener, &error), UCTUD_OK);
     const std::string where = "127.0.0.1:" + std::to_string(uctud_listener_port(listener));
 
+    uctud_address found{};
+    ASSERT_EQ(uctud_listener_resolve(where.c_str(), 60'000'000'000, &found, &error), UCTUD_OK);
+    EXPECT_EQ(std::memcmp(&found, &address, sizeof found), 0);
     ASSERT_EQ(uctud_iface_dial(client, where.c_str(), nullptr, 0, &endpoint, &error), UCTUD_OK);
     EXPECT_EQ(flush(), UCTUD_OK);
     uctud_listener_close(listener);

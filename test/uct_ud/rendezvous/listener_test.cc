@@ -2,6 +2,7 @@
 #include <poll.h>
 #include <sys/wait.h>
 
+#include <csignal>
 #include <set>
 
 #include "datapath/udp/hosts.h"
@@ -279,6 +280,49 @@ TEST_F(Listening, AForkedChildClosesItsCopyAndLeavesTheListenerRunning) {
     ASSERT_EQ(waitpid(child, &status, 0), child);
     EXPECT_EQ(status, 0);
     EXPECT_EQ(flush(dial(client, on("127.0.0.1", listener))), Status::kOk);
+}
+
+TEST_F(Listening, AForkedChildThatHasClosedItsCopyDoesNotKeepThePort) {
+    const Address iface = add().address();
+    Listener::Ptr listener = listen("127.0.0.1:0", {iface});
+    const std::string where = on("127.0.0.1", listener);
+    const pid_t child = fork();
+    if (child == 0) {
+        listener.reset();
+        _exit(raise(SIGSTOP));
+    }
+    ASSERT_EQ(waitpid(child, nullptr, WUNTRACED), child);
+    listener.reset();
+    EXPECT_EQ(Listener::open(where, iface).status(), Status::kOk);
+    kill(child, SIGKILL);
+    waitpid(child, nullptr, 0);
+}
+
+constexpr std::chrono::seconds kAmple{60};
+
+TEST_F(Listening, ResolvingGivesEachInterfaceInTurnAndConnectsToNone) {
+    const std::array servers{&add(), &add()};
+    const Listener::Ptr listener =
+        listen("127.0.0.1:0", {servers[0]->address(), servers[1]->address()});
+    for (const auto& [host, server] :
+         {std::pair{"127.0.0.1", servers[0]}, {"localhost", servers[1]}}) {
+        const auto found = Listener::resolve(on(host, listener), kAmple);
+        ASSERT_TRUE(found) << found.error().message();
+        EXPECT_EQ(*found, server->address());
+        run_for(kMillisecond);
+        EXPECT_EQ((*server)->stats().endpoints, 0U);
+    }
+}
+
+TEST_F(Listening, ResolvingSaysWhyItFoundNothing) {
+    std::optional<BareSocket> silent{std::in_place};
+    const std::string where = silent->name();
+    EXPECT_EQ(Listener::resolve(where, std::chrono::milliseconds{5}).status(), Status::kTimedOut);
+    EXPECT_FALSE(silent->receive(0).empty());
+    EXPECT_EQ(Listener::resolve(where, {}).status(), Status::kInvalidArgument);
+    EXPECT_EQ(Listener::resolve("127.0.0.1", kAmple).status(), Status::kInvalidArgument);
+    silent.reset();
+    EXPECT_EQ(Listener::resolve(where, kAmple).status(), Status::kUnreachable);
 }
 
 /// On a host that has only loopback, so that no packet and no name server query leaves it.
