@@ -1,34 +1,48 @@
 """The work of scripts/mutants."""
 import argparse
+import functools
+import json
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-from faults import FAULTS, Fault
+from fault import Fault
 
 ROOT = Path(__file__).resolve().parents[2]
 SCRATCH = ROOT / "build/mutants"
 BUILD = SCRATCH / "build/release"
 LONGEST_RUN = 900  # seconds
+LONGEST_TEST = 120
 
 # Each with the tests to run, and those to leave out: the slowest, and those that need a network.
 SUITES = {
-    "core_test": ("*", "*/udp:*/verbs:HandshakeSchedules.*:Huge.*:Overload.SixtyFour*"),
+    "behaviour_test": ("*", "*/udp:*/verbs:HandshakeSchedules.*:Huge.*:Overload.SixtyFour*"),
     "verbs_test": ("VerbsOwnership.*:VerbsTeardown.*", ""),
 }
 CHECKERS = [["ud_search", "--departures", "1"], ["ud_soak", "--runs", "500"]]
 
 
-def source_of(fault: Fault, tree: Path) -> Path:
-    return tree / "src/uct_ud" / fault.path
+def all_faults() -> list[Fault]:
+    """With paths that start at the top of the tree."""
+    lists = [runpy.run_path(str(path)) for path in sorted(ROOT.glob("test/mutants/faults/*.py"))]
+    return [fault._replace(path=f"{entries['FOLDER']}/{fault.path}")
+            for entries in lists for fault in entries["FAULTS"]]
+
+
+@functools.cache
+def test_names() -> set[str]:
+    sources = "".join(path.read_text() for path in ROOT.glob("test/**/*_test.cc"))
+    return {".".join(names) for names in re.findall(r"^TEST\w*\((\w+),\s+(\w+)", sources, re.M)}
 
 
 def applies(fault: Fault) -> bool:
-    path = source_of(fault, ROOT)
-    return path.exists() and path.read_text().count(fault.old) == 1
+    path = ROOT / fault.path
+    named = {test.partition(":")[2].partition("/")[0] for test in fault.tests}
+    return path.exists() and path.read_text().count(fault.old) == 1 and named <= test_names()
 
 
 def copy_tree() -> None:
@@ -61,9 +75,19 @@ def build(target: str) -> None:
     cmake("--build", str(BUILD), "-j", jobs, "--target", target)
 
 
-def run(program: str, *arguments: str) -> tuple[bool, str]:
+@functools.cache
+def environment_of(program: str) -> tuple[str, ...]:
+    """The NAME=VALUE settings that CTest gives it."""
+    listing = subprocess.check_output(["ctest", "--show-only=json-v1", "-R", f"^{program}$"],
+                                      cwd=BUILD)
+    return tuple(setting for test in json.loads(listing)["tests"] for entry in test["properties"]
+                 if entry["name"] == "ENVIRONMENT" for setting in entry["value"])
+
+
+def run(program: str, *arguments: str, seconds: int = LONGEST_RUN) -> tuple[bool, str]:
     """Whether it passed, and what it printed."""
-    done = subprocess.run(["timeout", str(LONGEST_RUN), BUILD / "bin" / program, *arguments],
+    command = ["timeout", str(seconds), BUILD / "bin" / program, *arguments]
+    done = subprocess.run(["env", *environment_of(program), *command],
                           cwd=BUILD, text=True, errors="replace", check=False,
                           stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
     return done.returncode == 0, done.stdout
@@ -101,16 +125,33 @@ def failures(every: bool) -> list[str]:
     return found
 
 
+def passes(test: str) -> bool:
+    """A test that was skipped, or that the program does not have, has not passed."""
+    program, _, name = test.partition(":")
+    build(program)
+    passed, output = run(program, f"--gtest_filter={name}", seconds=LONGEST_TEST)
+    return passed and "[       OK ]" in output
+
+
 def is_caught(fault: Fault) -> bool:
-    path = source_of(fault, SCRATCH)
+    path = SCRATCH / fault.path
     original = path.read_text()
     path.write_text(original.replace(fault.old, fault.new))
     try:
-        found = failures(fault.founding)
+        missed = [test for test in fault.tests if passes(test)]
+        found = fault.tests or failures(fault.founding)
     finally:
         path.write_text(original)
-    print(f"{fault.name}: {'caught by' if found else 'SURVIVED'}", *found, sep="\n    ", flush=True)
-    return bool(found)
+    caught = bool(found) and not missed
+    print(f"{fault.name}: {'caught by' if caught else 'SURVIVED'}", *(missed or found),
+          sep="\n    ", flush=True)
+    return caught
+
+
+def failures_without_a_fault(faults: list[Fault]) -> list[str]:
+    named = sorted({test for fault in faults for test in fault.tests})
+    found = [test for test in named if not passes(test)]
+    return found if all(fault.tests for fault in faults) else found + failures(every=False)
 
 
 def main() -> None:
@@ -118,12 +159,14 @@ def main() -> None:
     parser.add_argument("--check", action="store_true")
     parser.add_argument("names", nargs="*")
     options = parser.parse_args()
-    known = [fault.name for fault in FAULTS]
+    faults = all_faults()
+    known = [fault.name for fault in faults]
     if unknown := set(options.names) - set(known):
         parser.error(f"there is no fault {min(unknown)}; these exist: {' '.join(known)}")
-    faults = [fault for fault in FAULTS if fault.name in (options.names or known)]
+    faults = [fault for fault in faults if fault.name in (options.names or known)]
     if stale := [fault.name for fault in faults if not applies(fault)]:
-        sys.exit(f"mutants: these no longer apply; update faults.py: {' '.join(stale)}")
+        sys.exit("mutants: the text or the tests of these are gone; update test/mutants/faults: "
+                 + " ".join(stale))
     if options.check:
         print(f"all {len(faults)} faults apply")
         return
@@ -131,7 +174,7 @@ def main() -> None:
     copy_tree()
     cmake("--preset", "release", f"-DCMAKE_PROJECT_INCLUDE={SCRATCH}/test/library_flags.cmake",
           "-DTEST_LIBRARY_FLAGS=-O0;-w")
-    if found := failures(every=False):
+    if found := failures_without_a_fault(faults):
         sys.exit(f"mutants: the tests fail without any fault: {', '.join(found)}")
     caught = sum(is_caught(fault) for fault in faults)
     print(f"{caught} of {len(faults)} faults were caught")

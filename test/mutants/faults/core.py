@@ -1,14 +1,7 @@
-"""Small faults that the tests must catch. Each replaces text that occurs exactly once."""
-from typing import NamedTuple
+"""Faults in the ownership of buffers, the handshake and the sequence of packets."""
+from fault import Fault
 
-
-class Fault(NamedTuple):
-    name: str
-    path: str  # below src/uct_ud
-    old: str
-    new: str
-    founding: bool = False  # then every test runs, and all that fail are listed
-
+FOLDER = "src/uct_ud"
 
 REPEATED_REQUEST = "if (flow != nullptr) on_repeated_handshake(*flow);"
 CROSSED_REQUEST = "ours->lifecycle().on_crossing_request();"
