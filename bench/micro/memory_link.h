@@ -70,6 +70,7 @@ class MemoryLink final : public Datapath {
     void release(const std::byte* retained) noexcept override {
         std::erase_if(retained_, [&](const auto& copy) { return copy.data() == retained; });
     }
+    void set_aside(const Received&) noexcept override { std::abort(); }  // it has no thread
 
     Error check_reachable(const DeviceAddress&) const noexcept override { return {}; }
     Result<Route*> create_route(const DeviceAddress&) noexcept override { return &route_; }

@@ -5,7 +5,7 @@
 #include <memory>
 #include <span>
 
-#include "uct_ud/iface.h"
+#include "uct_ud/worker.h"
 
 namespace uct_ud {
 
@@ -27,6 +27,8 @@ class Domain {
 
     /// Like Iface::open(), but `datapath` and `device` are the domain's.
     UCTUD_EXPORT Result<Iface::Ptr> open_iface(const Config& config = {}) noexcept;
+    /// The same with the background thread of `worker`.
+    UCTUD_EXPORT Result<Iface::Ptr> open_iface(const Config& config, Worker& worker) noexcept;
 
     /// The region serves every interface of this domain.
     UCTUD_EXPORT Result<MemoryRegion*> register_memory(std::span<const std::byte> bytes) noexcept;

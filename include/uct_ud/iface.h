@@ -28,6 +28,8 @@ struct Capabilities {
     bool ordered_completions = true;
 };
 
+class StandIn;
+
 enum class LogLevel : std::uint8_t { kError, kWarning, kInfo, kDebug };
 
 class Iface {
@@ -126,8 +128,19 @@ class Iface {
     /// A descriptor for poll() or epoll. It belongs to the interface: do not read or close it.
     UCTUD_EXPORT Result<int> event_fd() noexcept;
     /// Call before each sleep. kOk: event_fd() becomes readable when progress() has work, be it a
-    /// packet, a reopened window or a timer. kBusy: call progress() and try again.
+    /// packet, a reopened window or a timer, or when any thread has done some. kBusy: call
+    /// progress() and try again.
     UCTUD_EXPORT Status arm() noexcept;
+    /// Makes event_fd() readable if the interface is armed, for work of the caller's own.
+    UCTUD_EXPORT void wake() noexcept;
+
+    /// Lets the background thread run callbacks, through `stand_in`, while the application is away.
+    /// Call it with the stand-in's lock held. Null ends that; so does close().
+    UCTUD_EXPORT void set_stand_in(StandIn* stand_in) noexcept;
+    /// The application is about to wait for what the stand-in does. The background thread takes
+    /// over at once, until the next progress(). On a Worker it does so even without
+    /// Config::background_progress; elsewhere that makes this return kInvalidState.
+    UCTUD_EXPORT Status hand_over() noexcept;
 
     [[nodiscard]] UCTUD_EXPORT IfaceStats stats() const noexcept;
 

@@ -5,3 +5,4 @@
 #include "uct_ud/domain.h"
 #include "uct_ud/iface.h"
 #include "uct_ud/listener.h"
+#include "uct_ud/worker.h"

@@ -31,6 +31,7 @@ enum class Actor::Call : std::uint8_t {
     kToggleBatch,
     kProgress,
     kArm,
+    kCompute,
     kCloseIface,
 };
 
@@ -96,7 +97,7 @@ Actor::Actor(World& world)
         {Call::kRelease, 3, 2},  {Call::kDecide, 3, 2},      {Call::kToggleBatch, 2, 6},
         {Call::kProgress, 2, 2}, {Call::kArm, 2, 32},        {Call::kCloseIface, 1, 4},
         {Call::kReject, 1, 4},   {Call::kCancelLarge, 8, 2}, {Call::kDial, 4, 3},
-        {Call::kDrain, 1, 4}};
+        {Call::kDrain, 1, 4}, {Call::kCompute, 6, 2}};
     calls_.reserve(64);
     for (const Share& share : kShares) {
         if (world.one_in(share.odds)) calls_.insert(calls_.end(), share.weight, share.call);
@@ -231,6 +232,10 @@ void Actor::act_on(App& app, Call call) {
                                                 : status == Status::kBusy || app.closing,
                           app, "arm() lets the caller sleep only when it is idle", status);
         }
+        case Call::kCompute:
+            if (app.depth == 0 || app.closing) return;
+            note(app, "computes in a callback");
+            return app.host->compute(pick<Nanos>(world_, {0, 3, 20, 100}) * kMicrosecond);
         default:
             return close(app);
     }

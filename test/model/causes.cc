@@ -22,12 +22,8 @@ bool may_time_out(const Side& side) {
     const App& app = *side.app;
     const App& peer = *side.peer;
     const World& world = *app.world;
-    // A refusal keeps no state, so it is lost whenever the send queue is full.
-    const bool refusal_may_be_lost =
-        peer.draining && !peer.closing && peer.host->device().info().tx_depth <= 4;
     const bool handshake_may_be_refused =
-        side.partner == nullptr &&
-        (limits_handshakes(app) || limits_handshakes(peer) || refusal_may_be_lost);
+        side.partner == nullptr && (limits_handshakes(app) || limits_handshakes(peer));
     return world.outage[app.host->index()][peer.host->index()] >= world.peer_timeout / 4 ||
            app.closing || peer.closing || app.device_failed || peer.device_failed ||
            side.kept_waiting || handshake_may_be_refused ||

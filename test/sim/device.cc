@@ -270,6 +270,14 @@ ReceivedBatch Device::poll() noexcept {
     return {batch_view_.data(), static_cast<std::uint32_t>(batch_.size()), arrived_.empty()};
 }
 
+void Device::set_aside(const Received& packet) noexcept {
+    if (packet.slot >= batch_.size() || batch_[packet.slot].bytes.data() != packet.data) {
+        return violation("set aside a packet that is not of the current batch");
+    }
+    aside_ = std::move(batch_[packet.slot].bytes);
+    batch_.clear();
+}
+
 const std::byte* Device::retain(const Received& packet) noexcept {
     if (packet.slot >= batch_.size() || batch_[packet.slot].bytes.data() != packet.data) {
         violation("retained a packet that is not of the current batch");

@@ -89,6 +89,7 @@ class Device final : public Datapath {
     ReceivedBatch poll() noexcept override;
     const std::byte* retain(const Received& packet) noexcept override;
     void release(const std::byte* retained) noexcept override;
+    void set_aside(const Received& packet) noexcept override;
     Error check_reachable(const DeviceAddress& peer) const noexcept override;
     Result<Route*> create_route(const DeviceAddress& peer) noexcept override;
     void destroy_route(Route* route) noexcept override;
@@ -154,6 +155,7 @@ class Device final : public Datapath {
     std::deque<Arrival> arrived_;
     std::vector<Arrival> batch_;
     std::vector<Received> batch_view_;
+    std::vector<std::byte> aside_;
     std::unordered_map<const std::byte*, std::vector<std::byte>> retained_;
 
     std::unordered_map<const Route*, std::unique_ptr<HostRoute>> routes_;

@@ -116,10 +116,19 @@ unsigned Host::progress() {
     return work;
 }
 
-unsigned Host::poll_once(Polling polling) {
+void Host::compute(Nanos duration) {
+    const unsigned depth = std::exchange(depth_, 0);
+    const bool computed = std::exchange(computing_, true);
+    wake();
+    network_.run_for(duration);
+    computing_ = computed;
+    depth_ = depth;
+}
+
+unsigned Host::poll_once() {
     const std::size_t waiting = device_->waiting_packets();
     ++depth_;
-    const bool with_user = polling == Polling::kBusy;
+    const bool with_user = runs_user();
     const unsigned work = with_user ? iface_->progress() : progress_without_callbacks(*iface_);
     const std::size_t left = device_ == nullptr ? 0 : std::min(waiting, device_->waiting_packets());
     if (with_user && loop_ && iface_ != nullptr) loop_();
@@ -142,14 +151,14 @@ void Host::take_turn() {
             take_turn_at(busy_until_);
             return;
         }
-        const unsigned work = poll_once(polling_);
+        const unsigned work = poll_once();
         if (iface_ == nullptr) return;
         ++depth_;  // idle_time() reads the clock, which must not ask for another turn
         // A completion that came during this call woke nobody. It gets one more call, as the
         // interface may not want it.
         const bool news =
             device_->waiting_packets() > 0 || (work > 0 && device_->has_completions());
-        const Nanos idle = news ? 0 : idle_time(*iface_, polling_ == Polling::kBusy);
+        const Nanos idle = news ? 0 : idle_time(*iface_, runs_user());
         --depth_;
         if (idle > 0 || work > 0) spin_time_ = 0;
         if (idle > 0) {
@@ -170,8 +179,8 @@ void Host::poll_before_arrival() {
     if (!may_poll() || primed_at_ == now || busy_until_ > now || options_.poll_interval > 0) return;
     primed_at_ = now;
     // The interface dates an empty poll by the clock reading of the call before it.
-    poll_once(polling_);
-    if (may_poll() && busy_until_ <= now) poll_once(polling_);
+    poll_once();
+    if (may_poll() && busy_until_ <= now) poll_once();
 }
 
 bool Host::receive(Packet& packet) {

@@ -77,6 +77,8 @@ class Host final : private Clock {
     void set_loop(std::function<void()> loop) { loop_ = std::move(loop); }
     /// One call of Iface::progress(), now.
     unsigned progress();
+    /// For a callback that takes long. The network runs, and so does this host's background thread.
+    void compute(Nanos duration);
     /// Has the host looked at again. Needed only after a callback of another host has used this
     /// one's endpoints in a way that posts nothing.
     void wake();
@@ -93,7 +95,10 @@ class Host final : private Clock {
     void sleep(Nanos duration) noexcept override;
 
     [[nodiscard]] bool may_poll() const noexcept;
-    unsigned poll_once(Polling polling);
+    [[nodiscard]] bool runs_user() const noexcept {
+        return polling_ == Polling::kBusy && !computing_;
+    }
+    unsigned poll_once();
     /// Polls until there is nothing to do, and asks for the next turn.
     void take_turn();
     void poll_before_arrival();
@@ -119,6 +124,7 @@ class Host final : private Clock {
     Nanos clock_skew_ = 0;  ///< Time that passed for this host alone, while it was being killed.
 
     Polling polling_ = Polling::kBusy;
+    bool computing_ = false;
     bool ready_ = false;  ///< In the network's queue for a turn.
     unsigned depth_ = 0;  ///< Calls of its interface that are on the stack.
     Nanos busy_until_ = 0;

@@ -3,7 +3,7 @@
 #include <new>
 
 #include "common/poison.h"
-#include "uct_ud/iface/environment.h"
+#include "uct_ud/api/worker_handle.h"
 
 namespace uct_ud {
 namespace {
@@ -41,6 +41,11 @@ void Domain::close() noexcept {
 Result<Iface::Ptr> Domain::open_iface(const Config& config) noexcept {
     if (shared_of(*this)->is_in_forked_child()) return inherited_domain_error();
     return uct_ud::open_iface(config, {.domain = shared_of(*this)});
+}
+
+Result<Iface::Ptr> Domain::open_iface(const Config& config, Worker& worker) noexcept {
+    if (shared_of(*this)->is_in_forked_child()) return inherited_domain_error();
+    return WorkerHandle::of(worker).open_iface(config, {.domain = shared_of(*this)});
 }
 
 Result<MemoryRegion*> Domain::register_memory(std::span<const std::byte> bytes) noexcept {

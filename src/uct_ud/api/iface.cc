@@ -7,8 +7,6 @@ namespace {
 [[gnu::noinline]] unsigned progress_checked(Engine& engine) noexcept {
     const Call call{engine};
     if (!call.is_outermost()) return 0;
-    // Only where threads share the interface can another one still be asleep.
-    if (engine.port().config().thread_mode == ThreadMode::kSingle) engine.sleeper().disarm();
     engine.background().on_user_progress();
     const unsigned work = engine.loop().run();
     engine.sleeper().wake_if_needed(work > 0);
@@ -27,7 +25,9 @@ Result<Iface::Ptr> Iface::open(const Config& config) noexcept { return open_ifac
         leak_on_purpose(&engine);
         return Status::kOk;
     }
-    if (!call.begin_change()) return Status::kInvalidState;
+    if (!call.begin_change() || engine.background().is_current_thread()) {
+        return Status::kInvalidState;
+    }
     if (!engine.endpoints().is_closing()) engine.endpoints().close_all();
     return call.leave();
 }
@@ -160,6 +160,21 @@ Status Iface::arm() noexcept {
     if (!call.begin_change() || engine.endpoints().is_closing()) return Status::kInvalidState;
     engine.port().tx().flush();
     return call.is_outermost() ? engine.sleeper().arm() : Status::kBusy;
+}
+
+void Iface::wake() noexcept {
+    Call call{engine_of(*this)};
+    if (!call.is_in_forked_child()) engine_of(*this).sleeper().wake();
+}
+
+void Iface::set_stand_in(StandIn* stand_in) noexcept {
+    Call call{engine_of(*this)};
+    if (call.begin_change()) engine_of(*this).background().set_stand_in(stand_in);
+}
+
+Status Iface::hand_over() noexcept {
+    Engine& engine = engine_of(*this);
+    return change_with(engine, [&] { return engine.background().hand_over(); });
 }
 
 IfaceStats Iface::stats() const noexcept {

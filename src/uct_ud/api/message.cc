@@ -2,11 +2,18 @@
 
 namespace uct_ud {
 
+// It passes the gate, as the background thread may be using up the spare buffers.
 bool Message::keeps_in_place() const noexcept {
     const auto& delivery = static_cast<const Delivery&>(*this);
-    return !delivery.needs_own_copy() &&
-           (delivery.packet().descriptor != nullptr ||
-            delivery.flow().port().spares().retains_in_place(*delivery.packet().received));
+    Engine& engine = engine_of(delivery.flow().connection().owner());
+    CallGate::State state = 0;
+    if (!engine.gate().try_enter(state)) [[unlikely]] {
+        const Call call{engine};
+        return delivery.keeps_in_place();
+    }
+    const bool in_place = delivery.keeps_in_place();
+    engine.gate().leave_fast(state);
+    return in_place;
 }
 
 KeptMessage Message::keep() noexcept {
@@ -19,11 +26,7 @@ void Descriptor::release() noexcept {
     auto& descriptor = *static_cast<RxDescriptor*>(this);
     Engine& engine = engine_of(descriptor.iface());
     const Call call{engine};
-    if (call.is_in_forked_child()) return;
-    Connection* connection = engine.endpoints().table().find(descriptor.charged_to());
-    engine.port().release(descriptor, connection != nullptr ? &connection->rx_share() : nullptr);
-    Flow* flow = connection != nullptr ? connection->flow() : nullptr;
-    if (flow != nullptr && flow->receiver().is_full()) flow->wake();
+    if (!call.is_in_forked_child()) engine.endpoints().release(descriptor);
 }
 
 std::size_t Offer::size() const noexcept {

@@ -1,20 +1,41 @@
 #include "uct_ud/api/stepping.h"
 
 #include "uct_ud/api/call.h"
+#include "uct_ud/api/worker_handle.h"
 
 namespace uct_ud {
+namespace {
+
+Nanos time_until(Engine& engine, Nanos due) noexcept {
+    return due == kNever ? kNever : std::max<Nanos>(due - engine.port().time().read(), 0);
+}
+
+}  // namespace
 
 Nanos idle_time(Iface& iface, bool with_callbacks) noexcept {
     Engine& engine = engine_of(iface);
     const Call call{engine};
     const ProgressLoop& loop = engine.loop();
-    const Nanos due = with_callbacks ? loop.next_work_time() : loop.next_background_time();
-    return due == kNever ? kNever : std::max<Nanos>(due - engine.port().time().read(), 0);
+    return time_until(engine, with_callbacks ? loop.next_work_time() : loop.next_background_time());
 }
 
 unsigned progress_without_callbacks(Iface& iface) noexcept {
     const Call call{engine_of(iface)};
-    return call.is_outermost() ? engine_of(iface).background().step() : 0;
+    return engine_of(iface).background().step(!call.is_outermost());
+}
+
+Result<Worker::Ptr> open_stepped_worker() noexcept { return WorkerHandle::open(false); }
+
+Rest visit_in_background(Iface& iface, bool device_has_event) noexcept {
+    return engine_of(iface).background().visit(device_has_event);
+}
+
+bool is_background_called(Iface& iface) noexcept {
+    return engine_of(iface).background().is_called();
+}
+
+Nanos time_until_wake_up(Iface& iface) noexcept {
+    return time_until(engine_of(iface), engine_of(iface).sleeper().wakes_at());
 }
 
 Result<Endpoint*> begin_dial(Iface& iface, std::span<const std::byte> private_data) noexcept {

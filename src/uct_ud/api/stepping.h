@@ -2,7 +2,8 @@
 #pragma once
 
 #include "common/clock.h"
-#include "uct_ud/iface.h"
+#include "uct_ud/iface/rest.h"
+#include "uct_ud/worker.h"
 
 namespace uct_ud {
 
@@ -10,8 +11,20 @@ namespace uct_ud {
 /// 0 if there is work now, kNever if no timer runs. May be too short, never too long.
 [[nodiscard]] Nanos idle_time(Iface& iface, bool with_callbacks = true) noexcept;
 
-/// What the background thread does in one step: progress() without user callbacks.
+/// What the background thread does in one step without a stand-in: progress() without user
+/// callbacks. A callback may call it, for the thread's steps while that callback takes long.
 unsigned progress_without_callbacks(Iface& iface) noexcept;
+
+/// A worker that has no thread. The simulation calls visit_in_background() in its place.
+Result<Worker::Ptr> open_stepped_worker() noexcept;
+/// All that the worker's thread does for one interface. The next visit is due after the rest that
+/// it returns, as soon as is_background_called(), or with an event of the device if it watches
+/// that.
+[[nodiscard]] Rest visit_in_background(Iface& iface, bool device_has_event) noexcept;
+[[nodiscard]] bool is_background_called(Iface& iface) noexcept;
+
+/// How long until Iface::event_fd() is readable without an event of the device, or kNever.
+[[nodiscard]] Nanos time_until_wake_up(Iface& iface) noexcept;
 
 /// The two halves of Iface::dial(), with the simulation in place of the name server and the
 /// listener. The second does nothing if the endpoint has ended.

@@ -12,6 +12,9 @@ struct ServiceTag;
 struct TurnTag;
 struct NoticeTag;
 
+/// Who makes the current progress call.
+enum class Runner : std::uint8_t { kApplication, kThread, kThreadUnderCallback };
+
 /// A flow, as far as the scheduler knows it.
 class Task : public ListLink<TurnTag>,
              public ListLink<NoticeTag>,
@@ -157,25 +160,22 @@ class Scheduler {
     }
     [[nodiscard]] bool has_notices() const noexcept { return !notices_.empty(); }
 
-    /// False on the background thread.
-    [[nodiscard]] bool callbacks_allowed() const noexcept { return callbacks_allowed_; }
-    void allow_callbacks(bool allowed) noexcept { callbacks_allowed_ = allowed; }
+    void set_runner(Runner runner) noexcept { runner_ = runner; }
+    [[nodiscard]] bool callbacks_allowed() const noexcept {
+        return runner_ == Runner::kApplication;
+    }
+    /// The callback may be using any flow.
+    [[nodiscard]] bool is_under_callback() const noexcept {
+        return runner_ == Runner::kThreadUnderCallback;
+    }
     /// Every callback but those for packing and logging runs through this.
     template <class Callback>
     void run_callback(Callback callback) noexcept {
         exit().call(callback);
     }
     [[nodiscard]] CallGate::Exit exit() const noexcept {
-        assert(callbacks_allowed_);
+        assert(callbacks_allowed());
         return gate_.exit();
-    }
-    /// For library code that runs in place of a callback.
-    template <class Work>
-    void reenter(Work work) noexcept {
-        if (const auto state = gate_.enter()) {
-            work();
-            gate_.leave(*state, false);
-        }
     }
 
   private:
@@ -190,7 +190,7 @@ class Scheduler {
 
     CallGate& gate_;
     Rounds rounds_;
-    bool callbacks_allowed_ = true;
+    Runner runner_ = Runner::kApplication;
     bool urgent_ = false;
     Nanos quiet_until_ = 0;
     List<Task, ServiceTag> awake_;

@@ -193,12 +193,12 @@ bool Connector::make_half_open_room() noexcept {
 Flow* Connector::accept_request(const wire::Control& request) noexcept {
     const wire::Hello& hello = request.hello;
     if (endpoints_.is_draining()) {
-        port_.send_reset(request, wire::Reason::kDrained);
+        port_.resets().send(request, wire::Reason::kDrained);
         return nullptr;
     }
     if (const Error error = endpoints_.check_can_create()) {
         const bool full = error.status() == Status::kLimitReached;
-        port_.send_reset(request, full ? wire::Reason::kRefused : wire::Reason::kClosed);
+        port_.resets().send(request, full ? wire::Reason::kRefused : wire::Reason::kClosed);
         return nullptr;
     }
     if (port_.datapath().check_reachable(hello.sender.device) || !make_half_open_room()) {
@@ -300,7 +300,7 @@ bool Connector::on_greeting(Flow& flow, const wire::Control& greeting) noexcept 
     const bool from_partner = hello.sender_connection == flow.peer().remote_id();
     switch (from_peer ? flow.lifecycle().on_greeting(from_partner) : Outcome::kStranger) {
         case Outcome::kStranger:
-            port_.send_reset(greeting, wire::Reason::kUnknownConnection);
+            port_.resets().send(greeting, wire::Reason::kUnknownConnection);
             [[fallthrough]];
         case Outcome::kTooEarly:
             return false;

@@ -44,7 +44,7 @@ Flow* Endpoints::make_flow(Connection& connection) noexcept {
     Flow* flow = connection.flow_ = flows_.create(services_, connection);
     if (flow == nullptr) return nullptr;
     active_.push_back(*flow);
-    if (connection.lifecycle().is_refusing()) flow->receiver().stop_delivering();
+    if (connection.lifecycle().is_refusing()) flow->stop_delivering();
     flow->wake();
     return flow;
 }
@@ -121,7 +121,7 @@ Status Endpoints::cancel(Connection& connection, Completion* completion) noexcep
         if (!flow->completions().add_cancel(*completion)) return Status::kNoMemory;
     }
     connection.lifecycle().on_adopt();
-    flow->receiver().stop_delivering();
+    flow->stop_delivering();
     flow->owe_error_handler(false);
     flow->wake_now();
     end(connection, Cause::kCanceled);
@@ -161,6 +161,13 @@ Status Endpoints::reject(Connection& connection, std::span<const std::byte> reas
         end(connection, Cause::kRejected);
     }
     return close(connection, CloseMode::kCancel, nullptr);
+}
+
+void Endpoints::release(RxDescriptor& descriptor) noexcept {
+    Connection* connection = table_.find(descriptor.charged_to());
+    services_.port.release(descriptor, connection != nullptr ? &connection->rx_share() : nullptr);
+    Flow* flow = connection != nullptr ? connection->flow() : nullptr;
+    if (flow != nullptr && flow->receiver().is_full()) flow->wake();
 }
 
 // A handler may be running, so it is the notice that stops delivery, between two packets.

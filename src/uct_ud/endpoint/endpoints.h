@@ -60,6 +60,9 @@ class Endpoints {
     Status close(Connection& connection, CloseMode mode, Completion* completion) noexcept;
     Status reject(Connection& connection, std::span<const std::byte> reason) noexcept;
 
+    /// Drops a reference, and lets a peer that was held back go on.
+    void release(RxDescriptor& descriptor) noexcept;
+
     /// Takes no more connections, and soon no more messages on those that peers have made.
     void drain() noexcept;
     [[nodiscard]] bool is_draining() const noexcept { return draining_; }

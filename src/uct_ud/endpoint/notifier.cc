@@ -3,17 +3,12 @@
 #include "uct_ud/endpoint/failure.h"
 
 namespace uct_ud {
+namespace {
 
-HandlerId Delivery::id() const noexcept {
-    const std::byte* at = packet_.bytes().data();
-    const wire::Header header = wire::read_header(at);
-    if (header.type != wire::Type::kBundle) return header.handler;
-    for (at += wire::kHeaderSize;;) {
-        const wire::Record record = wire::read_record(at);
-        at += record.length();
-        if (data().data() <= at) return record.handler;
-    }
-}
+// As many as a poll of a device brings, so that a backlog makes no progress call longer.
+constexpr unsigned kMostNoticesInCall = 64;
+
+}  // namespace
 
 KeptMessage Delivery::keep() noexcept {
     Receiver& receiver = flow_->receiver();
@@ -27,29 +22,13 @@ KeptMessage Delivery::keep() noexcept {
     return {descriptor.bytes().subspan(offset, data().size()), &descriptor};
 }
 
-Notifier::Notifier(Port& port, Scheduler& scheduler, Endpoints& endpoints) noexcept
-    : port_{port}, scheduler_{scheduler}, endpoints_{endpoints} {
-    on_message_.fill({on_missing_handler, this});
-}
-
-void Notifier::set_message_handler(HandlerId id, Handler<Iface::MessageHandler> handler) noexcept {
-    if (handler.function == nullptr) handler = {on_missing_handler, this};
-    on_message_[id] = handler;
-}
-
-void Notifier::on_missing_handler(void* notifier, Message& message) noexcept {
-    auto& self = *static_cast<Notifier*>(notifier);
-    self.scheduler_.reenter(
-        [&] { self.refuse(static_cast<Delivery&>(message), Cause::kNoHandler); });
-}
-
 // Nothing may follow a message that could not be delivered, whatever else has failed before.
-void Notifier::refuse(const Delivery& message, Cause cause) noexcept {
+void Notifier::refuse(const Delivery& message, Cause cause, HandlerId id) noexcept {
     Flow& flow = message.flow();
     flow.receiver().retract(wire::read_psn(message.packet().bytes().data()));
     ++port_.counters().dropped_closed;
-    flow.receiver().stop_delivering();
-    endpoints_.end(flow.connection(), cause, message.id());
+    flow.stop_delivering();
+    endpoints_.end(flow.connection(), cause, id);
 }
 
 // A reply may acknowledge the packet, so it counts as delivered from its last message on.
@@ -89,7 +68,7 @@ void Notifier::deliver_bundle(Delivery& message) noexcept {
 
 void Notifier::deliver_offer(Delivery& header, HandlerId id) noexcept {
     const Handler<Iface::OfferHandler> handler = on_offer_[id];
-    if (handler.function == nullptr) return refuse(header, Cause::kNoHandler);
+    if (handler.function == nullptr) return refuse(header, Cause::kNoHandler, id);
     Offer* offer = header.flow().incoming().on_offer(wire::read_transfer(header.data().data()));
     if (offer == nullptr) return refuse(header, Cause::kNoMemory);
     header.point_at(header.data().subspan(wire::kTransferSize));
@@ -146,19 +125,23 @@ void Notifier::run_accept_handler(Flow& flow) noexcept {
 void Notifier::dispatch(Flow& flow) noexcept {
     const Lifecycle& lifecycle = flow.lifecycle();
     if (lifecycle.was_established()) show(flow);
-    while (RxDescriptor* descriptor = flow.receiver().take_from_inbox()) {
-        Packet packet{.descriptor = descriptor};
-        deliver(flow, packet);
-        flow.receiver().finish_with(packet);
-    }
+    Receiver& receiver = flow.receiver();
     if (lifecycle.is_refusing()) {
-        flow.receiver().stop_delivering();
+        flow.stop_delivering();
         if (!lifecycle.is_shown()) endpoints_.end(flow.connection(), Cause::kDrained);
     }
+    if (receiver.is_inbox_ready()) {
+        Packet packet{.descriptor = &receiver.take_from_inbox()};
+        deliver(flow, packet);
+        receiver.finish_with(packet);
+    }
+    flow.wake();
+    if (receiver.is_inbox_ready()) scheduler_.post_notice(flow);
+    if (receiver.has_inbox()) return;
+    flow.completions().on_inbox_emptied();
     if (!lifecycle.is_open()) {
         flow.pending().discard(lifecycle.is_closed() ? Status::kCanceled : lifecycle.status());
     }
-    flow.wake();
     if (!flow.has_final_callbacks()) return;
 
     flow.completions().finish_final(lifecycle.lost_data() ? lifecycle.status() : Status::kOk);
@@ -172,7 +155,9 @@ void Notifier::dispatch(Flow& flow) noexcept {
 
 unsigned Notifier::dispatch_notices() noexcept {
     unsigned count = 0;
-    for (; Task* task = scheduler_.next_notice(); ++count) dispatch(*static_cast<Flow*>(task));
+    for (; count < kMostNoticesInCall && scheduler_.has_notices(); ++count) {
+        dispatch(*static_cast<Flow*>(scheduler_.next_notice()));
+    }
     return count;
 }
 

@@ -28,14 +28,19 @@ struct Delivery : Message {
     [[nodiscard]] bool needs_own_copy() const noexcept {
         return bundled_ && flow_->port().spares().headroom() > 0;
     }
+    [[nodiscard]] bool keeps_in_place() const noexcept {
+        if (needs_own_copy()) return false;
+        if (packet_.received == nullptr) return true;
+        return packet_.descriptor != nullptr
+                   ? packet_.descriptor->is_in_place()
+                   : flow_->port().spares().retains_in_place(*packet_.received);
+    }
     [[nodiscard]] KeptMessage keep() noexcept;
     /// Drops the reference to a copy that keep() has made of this message.
     void finish() noexcept {
         flow_->receiver().finish_with(copy_);
         copy_ = {};
     }
-    /// The id of its handler. Requires that no handler has written its headroom.
-    [[nodiscard]] HandlerId id() const noexcept;
 
   private:
     Flow* flow_ = nullptr;
@@ -52,9 +57,12 @@ struct Handler {
 
 class Notifier {
   public:
-    Notifier(Port& port, Scheduler& scheduler, Endpoints& endpoints) noexcept;
+    Notifier(Port& port, Scheduler& scheduler, Endpoints& endpoints) noexcept
+        : port_{port}, scheduler_{scheduler}, endpoints_{endpoints} {}
 
-    void set_message_handler(HandlerId id, Handler<Iface::MessageHandler> handler) noexcept;
+    void set_message_handler(HandlerId id, Handler<Iface::MessageHandler> handler) noexcept {
+        on_message_[id] = handler;
+    }
     void set_offer_handler(HandlerId id, Handler<Iface::OfferHandler> handler) noexcept {
         on_offer_[id] = handler;
     }
@@ -70,27 +78,26 @@ class Notifier {
     /// Runs the handler of a message that has been counted. A loop keeps one in registers.
     class MessageCaller {
       public:
-        MessageCaller(const Notifier& notifier, CallGate::Exit exit) noexcept
-            : handlers_{notifier.on_message_.data()}, exit_{exit} {}
+        MessageCaller(Notifier& notifier, CallGate::Exit exit) noexcept
+            : notifier_{notifier}, exit_{exit} {}
         void operator()(HandlerId id, Delivery& message) const noexcept {
-            const Handler<Iface::MessageHandler>& handler = handlers_[id];
+            const Handler<Iface::MessageHandler> handler = notifier_.on_message_[id];
+            if (handler.function == nullptr) [[unlikely]]
+                return notifier_.refuse(message, Cause::kNoHandler, id);
             exit_.call([&] { handler.function(handler.arg, message); });
         }
 
       private:
-        const Handler<Iface::MessageHandler>* handlers_;
+        Notifier& notifier_;
         CallGate::Exit exit_;
     };
-    [[nodiscard]] MessageCaller message_caller() const noexcept {
-        return {*this, scheduler_.exit()};
-    }
-    /// Runs the callbacks of the flows that have a notice, and returns how many those were.
+    [[nodiscard]] MessageCaller message_caller() noexcept { return {*this, scheduler_.exit()}; }
+    /// Runs callbacks of the flows that have a notice, and returns how many notices those were.
+    /// Flows take turns with one packet each, and a backlog leaves notices for the next call.
     unsigned dispatch_notices() noexcept;
 
   private:
-    /// Stands in the table for an id that has no handler.
-    static void on_missing_handler(void* notifier, Message& message) noexcept;
-    void refuse(const Delivery& message, Cause cause) noexcept;
+    [[gnu::cold]] void refuse(const Delivery& message, Cause cause, HandlerId id = 0) noexcept;
     void run_accept_handler(Flow& flow) noexcept;
     void deliver_intro(Delivery& intro, wire::Type type) noexcept;
     void deliver_bundle(Delivery& message) noexcept;

@@ -19,23 +19,36 @@ class PacketInput {
 
     /// Handles each packet of a poll that found some. Runs handlers if callbacks are allowed.
     void receive(const ReceivedBatch& batch) noexcept;
+    /// For the background thread, before it polls under a callback. If that has interrupted
+    /// receive(), this handles the rest of its batch, and keeps the packet at hand valid.
+    void take_over_batch() noexcept;
 
   private:
+    /// How far receive() has come.
+    struct Cursor {
+        Packet packet;
+        const Received* end;
+        Received set_aside;  ///< In place of the datapath's own, after take_over_batch().
+    };
+
+    void receive_all(std::span<const Received> packets) noexcept;
+    void finish_with(Packet& packet) noexcept;
     void prefetch(std::span<const Received> packets) noexcept;
     [[nodiscard]] bool take_ack(Flow& flow, Psn ack) noexcept;
     [[nodiscard]] Connection* find_fast(const Received& packet) noexcept;
-    const Received* receive_plain(const Received* next, const Received* end) noexcept;
+    const Received* receive_plain(const Received* next, Cursor& cursor) noexcept;
     void send_receipt(Flow& flow) noexcept;
     void receive_receipt(const Received& packet) noexcept;
     const Received* receive_receipts(const Received* next, const Received* end) noexcept;
-    void receive_any(const Received& received, bool& clock_read) noexcept;
-    void receive_sequenced(const wire::Header& header, const Received& received) noexcept;
-    void receive_fragment(const wire::Header& header, const Received& received) noexcept;
+    void receive_any(Packet& packet, bool& clock_read) noexcept;
+    void receive_sequenced(const wire::Header& header, Packet& packet) noexcept;
+    void receive_fragment(const wire::Header& header, const Packet& part) noexcept;
     void receive_mtu_probe(const wire::Header& header, const Received& received) noexcept;
     [[nodiscard]] Flow* admit(const wire::Header& header) noexcept;
-    void on_next(Flow& flow, wire::Type type, const Received& received) noexcept;
-    void on_early(Flow& flow, const wire::Header& header, const Received& received) noexcept;
-    void accept(Flow& flow, Packet packet) noexcept;
+    void on_next(Flow& flow, wire::Type type, Packet& packet) noexcept;
+    void on_early(Flow& flow, const wire::Header& header, Packet& packet) noexcept;
+    void accept(Flow& flow, Packet& packet) noexcept;
+    void accept_early() noexcept;
 
     Port& port_;
     Scheduler& scheduler_;
@@ -43,6 +56,8 @@ class PacketInput {
     Connector& connector_;
     Notifier& notifier_;
     ControlInput control_;
+    Cursor* cursor_ = nullptr;
+    Flow* gap_filled_ = nullptr;  ///< Its early packets are having their turn.
 };
 
 }  // namespace uct_ud

@@ -1,110 +1,116 @@
 #include "uct_ud/iface/background.h"
 
-#include <poll.h>
-#include <sys/eventfd.h>
-
-#include "common/thread.h"
-
 namespace uct_ud {
 namespace {
 
 // While the application calls progress(), the thread only looks whether it still does.
 constexpr Nanos kShortestNap = 4 * kMillisecond;
 constexpr Nanos kLongestNap = 16 * kMillisecond;
-constexpr Nanos kLongestHeartbeat = 4 * kSecond;
-constexpr std::size_t kMostDeviceFds = 7;
+// An application that hands over needs about this long to leave its call and its lock.
+constexpr Nanos kFirstRetry = 20 * kMicrosecond;
+// Then the thread's other interfaces get their visits.
+constexpr int kMostStepsInVisit = 32;
 
 }  // namespace
 
-Error Background::start() noexcept {
-    const SignalsBlocked blocked;
-    try {
-        thread_ = std::thread{[this] { run(); }};
-        pthread_setname_np(thread_.native_handle(), "uctud-progress");
-    } catch (const std::exception& failure) {
-        return Error{Status::kLimitReached,
-                     "cannot start the progress thread (%s): raise `ulimit -u`, or turn "
-                     "background_progress off",
-                     failure.what()};
-    }
+Error Background::start(std::shared_ptr<BackgroundThread> thread) noexcept {
+    if (const Error error = thread->add(*this, bell_, port_.datapath().event_fds())) return error;
+    thread_ = std::move(thread);
     return {};
 }
 
 void Background::stop() noexcept {
-    if (!thread_.joinable()) return;
-    stopping_ = true;
-    gate_.wake_background();
-    thread_.join();
+    if (thread_) thread_->remove(*this);
+    bell_.connect(-1);
+    thread_.reset();
 }
 
-unsigned Background::step() noexcept {
-    const unsigned work = loop_.run_in_background();
+void Background::set_stand_in(StandIn* stand_in) noexcept {
+    if (!thread_) return;
+    const auto paused = is_current_thread() ? std::unique_lock<std::mutex>{} : thread_->pause();
+    stand_in_ = stand_in;
+    bell_.ring();
+}
+
+Status Background::hand_over() noexcept {
+    if (!thread_) return Status::kInvalidState;
+    user_ = User::kHandsOver;
+    bell_.ring();
+    return Status::kOk;
+}
+
+unsigned Background::step(bool under_callback) noexcept {
+    const unsigned work = loop_.run_in_background(under_callback);
     sleeper_.wake_if_needed(work > 0);
     return work;
 }
 
-// Returns whether the application has woken it.
-bool Background::sleep(Nanos duration, std::span<const int> device_fds) noexcept {
-    assert(device_fds.size() <= kMostDeviceFds);
-    std::array<pollfd, 1 + kMostDeviceFds> fds{{{gate_.wake_fd(), POLLIN, 0}}};
-    std::ranges::transform(device_fds, &fds[1], [](int fd) { return pollfd{fd, POLLIN, 0}; });
-    const timespec timeout{.tv_sec = duration / kSecond, .tv_nsec = duration % kSecond};
-    if (stopping_) return true;
-    ppoll(fds.data(), 1 + device_fds.size(), duration == kNever ? nullptr : &timeout, nullptr);
-    eventfd_t count = 0;
-    return fds[0].revents != 0 && eventfd_read(gate_.wake_fd(), &count) == 0;
+Rest Background::nap(Nanos duration) noexcept {
+    nap_ = std::min(std::clamp(duration, kShortestNap, kLongestNap), port_.peer_timeout() / 16);
+    return {nap_, is_watching_};
 }
 
-// Under a callback that takes long the device cannot be polled, so the peers' probes go unheard.
-// This answers them unasked, and does only what the callback itself could do.
-void Background::send_heartbeats() noexcept {
-    const Nanos now = port_.time().read();
-    const Nanos interval = std::min(kLongestHeartbeat, port_.peer_timeout() / 8);
-    if (heartbeat_due_ == kNever) heartbeat_due_ = now + interval;
-    if (now < heartbeat_due_) return;
-    const ConnectionTable& table = endpoints_.table();
-    for (; heartbeat_slot_ < table.slot_count(); ++heartbeat_slot_) {
-        if (gate_.is_wanted() || !port_.tx().can_post_control()) return;
-        Connection* connection = table.slot(heartbeat_slot_);
-        if (connection == nullptr || !connection->lifecycle().is_connected()) continue;
-        if (Flow* flow = endpoints_.activate(*connection)) flow->send_control(true);
-    }
-    port_.tx().flush();
-    heartbeat_slot_ = 0;
-    heartbeat_due_ = now + interval;
+Nanos Background::next_retry() noexcept {
+    return retry_ = std::clamp(2 * retry_, kFirstRetry, kShortestNap);
 }
 
-// Makes progress until the application calls again, and sleeps while there is nothing to do.
-void Background::take_turn() noexcept {
-    while (!stopping_ && !user_progressed_.load(std::memory_order_relaxed) && gate_.try_borrow()) {
-        if (gate_.in_callback()) {
-            send_heartbeats();
-            return gate_.give_back(false);
-        }
-        while (!gate_.is_wanted() && step() > 0) continue;
-        const Nanos duration = sleeper_.prepare_sleep(loop_.next_background_time());
-        const bool user_will_wake = sleeper_.is_armed();
-        const auto device_fds = port_.datapath().event_fds();
-        gate_.give_back(duration > 0);
-        if (duration == 0) continue;
-        const bool was_called = sleep(duration, device_fds);
-        // An application that sleeps too, or has just called, has the first right to the work.
-        if (user_will_wake || was_called) return;
+Rest Background::visit(bool device_has_event) noexcept {
+    const bool called = bell_.answer();
+    const bool user_wakes = std::exchange(user_wakes_too_, false);
+    User user = user_;
+    const bool waits = user == User::kHandsOver || user == User::kHandedOver;
+    if (!user_.compare_exchange_strong(user, waits ? User::kHandedOver : User::kAway)) return {0};
+
+    if (waits) {
+        // A visit for each of its sends would cost more than the sends.
+        const bool only_called = user == User::kHandedOver && called && !device_has_event;
+        return only_called && is_watching_ ? nap(kShortestNap) : take_over();
     }
+    is_watching_ = false;
+    if (!port_.config().background_progress) return {};
+    if (user == User::kPolling) return nap(2 * nap_);
+    // An application that has just called, or is being woken, has the first right to the work.
+    return called || user_wakes ? nap(kShortestNap) : take_over();
 }
 
-void Background::run() noexcept {
-    const Nanos longest = std::min(kLongestNap, port_.peer_timeout() / 16);
-    for (Nanos nap = kShortestNap; !stopping_;) {
-        sleep(std::min(nap, longest), {});
-        if (user_progressed_.exchange(false, std::memory_order_relaxed)) {
-            nap = std::min(2 * nap, longest);
-            heartbeat_due_ = kNever;
-        } else {
-            take_turn();
-            nap = kShortestNap;
-        }
+Background::StandInResult Background::run_stand_in() noexcept {
+    if (stand_in_ == nullptr || gate_.in_callback()) return StandInResult::kAbsent;
+    StandIn& stand_in = *stand_in_;
+    if (!stand_in.try_lock()) return StandInResult::kLockedOut;
+    const User user = user_;
+    gate_.set_standing_in(true);
+    int steps = 0;
+    while (steps < kMostStepsInVisit && stand_in_ != nullptr && stand_in.progress() > 0) ++steps;
+    gate_.set_standing_in(false);
+    user_ = user;  // those calls were no sign of the application
+    stand_in.unlock();
+    return steps < kMostStepsInVisit ? StandInResult::kIdle : StandInResult::kBusy;
+}
+
+Rest Background::take_over() noexcept {
+    is_watching_ = false;
+    nap_ = 0;
+    const StandInResult stand_in = run_stand_in();
+    if (stand_in == StandInResult::kBusy) return {0};
+    if (!gate_.try_borrow()) return {next_retry()};
+
+    const bool under_callback = gate_.in_callback();
+    const bool has_stood_in = stand_in == StandInResult::kIdle && !under_callback;
+    for (int steps = 0; !has_stood_in && steps < kMostStepsInVisit; ++steps) {
+        if (step(under_callback) == 0 || gate_.is_wanted()) break;
     }
+    Nanos duration = sleeper_.prepare_sleep(has_stood_in ? loop_.next_work_time()
+                                                         : loop_.next_background_time());
+    // Arming the device has cleared the event that would have woken a sleeper.
+    if (duration == 0) sleeper_.wake();
+    is_watching_ = duration > 0;
+    user_wakes_too_ = is_watching_ && sleeper_.is_armed();
+    gate_.give_back(is_watching_ ? &bell_ : nullptr);
+
+    if (stand_in == StandInResult::kLockedOut)
+        return {std::min(duration, next_retry()), is_watching_};
+    retry_ = 0;
+    return {duration, is_watching_};
 }
 
 }  // namespace uct_ud

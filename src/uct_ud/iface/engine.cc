@@ -51,7 +51,7 @@ Result<Iface::Ptr> open_engine(const Config& config, Environment& environment) {
     parts.pool.fill((*registration)->key);
 
     auto engine = std::make_unique<Engine>(std::move(parts), environment);
-    if (const Error error = engine->start()) return error;
+    if (const Error error = engine->start(std::move(environment.thread))) return error;
     return Iface::Ptr{engine.release()};
 }
 
@@ -74,11 +74,16 @@ Engine::Engine(Port::Parts&& parts, const Environment& environment)
       capabilities_{capabilities_of(port_.device())},
       endpoints_{*this, services(), environment.seed.value_or(0), environment.first_psn} {}
 
-Error Engine::start() noexcept {
+Error Engine::start(std::shared_ptr<BackgroundThread> thread) noexcept {
     const Config& config = port_.config();
+    if (!thread && config.background_progress) {
+        auto own = BackgroundThread::open(true);
+        if (!own) return own.error();
+        thread = *std::move(own);
+    }
     const bool shared = config.thread_mode == ThreadMode::kSafe;
-    if (const Error error = gate_.open(shared, config.background_progress)) return error;
-    return config.background_progress ? background_.start() : Error{};
+    if (const Error error = gate_.open(shared, thread != nullptr)) return error;
+    return thread ? background_.start(std::move(thread)) : Error{};
 }
 
 Status Engine::finish_close() noexcept {

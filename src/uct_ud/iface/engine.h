@@ -15,8 +15,8 @@ class Engine : public Iface {
     Engine& operator=(const Engine&) = delete;
     ~Engine() = default;
 
-    /// Readies the gate, and starts the background thread if there is to be one.
-    Error start() noexcept;
+    /// Readies the gate, and joins `thread`, or if that is null any that the settings ask for.
+    Error start(std::shared_ptr<BackgroundThread> thread) noexcept;
     /// Whether Iface::close() has been called, and finish_close() not yet.
     [[nodiscard]] bool is_close_due() const noexcept {
         return endpoints_.is_closing() && !finishing_;
@@ -65,7 +65,7 @@ class Engine : public Iface {
     Flushes flushes_{endpoints_, operations_};
     ProgressLoop loop_{services(), endpoints_, connector_, dialer_, notifier_, flushes_};
     Sleeper sleeper_{port_, scheduler_, loop_};
-    Background background_{gate_, port_, endpoints_, loop_, sleeper_};
+    Background background_{gate_, port_, loop_, sleeper_};
     bool finishing_ = false;
 };
 

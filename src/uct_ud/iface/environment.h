@@ -8,6 +8,7 @@
 #include "common/clock.h"
 #include "uct_ud/datapath/datapath.h"
 #include "uct_ud/iface.h"
+#include "uct_ud/iface/background_thread.h"
 #include "uct_ud/iface/shared_device.h"
 
 namespace uct_ud {
@@ -23,6 +24,8 @@ struct Environment {
     std::uint64_t first_post_number = 0;
     /// Where to open the datapath, if none is given.
     std::shared_ptr<SharedDevice> domain;
+    /// That of a worker. Otherwise Config::background_progress gives the interface its own.
+    std::shared_ptr<BackgroundThread> thread;
 };
 
 Result<Iface::Ptr> open_iface(const Config& config, Environment environment) noexcept;

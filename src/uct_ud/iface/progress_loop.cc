@@ -10,7 +10,7 @@ constexpr Nanos kLongAbsence = kMillisecond;
 
 bool ProgressLoop::waits_for_returns() const noexcept {
     return scheduler_.has_blocked() || scheduler_.has_turns() || operations_.has_draining() ||
-           flushes_.is_waiting() || port_.routes().has_retired();
+           flushes_.is_waiting() || port_.routes().has_retired() || port_.resets().has_waiting();
 }
 
 Nanos ProgressLoop::next_service_time() const noexcept {
@@ -27,13 +27,15 @@ Nanos ProgressLoop::next_background_time() const noexcept {
 }
 
 Nanos ProgressLoop::next_work_time() const noexcept {
-    return has_callbacks() || unseen_background_work_ ? 0 : next_background_time();
+    return has_callbacks() || is_behind_ ? 0 : next_background_time();
 }
 
 unsigned ProgressLoop::run_callbacks() noexcept {
     const BatchScope replies{port_.tx(), operations_.has_several_done()};
-    const unsigned count = operations_.dispatch();
-    return count + notifier_.dispatch_notices();
+    unsigned count = operations_.dispatch();
+    count += notifier_.dispatch_notices();
+    is_behind_ |= scheduler_.has_notices();
+    return count;
 }
 
 [[gnu::noinline]] unsigned ProgressLoop::service(Nanos now) noexcept {
@@ -42,6 +44,7 @@ unsigned ProgressLoop::run_callbacks() noexcept {
         endpoints_.table().for_each(
             [this](Connection& connection) { endpoints_.end(connection, Cause::kDeviceDead); });
     }
+    port_.resets().send_waiting();
     unsigned work = scheduler_.expire_timers(now);
     if (now >= keepalive_.due()) {
         keepalive_.sweep(now);
@@ -126,25 +129,26 @@ bool ProgressLoop::is_quiet(Nanos now) const noexcept {
 }
 
 [[gnu::noinline]] unsigned ProgressLoop::catch_up() noexcept {
-    unseen_background_work_ = false;
+    is_behind_ = false;
     scheduler_.set_quiet_until(0);
-    // Its messages come before the completions of a later failure, and before this poll.
-    unsigned work = 1 + notifier_.dispatch_notices();
-    work += run_callbacks();
-    return work + step();
+    const unsigned work = 1 + run_callbacks();
+    // A poll would only lengthen a backlog. If that lasts, the background thread polls.
+    return work + (scheduler_.has_notices() ? keep_time() : step());
 }
 
 unsigned ProgressLoop::run() noexcept {
-    if (unseen_background_work_) [[unlikely]]
+    if (is_behind_) [[unlikely]]
         return catch_up();
     return step();
 }
 
-unsigned ProgressLoop::run_in_background() noexcept {
-    scheduler_.allow_callbacks(false);
+unsigned ProgressLoop::run_in_background(bool under_callback) noexcept {
+    scheduler_.set_runner(under_callback ? Runner::kThreadUnderCallback : Runner::kThread);
+    scheduler_.set_quiet_until(0);
+    input_.take_over_batch();
     const unsigned work = step();
-    scheduler_.allow_callbacks(true);
-    unseen_background_work_ |= work > 0;
+    scheduler_.set_runner(Runner::kApplication);
+    is_behind_ |= work > 0 || has_callbacks();
     return work;
 }
 

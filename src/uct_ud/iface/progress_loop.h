@@ -28,7 +28,7 @@ class ProgressLoop {
     /// Returns non-zero if it did anything. Requires that no callback is running.
     unsigned run() noexcept;
     /// The same without user callbacks, which wait for run().
-    unsigned run_in_background() noexcept;
+    unsigned run_in_background(bool under_callback) noexcept;
     /// Runs the completions and notices that are ready, and returns how many.
     unsigned run_callbacks() noexcept;
 
@@ -38,7 +38,7 @@ class ProgressLoop {
     [[nodiscard]] Nanos next_background_time() const noexcept;
 
   private:
-    /// run() after the background thread has done some work.
+    /// run() after the background thread has done some work, or with a backlog of callbacks.
     unsigned catch_up() noexcept;
     unsigned step() noexcept;
     unsigned on_packets(ReceivedBatch batch) noexcept;
@@ -66,7 +66,7 @@ class ProgressLoop {
     FlowService flows_;
     ClockSkips clock_skips_{port_.device().ack_delay / 2};
     int skipped_services_ = 0;
-    bool unseen_background_work_ = false;
+    bool is_behind_ = false;
     std::uint64_t seen_returns_ = 0;  ///< Blocked flows are woken when Port::returns() differs.
 };
 

@@ -47,7 +47,8 @@ void Shutdown::say_farewell() noexcept {
         return flow.lifecycle().phase() == Lifecycle::Phase::kEnded;
     };
     const auto all_know = [&] {
-        return endpoints_.all_flows(peer_knows) && port_.tx().await(port_.tx().ledger().posted());
+        return endpoints_.all_flows(peer_knows) && !port_.resets().has_waiting() &&
+               port_.tx().await(port_.tx().ledger().posted());
     };
     // Many endpoints need several rounds, so it goes on while confirmations come.
     const auto unconfirmed = [&] {

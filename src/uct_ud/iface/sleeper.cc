@@ -20,18 +20,27 @@ Status Sleeper::arm() noexcept {
     if (!event_fd()) return Status::kLimitReached;
     const Nanos due = loop_.next_work_time();
     const Nanos duration = prepare_sleep(due);
-    if (duration == 0) return Status::kBusy;
+    if (duration == 0) {
+        wake();  // the event that an earlier call asked for may have been cleared
+        return Status::kBusy;
+    }
     waker_.wake_after(duration);
     armed_ = true;
     armed_until_ = due;
+    wakes_at_ = duration == kNever ? kNever : port_.time().last() + duration;
     return Status::kOk;
+}
+
+void Sleeper::wake() noexcept {
+    if (!std::exchange(armed_, false)) return;
+    wakes_at_ = 0;
+    waker_.wake_after(0);
 }
 
 void Sleeper::wake_if_needed(bool did_work) noexcept {
     if (armed_ && (did_work || loop_.next_work_time() < armed_until_ ||
                    port_.tx().ledger().expects_completion())) {
-        armed_ = false;
-        waker_.wake_after(0);
+        wake();
     }
 }
 

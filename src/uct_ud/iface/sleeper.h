@@ -6,6 +6,7 @@
 
 namespace uct_ud {
 
+/// Once armed it stays so until it is woken, as no progress call proves that nobody sleeps.
 class Sleeper {
   public:
     Sleeper(Port& port, Scheduler& scheduler, const ProgressLoop& loop) noexcept
@@ -15,8 +16,12 @@ class Sleeper {
     Status arm() noexcept;
     [[nodiscard]] bool is_armed() const noexcept { return armed_; }
     void disarm() noexcept { armed_ = false; }
+    /// Makes the descriptor readable if it is armed.
+    void wake() noexcept;
     /// After a call that may have made work for a thread which sleeps on the descriptor.
     void wake_if_needed(bool did_work) noexcept;
+    /// When the descriptor is readable without an event of the device, or kNever.
+    [[nodiscard]] Nanos wakes_at() const noexcept { return wakes_at_; }
 
     /// Asks the device for an event. Returns how long a thread whose next work is `due` may sleep.
     [[nodiscard]] Nanos prepare_sleep(Nanos due) noexcept;
@@ -28,6 +33,7 @@ class Sleeper {
     Waker waker_;
     bool armed_ = false;
     Nanos armed_until_ = kNever;
+    Nanos wakes_at_ = kNever;
 };
 
 }  // namespace uct_ud

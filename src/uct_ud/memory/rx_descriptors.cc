@@ -19,16 +19,22 @@ RxDescriptors::RxDescriptors(Iface& iface, const Config& config, const DatapathI
       iface_{iface},
       blocks_{std::size_t{capacity_} * device.address.mtu} {
     refill_reserve();
-    if (!has_reserve()) throw std::bad_alloc{};
+    if (has_reserve()) return;
+    for (void* reserve : reserves_) blocks_.put(reserve, reserve_size_);
+    throw std::bad_alloc{};
 }
 
 RxDescriptors::~RxDescriptors() {
     while (!all_.empty()) release(nullptr, all_.front(), nullptr);
-    if (has_reserve()) blocks_.put(reserve_, reserve_size_);
+    for (void* reserve : reserves_) blocks_.put(reserve, reserve_size_);
 }
 
 void RxDescriptors::refill_reserve() noexcept {
-    if (!has_reserve()) reserve_ = blocks_.take(reserve_size_);
+    while (!has_reserve()) {
+        void* block = blocks_.take(reserve_size_);
+        if (block == nullptr) break;
+        reserves_.push_back(block);
+    }
     update_share();
 }
 
@@ -39,14 +45,16 @@ bool RxDescriptors::has_early_room(const RxShare& share, std::uint32_t early) co
 }
 
 std::pair<std::byte*, std::size_t> RxDescriptors::take_block(std::size_t size) noexcept {
-    assert(has_reserve());
+    assert(!reserves_.empty());
     size = BlockCache::round_up(size);
     if (void* block = blocks_.take(size)) return {static_cast<std::byte*>(block), size};
-    return {static_cast<std::byte*>(std::exchange(reserve_, nullptr)), reserve_size_};
+    auto* reserve = static_cast<std::byte*>(reserves_.back());
+    reserves_.pop_back();
+    return {reserve, reserve_size_};
 }
 
 RxDescriptor& RxDescriptors::enrol(RxDescriptor& descriptor, std::size_t block_size) noexcept {
-    descriptor.block_size_ = static_cast<std::uint32_t>(block_size);
+    descriptor.block_size_ = static_cast<std::uint16_t>(block_size);
     all_.push_back(descriptor);
     ++in_use_;
     update_share();

@@ -1,6 +1,7 @@
 // Received packets that outlive their poll.
 #pragma once
 
+#include <boost/container/static_vector.hpp>
 #include <span>
 
 #include "common/block_cache.h"
@@ -23,6 +24,10 @@ class RxDescriptor : public Descriptor, public ListLink<RxDescriptor>, public Li
     [[nodiscard]] Psn psn() const noexcept { return psn_; }
     /// The id of the connection whose share it counts against, or 0.
     [[nodiscard]] std::uint64_t charged_to() const noexcept { return charged_to_; }
+    [[nodiscard]] bool is_in_place() const noexcept { return in_place_; }
+    /// In an inbox: how many zero-copy sends of its connection complete before its handlers run.
+    [[nodiscard]] std::uint32_t sends_before() const noexcept { return sends_before_; }
+    void set_sends_before(std::uint32_t count) noexcept { sends_before_ = count; }
 
   private:
     friend class RxDescriptors;
@@ -32,7 +37,8 @@ class RxDescriptor : public Descriptor, public ListLink<RxDescriptor>, public Li
     Psn psn_;
     std::uint32_t references_ = 1;
     std::uint64_t charged_to_ = 0;
-    std::uint32_t block_size_ = 0;
+    std::uint32_t sends_before_ = 0;
+    std::uint16_t block_size_ = 0;
     bool in_place_ = false;  ///< Its bytes are in a buffer of the datapath, not behind it.
 };
 
@@ -78,7 +84,7 @@ class RxDescriptors {
     /// The copy has headroom before its byte `payload_offset`.
     [[nodiscard]] RxDescriptor& copy(std::span<const std::byte> bytes, std::size_t payload_offset,
                                      Psn psn) noexcept;
-    [[nodiscard]] bool has_reserve() const noexcept { return reserve_ != nullptr; }
+    [[nodiscard]] bool has_reserve() const noexcept { return reserves_.size() == kReserves; }
     /// Tries to replace a reserve that was used.
     void refill_reserve() noexcept;
 
@@ -94,6 +100,9 @@ class RxDescriptors {
     void trim() noexcept { blocks_.trim(); }
 
   private:
+    /// One for a handler, and one for the background thread while that handler runs.
+    static constexpr std::size_t kReserves = 2;
+
     [[nodiscard]] std::pair<std::byte*, std::size_t> take_block(std::size_t size) noexcept;
     RxDescriptor& enrol(RxDescriptor& descriptor, std::size_t block_size) noexcept;
     [[nodiscard]] std::uint32_t available() const noexcept {
@@ -108,7 +117,7 @@ class RxDescriptors {
     std::uint32_t free_spares_;
     std::size_t headroom_;
     std::size_t reserve_size_;
-    void* reserve_ = nullptr;
+    boost::container::static_vector<void*, kReserves> reserves_;
     Iface& iface_;
     List<RxDescriptor, RxOwnerTag> all_;
     BlockCache blocks_;

@@ -2,6 +2,23 @@
 
 namespace uct_ud {
 
+void Completions::finish(Operation& operation, Status status, PostNumber post) noexcept {
+    const bool follows_failure = is_error(status) && channel_.lifecycle().has_ended();
+    if (behind_inbox_.empty() && !(follows_failure && channel_.receiver().has_inbox())) {
+        return operations_.finish(operation, status, post);
+    }
+    operation.status_ = status;
+    operation.post_ = post;
+    behind_inbox_.push_back(operation);
+}
+
+void Completions::on_inbox_emptied() noexcept {
+    while (!behind_inbox_.empty()) {
+        Operation& operation = take_front(behind_inbox_);
+        operations_.finish(operation, operation.status_, operation.post_);
+    }
+}
+
 void Completions::finish_all(Fifo<Operation>& operations, Status status) noexcept {
     while (!operations.empty()) finish(take_front(operations), status);
 }
@@ -10,7 +27,9 @@ void Completions::finish_all(Fifo<Operation>& operations, Status status) noexcep
     if (!awaits_ack() || !channel_.lifecycle().was_established()) return;
     const Psn delivered = channel_.sender().window().delivered();
     while (awaits_ack() && !delivered.before(awaiting_ack_.front().psn_)) {
-        finish(take_front(awaiting_ack_), Status::kOk);
+        Operation& operation = take_front(awaiting_ack_);
+        if (operation.is_zero_copy_) channel_.receiver().on_send_acked();
+        finish(operation, Status::kOk);
     }
     channel_.wake_now();
 }

@@ -18,12 +18,14 @@ class Completions {
         return operations_.start(&count_, completion, is_send);
     }
     void finish(Operation& operation, Status status) noexcept {
-        operations_.finish(operation, status, channel_.sender().window().last_held_post());
+        finish(operation, status, channel_.sender().window().last_held_post());
     }
     /// For one whose packets have not all been dropped, and may be on the device.
     void finish_after_posts(Operation& operation, Status status) noexcept {
-        operations_.finish(operation, status, channel_.port().tx().ledger().posted());
+        finish(operation, status, channel_.port().tx().ledger().posted());
     }
+    /// Those that a failure has ended come after the messages that arrived before it.
+    void on_inbox_emptied() noexcept;
 
     /// The operation is over when the peer has delivered all that is in the window now.
     void await_window(Operation& operation) noexcept {
@@ -35,6 +37,7 @@ class Completions {
     void await_next_packet(Operation& operation) noexcept {
         await_window(operation);
         operation.psn_ = operation.psn_.next();
+        operation.is_zero_copy_ = operation.completion_ != nullptr;
     }
     /// The same for a large message that has all its segments in the window.
     void await_segments(Operation& operation, std::uint64_t transfer) noexcept {
@@ -87,6 +90,7 @@ class Completions {
     [[nodiscard]] bool is_idle() const noexcept { return count_.open() == 0 && !has_final(); }
 
   private:
+    void finish(Operation& operation, Status status, PostNumber post) noexcept;
     void finish_all(Fifo<Operation>& operations, Status status) noexcept;
 
     Fifo<Operation> awaiting_ack_;
@@ -95,6 +99,7 @@ class Completions {
     OperationCount count_;
     Fifo<Operation> awaiting_transfers_;
     Fifo<Operation> awaiting_echo_;
+    Fifo<Operation> behind_inbox_;
     Fifo<Operation> cancels_;
     Operation* close_ = nullptr;
 };

@@ -17,10 +17,12 @@ void Operations::destroy(Operation& operation) noexcept {
     }
     if (OperationCount* count = operation.count_) {
         count->open_sends_ -= operation.is_send_ ? 1 : 0;
-        Link& link = count->link_;
-        if (--count->open_ == 0 || !link.lifecycle().is_open() || link.lifecycle().is_refusing()) {
-            link.wake();
+        Channel& channel = count->channel_;
+        const Lifecycle& lifecycle = channel.lifecycle();
+        if (operation.is_zero_copy_ && operation.status_ == Status::kOk) {
+            channel.receiver().on_send_completed();
         }
+        if (--count->open_ == 0 || !lifecycle.is_open() || lifecycle.is_refusing()) channel.wake();
     }
     memory_.destroy(operation);
 }

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "common/recycler.h"
-#include "uct_ud/channel/link.h"
+#include "uct_ud/channel/channel.h"
 #include "uct_ud/memory/memory_region.h"
 
 namespace uct_ud {
@@ -12,7 +12,7 @@ namespace uct_ud {
 /// Counts the operations of one flow from their start to their completion.
 class OperationCount {
   public:
-    explicit OperationCount(Link& link) noexcept : link_{link} {}
+    explicit OperationCount(Channel& channel) noexcept : channel_{channel} {}
 
     [[nodiscard]] std::size_t open() const noexcept { return open_; }
     /// Those that a flush waits for.
@@ -23,7 +23,7 @@ class OperationCount {
   private:
     friend class Operations;
 
-    Link& link_;
+    Channel& channel_;
     std::size_t open_ = 0;
     std::size_t open_sends_ = 0;
     std::size_t draining_ = 0;
@@ -59,7 +59,8 @@ class Operation : public QueueLink {
     Completion* completion_;
     Status status_ = Status::kOk;
     bool is_send_;
-    bool is_transfer_ = false;  ///< It is `transfer_` itself, whose last segment has been made.
+    bool is_transfer_ = false;   ///< It is `transfer_` itself, whose last segment has been made.
+    bool is_zero_copy_ = false;  ///< It is a message, and has a completion.
     std::uint8_t region_count_ = 0;
     Psn psn_;                     ///< It waits for all packets before this one,
     wire::Stamp stamp_;           ///< for an echo of at least this,

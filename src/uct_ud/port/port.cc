@@ -56,26 +56,6 @@ void Port::watch_tail(Nanos now) noexcept {
     }
 }
 
-void Port::send_reset(const wire::Control& to, wire::Reason reason) noexcept {
-    const DeviceAddress& peer = to.hello.sender.device;
-    if (datapath_->check_reachable(peer) || !tx_.can_post_control()) return;
-    Host* host = routes_.acquire(peer);
-    if (host == nullptr) return;
-    if (routes_.resolve(*host)) {
-        wire::Control reset;
-        reset.header = {.type = wire::Type::kReset,
-                        .handler = wire::kVersion,
-                        .connection = to.hello.sender_connection};
-        reset.hello = {.sender = identity_,
-                       .sender_connection = to.header.connection,
-                       .reason = reason,
-                       .target_device = wire::fingerprint(peer),
-                       .target_incarnation = to.hello.sender.incarnation};
-        tx_.post_control(reset, {host->route(), peer.port, peer.qkey}, false);
-    }
-    routes_.release(*host);
-}
-
 IfaceStats Port::stats() const noexcept {
     IfaceStats stats = counters_;
     stats.packets_sent = tx_.post_count();

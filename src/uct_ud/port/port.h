@@ -4,8 +4,7 @@
 #include <memory>
 
 #include "uct_ud/memory/rx_descriptors.h"
-#include "uct_ud/port/route_table.h"
-#include "uct_ud/port/transmitter.h"
+#include "uct_ud/port/resets.h"
 #include "uct_ud/protocol/backlog.h"
 #include "uct_ud/protocol/credits.h"
 #include "uct_ud/protocol/reassembly.h"
@@ -42,6 +41,8 @@ class Port {
     [[nodiscard]] const Transmitter& tx() const noexcept { return tx_; }
     [[nodiscard]] RouteTable& routes() noexcept { return routes_; }
     [[nodiscard]] const RouteTable& routes() const noexcept { return routes_; }
+    [[nodiscard]] Resets& resets() noexcept { return resets_; }
+    [[nodiscard]] const Resets& resets() const noexcept { return resets_; }
     [[nodiscard]] CreditPool& credits() noexcept { return credits_; }
     [[nodiscard]] ReassemblyBudget& reassembly_budget() noexcept { return reassembly_budget_; }
     [[nodiscard]] IfaceStats& counters() noexcept { return counters_; }
@@ -109,9 +110,6 @@ class Port {
         return tx_.ledger().finished().raw() + pool_.returns();
     }
 
-    /// Answers a packet that has a Hello, keeping no state. Best effort: the peer asks again.
-    void send_reset(const wire::Control& to, wire::Reason reason) noexcept;
-
     /// The counters, and the gauges of the device and its buffers.
     [[nodiscard]] IfaceStats stats() const noexcept;
 
@@ -137,6 +135,7 @@ class Port {
     Transmitter tx_;
     RxDescriptors spares_;
     RouteTable routes_;
+    Resets resets_{*datapath_, identity_, tx_, routes_};
     CreditPool credits_;
     ReassemblyBudget reassembly_budget_{config_.rx_spare_buffers / 4};
     IfaceStats counters_;

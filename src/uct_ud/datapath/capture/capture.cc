@@ -83,6 +83,7 @@ class CapturingDatapath final : public Datapath {
         return device_->retain(packet);
     }
     void release(const std::byte* retained) noexcept override { device_->release(retained); }
+    void set_aside(const Received& packet) noexcept override { device_->set_aside(packet); }
     Error check_reachable(const DeviceAddress& peer) const noexcept override {
         return device_->check_reachable(peer);
     }

@@ -37,7 +37,7 @@ std::size_t Receiver::read_stride(const Socket& socket) noexcept {
 }
 
 std::size_t Receiver::memory_needed(const Socket& socket) noexcept {
-    return kMaxReads * read_stride(socket);
+    return (kMaxReads + 1) * read_stride(socket);
 }
 
 Receiver::Receiver(const Socket& socket, Mapping memory)
@@ -45,10 +45,12 @@ Receiver::Receiver(const Socket& socket, Mapping memory)
       mtu_{socket.mtu},
       control_size_{socket.merges_receives ? sizeof(Read::control) : 0},
       packets_(kMaxReads * (socket.merges_receives ? kMaxSegments : 1)),
-      memory_{std::move(memory)} {
+      memory_{std::move(memory)},
+      stride_{read_stride(socket)},
+      aside_{memory_.data() + kMaxReads * stride_} {
     for (unsigned i = 0; i < kMaxReads; ++i) {
         Read& read = reads_[i];
-        read.buffer = {.iov_base = memory_.data() + i * read_stride(socket),
+        read.buffer = {.iov_base = memory_.data() + i * stride_,
                        .iov_len = socket.merges_receives ? kLargestRead : mtu_};
         msghdr& header = messages_[i].msg_hdr;
         header.msg_name = sources_[i].get();
@@ -84,6 +86,15 @@ ReceivedBatch Receiver::poll() noexcept {
     const auto count = static_cast<std::uint32_t>(end - packets_.data());
     next_reads_ = count > kMaxMergedReads * reads ? kMaxMergedReads : kMaxReads;
     return {.packets = packets_.data(), .count = count, .drained = reads < wanted};
+}
+
+void Receiver::set_aside(const Received& packet) noexcept {
+    for (Read& read : reads_) {
+        const auto* start = static_cast<const std::byte*>(read.buffer.iov_base);
+        if (packet.data >= start && packet.data < start + stride_) {
+            return std::swap(read.buffer.iov_base, aside_);
+        }
+    }
 }
 
 Received* Receiver::unpack(mmsghdr& message, Received* out) noexcept {

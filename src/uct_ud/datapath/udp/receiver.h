@@ -25,6 +25,7 @@ class Receiver {
 
     /// As in Datapath.
     ReceivedBatch poll() noexcept;
+    void set_aside(const Received& packet) noexcept;
 
     /// Who sent the current batch.
     [[nodiscard]] std::span<const SocketAddress> sources() const noexcept {
@@ -67,6 +68,8 @@ class Receiver {
     std::array<SocketAddress, kMaxReads> sources_{};
     std::vector<Received> packets_;
     Mapping memory_;
+    std::size_t stride_;
+    void* aside_;  ///< The one buffer that no read fills.
 };
 
 }  // namespace uct_ud::udp

@@ -82,6 +82,7 @@ class UdpDatapath final : public Datapath {
         if (batch.count > 0) routes_.on_arrivals(receiver_.sources());
         return batch;
     }
+    void set_aside(const Received& packet) noexcept override { receiver_.set_aside(packet); }
 
     Error check_reachable(const DeviceAddress& peer) const noexcept override {
         const char* const reason = routes_.obstacle(peer);

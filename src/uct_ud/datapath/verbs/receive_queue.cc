@@ -30,11 +30,12 @@ void ReceiveQueue::open(ibv_qp* qp, const ibv_mr& memory, const Sizes& sizes) {
     // Each datagram then starts a cache line.
     first_buffer_ = reinterpret_cast<std::uintptr_t>(memory.addr) + sizes.receive_lead - kGrhSize;
     stride_ = sizes.receive_stride();
-    circulating_.resize(std::size_t{slots_} + sizes.spare_buffers);
+    circulating_.resize(sizes.receive_buffers());
     std::fill_n(circulating_.begin(), slots_, 1);
     waiting_.reserve(slots_);
     spares_.reserve(sizes.spare_buffers);
-    for (std::size_t index = circulating_.size(); index-- > slots_;) {
+    aside_ = first_buffer_ + (circulating_.size() - 1) * stride_;
+    for (std::size_t index = circulating_.size() - 1; index-- > slots_;) {
         spares_.push_back(first_buffer_ + index * stride_);
     }
 }
@@ -165,13 +166,21 @@ ReceivedBatch ReceiveQueue::lend_around_failures(int count) noexcept {
     return {batch_.data(), good, count < poll_batch_};
 }
 
-const std::byte* ReceiveQueue::retain(const Received& packet) noexcept {
-    const Buffer spare = spares_.back();
-    spares_.pop_back();
-    chain_[batch_start_ + packet.slot].point_at(spare);
-    circulating_[index_of(spare)] = 1;
+void ReceiveQueue::replace(const Received& packet, Buffer substitute) noexcept {
+    chain_[batch_start_ + packet.slot].point_at(substitute);
+    circulating_[index_of(substitute)] = 1;
     circulating_[index_of(buffer_of(packet.data))] = 0;
+}
+
+const std::byte* ReceiveQueue::retain(const Received& packet) noexcept {
+    replace(packet, spares_.back());
+    spares_.pop_back();
     return packet.data;
+}
+
+void ReceiveQueue::set_aside(const Received& packet) noexcept {
+    const Buffer buffer = buffer_of(packet.data);
+    if (circulating_[index_of(buffer)] != 0) replace(packet, std::exchange(aside_, buffer));
 }
 
 void ReceiveQueue::release(const std::byte* retained) noexcept {

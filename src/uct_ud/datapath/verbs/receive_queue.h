@@ -13,7 +13,7 @@
 namespace uct_ud::verbs {
 
 /// A buffer is known by the address of its GRH, which is also its wr_id. It is either in
-/// circulation (posted, used or waiting) or out of it (spare or retained).
+/// circulation (posted, used or waiting) or out of it (spare, retained or set aside).
 ///
 /// A used buffer goes straight into the next link of a prebuilt chain. The chain is posted at the
 /// start of a later poll, when the replies to its packets have already left.
@@ -43,6 +43,7 @@ class ReceiveQueue {
 
     const std::byte* retain(const Received& packet) noexcept;
     void release(const std::byte* retained) noexcept;
+    void set_aside(const Received& packet) noexcept;
 
     /// For when the queue pair has been destroyed.
     void detach() noexcept;
@@ -92,6 +93,8 @@ class ReceiveQueue {
     [[gnu::noinline]] ReceivedBatch poll_with_upkeep() noexcept;
     [[gnu::noinline]] ReceivedBatch lend(int count) noexcept;
     [[gnu::cold, gnu::noinline]] ReceivedBatch lend_around_failures(int count) noexcept;
+    /// Takes the packet's buffer out of circulation, and puts `substitute` in.
+    void replace(const Received& packet, Buffer substitute) noexcept;
     void repost() noexcept;
     void repost_used() noexcept;
     [[gnu::cold]] int post_waiting() noexcept;
@@ -116,6 +119,7 @@ class ReceiveQueue {
     Buffer first_buffer_ = 0;
     std::uint32_t stride_ = 0;
     std::uint32_t slots_ = 0;
+    Buffer aside_ = 0;
     std::vector<Buffer> spares_;
     std::vector<Buffer> waiting_;  ///< To be posted: after a reset, or after the device refused.
     std::vector<std::uint8_t> circulating_;

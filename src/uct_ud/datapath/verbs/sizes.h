@@ -24,9 +24,13 @@ struct Sizes {
     [[nodiscard]] std::uint32_t receive_stride() const noexcept {
         return receive_lead + kReceiveCapacity;
     }
+    /// With the one for Datapath::set_aside().
+    [[nodiscard]] std::uint64_t receive_buffers() const noexcept {
+        return std::uint64_t{receive_slots} + spare_buffers + 1;
+    }
     /// The receive buffers, and after them the byte that the marker sends.
     [[nodiscard]] std::uint64_t receive_bytes() const noexcept {
-        return (std::uint64_t{receive_slots} + spare_buffers) * receive_stride() + 1;
+        return receive_buffers() * receive_stride() + 1;
     }
     /// The provider's rings. Their layout is its own, so this is a generous estimate.
     [[nodiscard]] std::uint64_t ring_bytes() const noexcept {

@@ -65,6 +65,7 @@ class VerbsDatapath final : public Datapath {
         return receives_.retain(packet);
     }
     void release(const std::byte* retained) noexcept override { receives_.release(retained); }
+    void set_aside(const Received& packet) noexcept override { receives_.set_aside(packet); }
 
     Error check_reachable(const DeviceAddress& peer) const noexcept override {
         return routes_.check_reachable(peer);

@@ -1,0 +1,72 @@
+// A mutex for any number of threads, of which one takes it nearly every time.
+#pragma once
+
+#include <pthread.h>
+
+#include <mutex>
+#include <thread>
+
+#include "common/bias.h"
+
+namespace uct_ud {
+
+/// The first thread to lock() it many times in a row is favoured for good, since a second could
+/// clear the mark of the first. It loses the bias to any other thread, until its next such run.
+class BiasedMutex {
+  public:
+    BiasedMutex() noexcept { bias_.enable(); }
+
+    void lock() noexcept {
+        if (!enter_as_favoured()) [[unlikely]]
+            lock_slowly();
+    }
+    /// Never makes its caller the favoured thread.
+    [[nodiscard]] bool try_lock() noexcept {
+        if (bias_.mark() != 0 || !mutex_.try_lock()) return false;
+        bias_.revoke();
+        run_ = 0;
+        if (bias_.mark() == 0) return holds_mutex_ = true;
+        mutex_.unlock();
+        return false;
+    }
+    void unlock() noexcept {
+        if (!holds_mutex_) [[likely]]
+            return bias_.set_mark(0);
+        holds_mutex_ = false;
+        mutex_.unlock();
+    }
+
+  private:
+    /// So many uses of the mutex cost about as much as revoking the bias once.
+    static constexpr unsigned kRunForBias = 256;
+
+    [[nodiscard]] bool enter_as_favoured() noexcept {
+        if (favoured_.load(std::memory_order_relaxed) != pthread_self()) return false;
+        if (bias_.try_mark(1)) return true;
+        bias_.set_mark(0);
+        return false;
+    }
+
+    [[gnu::noinline]] void lock_slowly() noexcept {
+        mutex_.lock();
+        bias_.revoke();
+        while (bias_.mark() != 0) std::this_thread::yield();
+        holds_mutex_ = true;
+        const pthread_t self = pthread_self();
+        run_ = self == last_locker_ ? run_ + 1 : 0;
+        last_locker_ = self;
+        const pthread_t favoured = favoured_.load(std::memory_order_relaxed);
+        if (run_ < kRunForBias || (favoured != pthread_t{} && favoured != self)) return;
+        favoured_.store(self, std::memory_order_relaxed);
+        bias_.grant();
+    }
+
+    std::atomic<pthread_t> favoured_{};
+    Bias bias_;
+    bool holds_mutex_ = false;
+    unsigned run_ = 0;
+    pthread_t last_locker_{};
+    std::mutex mutex_;
+};
+
+}  // namespace uct_ud
