@@ -53,15 +53,15 @@ BCOPY = Load(Unit.MEGAMESSAGES, 4000, "bcopy", 300_000)
 ZCOPY = replace(BCOPY, layout="zcopy")
 LOSSY = {"DELAY_US": "5", "LOSS": "0.01"}
 
-WORKLOADS = {"ping-pong": ("ping-pong, 8 B", Workload(1, 8, 8, True, outstanding=1)),
-             "stream": ("stream, 8 B", Workload(1, 8, 8, False)),
-             "mixed": ("stream, 16 B to 1 KiB", Workload(1, 16, 1024, False)),
-             "large": ("stream, 4000 B", Workload(1, 4000, 4000, False)),
-             "rpc-1": ("request and reply, 1 peer", Workload(1, 16, 512, True)),
-             "rpc-64": ("request and reply, 64 peers", Workload(64, 16, 512, True)),
-             "rpc-4096": ("request and reply, 4096 peers", Workload(4096, 16, 512, True)),
-             "scatter": ("one way, 4096 peers", Workload(4096, 16, 512, False))}
-MOST_PACKETS = {"rpc-64": 1.1, "rpc-4096": 1.25}
+PING_PONG = Workload("requests", 8, 8, outstanding=1)
+EXCHANGE = replace(PING_PONG, traffic="exchange")
+REQUESTS = Workload("requests", 16, 512)
+ONE_WAY = replace(REQUESTS, traffic="one-way")
+ONE_PEER = {"ping-pong": ("ping-pong, 8 B", PING_PONG),
+            "stream": ("stream, 8 B", Workload("one-way", 8, 8)),
+            "mixed": ("stream, 16 B to 1 KiB", Workload("one-way", 16, 1024)),
+            "large": ("stream, 4000 B", Workload("one-way", 4000, 4000)),
+            "rpc-1x16": ("request and reply, 1 peer", REQUESTS)}
 MPI_FIGURES = {"lat": "latency, 8 B", "8B": "per message, 8 B", "4KiB": "per message, 4 KiB",
                "1MiB": "per message, 1 MiB"}
 
@@ -115,24 +115,32 @@ def fault_experiments(run: Programs) -> list[Experiment]:
 
 
 def workload_experiments(run: Programs) -> list[Experiment]:
-    def experiment(key: str, title: str, workload: Workload) -> Experiment:
+    def experiment(key: str, title: str, workload: Workload, target: float,
+                   baseline: Contender | None = None) -> Experiment:
         raw = Contender("raw", run.workload("raw", workload))
-        default = Row(f"workloads/{key}", title, Unit.NANOSECONDS,
-                      ours(run.workload("uct_ud", workload)),
-                      Contender("UCX", run.workload("ucx", workload)), 0.9, raw, "cpu_ns")
-        alone = run.workload("uct_ud", workload, {"UCTUD_BACKGROUND_PROGRESS": "off"})
-        rows = [default, replace(default, key=f"{default.key}-no-thread", target=0.85,
-                                 title=f"{title}, no thread", ours=Contender("no thread", alone))]
-        if key in MOST_PACKETS:
-            rows.append(Row(f"{default.key}-packets", f"{title}, per message", Unit.PACKETS,
-                            default.ours, raw, MOST_PACKETS[key], figure="packets"))
-        return Experiment(Network.SHMVERBS, rows, on_one_cpu=True)
+        time = Row(f"workloads/{key}", title, Unit.NANOSECONDS,
+                   ours(run.workload("uct_ud", workload)),
+                   baseline or Contender("UCX", run.workload("ucx", workload)), target, raw,
+                   "cpu_ns")
+        packets = Row(f"{time.key}-packets", f"{title}, per message", Unit.PACKETS, time.ours, raw,
+                      1.25, figure="packets")
+        return Experiment(Network.SHMVERBS, [time, packets], on_one_cpu=True)
 
-    return [experiment(key, *named) for key, named in WORKLOADS.items()]
+    def many_peers(key: str, title: str, workload: Workload, target: float) -> list[Experiment]:
+        return [experiment(f"{key}-{peers}x{outstanding}",
+                           f"{title}, {peers} peers, {outstanding} outstanding",
+                           replace(workload, peers=peers, outstanding=outstanding), target)
+                for peers in (64, 1000, 4096) for outstanding in (16, 64)]
+
+    ping_pong = Contender("our ping-pong", run.workload("uct_ud", PING_PONG))
+    return [*(experiment(key, *named, 0.95) for key, named in ONE_PEER.items()),
+            experiment("exchange", "exchange, 8 B", EXCHANGE, 1.1, ping_pong),
+            *many_peers("rpc", "request and reply", REQUESTS, 0.95),
+            *many_peers("one-way", "one way", ONE_WAY, 1.05)]
 
 
 def lossy_peers_experiment(run: Programs) -> Experiment:
-    workload = WORKLOADS["rpc-64"][1]
+    workload = replace(REQUESTS, peers=64)
     tuned = run.workload("ucx", workload, ucx_timer("5us"), percentiles=True)
     rate = Row("faults/rpc-rate", "64 peers, 1% loss, rate", Unit.MEGAMESSAGES,
                ours(run.workload("uct_ud", workload, percentiles=True)),

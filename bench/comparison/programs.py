@@ -65,16 +65,16 @@ class Load:
 class Workload:
     """A pattern of ud_workloads."""
 
-    peers: int
+    traffic: str
     smallest: int
     largest: int
-    replies: bool
+    peers: int = 1
     outstanding: int = 16
 
     def flags(self) -> list[str]:
         return [f"--peers={self.peers}", f"--outstanding={self.outstanding}",
                 f"--smallest={self.smallest}", f"--largest={self.largest}",
-                *["--replies"] * self.replies]
+                f"--traffic={self.traffic}"]
 
 
 def ucx_timer(tick: str) -> dict[str, str]:

@@ -5,6 +5,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <ctime>
+#include <map>
 
 #include "pattern.h"
 #include "raw_side.h"
@@ -48,7 +49,8 @@ void measure(const Options& options) {
     const double seconds = seconds_on(CLOCK_MONOTONIC) - start;
     std::ranges::sort(cpu_seconds);
 
-    const auto lap_messages = static_cast<double>(per_lap * (options.workload.replies ? 2 : 1));
+    const std::uint64_t directions = options.workload.traffic == Traffic::kOneWay ? 1 : 2;
+    const auto lap_messages = static_cast<double>(per_lap * directions);
     fmt::print(R"({{"cpu_ns": {:.1f}, "million_per_s": {:.4g})",
                1e9 * cpu_seconds[kLaps / 2] / lap_messages, 1e-6 * kLaps * lap_messages / seconds);
     if (packets_before) {
@@ -75,7 +77,14 @@ void add_flags(CLI::App& app, Options& options) {
         ->check(CLI::Range(1, 1024));
     app.add_option("--smallest", workload.smallest, "Bytes")->check(sizes);
     app.add_option("--largest", workload.largest, "Bytes; sizes are uniform")->check(sizes);
-    app.add_flag("--replies", workload.replies, "The server answers each message");
+    const std::map<std::string, Traffic> kinds{{"one-way", Traffic::kOneWay},
+                                               {"requests", Traffic::kRequests},
+                                               {"exchange", Traffic::kExchange}};
+    app.add_option_function<std::string>(
+           "--traffic", [&workload, kinds](const auto& name) { workload.traffic = kinds.at(name); },
+           "In an exchange, both sides send one message and then poll")
+        ->default_str("one-way")
+        ->check(CLI::IsMember(kinds));
     app.add_option("--requests", options.requests)->check(CLI::Range(int{kLaps}, 1 << 30));
     app.add_flag("--percentiles", options.percentiles, "Time each request, which costs CPU");
 }

@@ -1,4 +1,4 @@
-// A client that keeps some messages outstanding to random peers, and a server that may answer.
+// Traffic between a client and a server, each message on a random one of their connections.
 #pragma once
 
 #include <array>
@@ -13,12 +13,18 @@ namespace workloads {
 
 inline constexpr std::uint32_t kLargestMessage = 4000;
 
+enum class Traffic : std::uint8_t {
+    kOneWay,    ///< The client keeps some messages outstanding.
+    kRequests,  ///< The server also answers each.
+    kExchange,  ///< Both send one message and then poll, as in a halo exchange.
+};
+
 struct Workload {
+    Traffic traffic = Traffic::kOneWay;
     std::uint32_t peers = 1;
     std::uint32_t outstanding = 16;
     std::uint32_t smallest = sizeof(Label);
     std::uint32_t largest = sizeof(Label);
-    bool replies = false;
 };
 
 template <Side Library>
@@ -36,6 +42,23 @@ class Pattern {
 
     /// With `times`, adds to it the nanoseconds from each send to its reply, or to its arrival.
     void run(std::uint64_t requests, ud_perf::Histogram* times) {
+        if (workload_.traffic == Traffic::kExchange) {
+            for (std::uint64_t i = 0; i < requests; ++i) exchange(times);
+        } else {
+            keep_outstanding(requests, times);
+        }
+    }
+
+    [[nodiscard]] std::optional<std::uint64_t> packets_received() const {
+        const auto at_client = client_.packets_received();
+        return at_client ? std::optional{*at_client + *server_.packets_received()} : std::nullopt;
+    }
+
+  private:
+    using Clock = std::chrono::steady_clock;
+
+    void keep_outstanding(std::uint64_t requests, ud_perf::Histogram* times) {
+        const bool replies = workload_.traffic == Traffic::kRequests;
         std::vector<Clock::time_point> sent_at(workload_.outstanding);
         std::uint32_t peer = random_below(workload_.peers);
         for (std::uint64_t sent = 0, done = 0; done < requests;) {
@@ -47,12 +70,12 @@ class Pattern {
                 free_slots_.pop_back();
             }
             server_.progress();
-            if (workload_.replies) {
+            if (replies) {
                 std::erase_if(server_.inbox().labels(),
                               [this](Label request) { return try_send(server_, request); });
             }
             client_.progress();
-            std::vector<Label>& ended = (workload_.replies ? client_ : server_).inbox().labels();
+            std::vector<Label>& ended = (replies ? client_ : server_).inbox().labels();
             for (const Label label : ended) {
                 if (times != nullptr) times->add(nanoseconds_since(sent_at[label.slot]));
                 free_slots_.push_back(label.slot);
@@ -62,13 +85,23 @@ class Pattern {
         }
     }
 
-    [[nodiscard]] std::optional<std::uint64_t> packets_received() const {
-        const auto at_client = client_.packets_received();
-        return at_client ? std::optional{*at_client + *server_.packets_received()} : std::nullopt;
+    void exchange(ud_perf::Histogram* times) {
+        const Clock::time_point start = times != nullptr ? Clock::now() : Clock::time_point{};
+        const Label label{random_below(workload_.peers), 0};
+        while (!try_send(client_, label)) progress_both();
+        while (!try_send(server_, label)) progress_both();
+        while (server_.inbox().labels().empty() || client_.inbox().labels().empty()) {
+            progress_both();
+        }
+        server_.inbox().labels().clear();
+        client_.inbox().labels().clear();
+        if (times != nullptr) times->add(nanoseconds_since(start));
     }
 
-  private:
-    using Clock = std::chrono::steady_clock;
+    void progress_both() {
+        server_.progress();
+        client_.progress();
+    }
 
     static std::uint64_t nanoseconds_since(Clock::time_point start) {
         return static_cast<std::uint64_t>(std::chrono::nanoseconds{Clock::now() - start}.count());

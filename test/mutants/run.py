@@ -86,7 +86,7 @@ def environment_of(program: str) -> tuple[str, ...]:
 
 def run(program: str, *arguments: str, seconds: int = LONGEST_RUN) -> tuple[bool, str]:
     """Whether it passed, and what it printed."""
-    command = ["timeout", str(seconds), BUILD / "bin" / program, *arguments]
+    command = ["timeout", str(seconds), str(BUILD / "bin" / program), *arguments]
     done = subprocess.run(["env", *environment_of(program), *command],
                           cwd=BUILD, text=True, errors="replace", check=False,
                           stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
