@@ -36,25 +36,32 @@ Worst worst_stream(Scoreboard& board, const Path& path, const Faults& faults,
     return worst;
 }
 
+/// Figures with faults are relative to this run, so it must not be a slow one.
 TrafficResult clean_stream(Scoreboard& board, const Path& path, std::uint64_t messages) {
     TrafficResult clean = run_stream(path, {}, messages, 1);
     board.no_failure(clean.failure);
-    Scoreboard::show("no loss: goodput, Gb/s", clean.goodput_gigabits);
+    board.at_least("no loss: % of the link", 100 * clean.utilisation, 95);
+    board.at_most("no loss: resends", static_cast<double>(clean.resent), 0);
     return clean;
 }
 
-void judge_sharing(Scoreboard& board, std::string_view name, const Contest& contest) {
-    const TrafficResult result = run_contest(contest, 1);
-    board.no_failure(result.failure);
-    board.at_least(fmt::format("{}: Jain's index", name), result.fairness, 0.95);
-    board.at_least(fmt::format("{}: % of the link", name), 100 * result.utilisation, 90);
+void judge_loss(Scoreboard& board, const Path& path, std::uint64_t messages, unsigned seeds,
+                const TrafficResult& clean) {
+    for (const auto& [percent, target] : {std::pair{1, 95}, std::pair{5, 80}}) {
+        const Worst worst = worst_stream(board, path, {.loss = percent / 100.0}, messages, seeds);
+        board.at_least(fmt::format("{}% loss: % of the loss-free goodput", percent),
+                       100 * worst.goodput / clean.goodput_gigabits, target);
+        board.at_most(fmt::format("{}% loss: resends per lost data packet", percent),
+                      worst.resent_per_lost, 1.2);
+    }
 }
 
-void show_sharing(Scoreboard& board, std::string_view name, const Contest& contest) {
+void judge_sharing(Scoreboard& board, std::string_view name, const Contest& contest,
+                   double least_fairness = 0.95) {
     const TrafficResult result = run_contest(contest, 1);
     board.no_failure(result.failure);
-    Scoreboard::show(fmt::format("{}: Jain's index", name), result.fairness);
-    Scoreboard::show(fmt::format("{}: % of the link", name), 100 * result.utilisation);
+    board.at_least(fmt::format("{}: Jain's index", name), result.fairness, least_fairness);
+    board.at_least(fmt::format("{}: % of the link", name), 100 * result.utilisation, 90);
 }
 
 }  // namespace
@@ -62,17 +69,7 @@ void show_sharing(Scoreboard& board, std::string_view name, const Contest& conte
 void measure_loss(Scoreboard& board, unsigned seeds) {
     Scoreboard::heading("100 Gb/s, 10 us round trip, 200,000 full packets, random loss both ways");
     const TrafficResult clean = clean_stream(board, kFastPath, kFastMessages);
-    // The targets below are relative to this run, so it must not be a slow one.
-    board.at_least("no loss: % of the link", 100 * clean.utilisation, 95);
-    board.at_most("no loss: resends", static_cast<double>(clean.resent), 0);
-    for (const auto& [percent, target] : {std::pair{1, 95}, std::pair{5, 80}}) {
-        const Worst worst =
-            worst_stream(board, kFastPath, {.loss = percent / 100.0}, kFastMessages, seeds);
-        board.at_least(fmt::format("{}% loss: % of the loss-free goodput", percent),
-                       100 * worst.goodput / clean.goodput_gigabits, target);
-        board.at_most(fmt::format("{}% loss: resends per lost data packet", percent),
-                      worst.resent_per_lost, 1.2);
-    }
+    judge_loss(board, kFastPath, kFastMessages, seeds, clean);
 }
 
 void measure_reordering(Scoreboard& board, unsigned seeds) {
@@ -81,28 +78,19 @@ void measure_reordering(Scoreboard& board, unsigned seeds) {
         const Faults faults{.reorder = 0.05, .reorder_delay = late * kMicrosecond};
         const Worst worst = worst_stream(board, kFastPath, faults, kFastMessages, seeds);
         board.below(fmt::format("by up to {} us: % resent", late), worst.resent_percent, 1);
-        Scoreboard::show(fmt::format("by up to {} us: goodput, Gb/s", late), worst.goodput);
+        board.at_least(fmt::format("by up to {} us: goodput, Gb/s", late), worst.goodput, 92);
     }
 }
 
 void measure_long_path(Scoreboard& board, unsigned seeds) {
     Scoreboard::heading("1 Gb/s, 10 ms round trip, 100,000 full packets");
     const TrafficResult clean = clean_stream(board, kLongPath, kLongMessages);
-    Scoreboard::show("no loss: % of the link", 100 * clean.utilisation);
-    Scoreboard::show("no loss: resends", static_cast<double>(clean.resent));
-    for (const int percent : {1, 5}) {
-        const Worst worst =
-            worst_stream(board, kLongPath, {.loss = percent / 100.0}, kLongMessages, seeds);
-        Scoreboard::show(fmt::format("{}% loss: % of the loss-free goodput", percent),
-                         100 * worst.goodput / clean.goodput_gigabits);
-        Scoreboard::show(fmt::format("{}% loss: resends per lost data packet", percent),
-                         worst.resent_per_lost);
-    }
+    judge_loss(board, kLongPath, kLongMessages, seeds, clean);
     const Faults late{.reorder = 0.05, .reorder_delay = kLongPath.round_trip};
     const Worst worst = worst_stream(board, kLongPath, late, kLongMessages, seeds);
-    Scoreboard::show("5% late by up to 10 ms: % resent", worst.resent_percent);
-    Scoreboard::show("5% late by up to 10 ms: % of the loss-free goodput",
-                     100 * worst.goodput / clean.goodput_gigabits);
+    board.below("5% late by up to 10 ms: % resent", worst.resent_percent, 1);
+    board.at_least("5% late by up to 10 ms: % of the loss-free goodput",
+                   100 * worst.goodput / clean.goodput_gigabits, 95);
 }
 
 void measure_incast(Scoreboard& board) {
@@ -112,7 +100,7 @@ void measure_incast(Scoreboard& board) {
     board.at_least("% of the link", 100 * result.utilisation, 90);
     board.below("% resent", 100 * result.resent_share(), 2);
     board.at_least("Jain's index", result.fairness, 0.95);
-    Scoreboard::show("the slowest sender, % of the mean", 100 * result.least_share);
+    board.at_least("the slowest sender, % of the mean", 100 * result.least_share, 90);
 }
 
 void measure_sharing(Scoreboard& board) {
@@ -126,15 +114,16 @@ void measure_sharing(Scoreboard& board) {
     contest.head_start = 0;
     judge_sharing(board, "two receivers", contest);
     contest.extra_delay = 30 * kMicrosecond;
-    show_sharing(board, "two receivers, 10 and 40 us away", contest);
+    judge_sharing(board, "two receivers, 10 and 40 us away", contest, 0.8);
 
     Scoreboard::heading("The same at 1 Gb/s with a 10 ms round trip: 5 s, from 5 s after");
-    show_sharing(board, "two receivers, a latecomer",
-                 {.path = kLongPath,
-                  .separate_receivers = true,
-                  .head_start = 2 * kSecond,
-                  .settling_time = 5 * kSecond,
-                  .duration = 5 * kSecond});
+    judge_sharing(board, "two receivers, a latecomer",
+                  {.path = kLongPath,
+                   .separate_receivers = true,
+                   .head_start = 2 * kSecond,
+                   .settling_time = 5 * kSecond,
+                   .duration = 5 * kSecond},
+                  0.8);
 }
 
 }  // namespace uct_ud::sim

@@ -12,10 +12,16 @@ void measure_long_path(Scoreboard& board, unsigned seeds);
 void measure_incast(Scoreboard& board);
 void measure_sharing(Scoreboard& board);
 
+void measure_rare_loss(Scoreboard& board);
 void measure_isolation(Scoreboard& board);
 void measure_endpoint_memory(Scoreboard& board);
-/// These two measure processor time, so they want a quiet machine.
-void measure_idle_progress(Scoreboard& board);
-void measure_connecting(Scoreboard& board);
+
+/// For the two that measure processor time.
+struct Timing {
+    int repeats = 5;    ///< The best counts.
+    double margin = 1;  ///< By this factor a ratio may exceed its target.
+};
+void measure_idle_progress(Scoreboard& board, Timing timing);
+void measure_connecting(Scoreboard& board, Timing timing);
 
 }  // namespace uct_ud::sim

@@ -112,7 +112,8 @@ class Star {
     }
 
     Host& add() {
-        return net_.add_host({.device = {.check_bytes = false}, .link = {.gigabits = 100}});
+        return net_.add_host(
+            {.device = {.check_bytes = false}, .link = {.gigabits = 100}, .validates = false});
     }
 
     std::array<std::byte, kStreamBytes> payload_{};
@@ -145,8 +146,8 @@ void measure_isolation(Scoreboard& board) {
     board.at_least("stalled peers that are still there",
                    static_cast<double>(stats.endpoints - 1 - stats.endpoint_failures),
                    4 * kStalledOfEachKind);
-    Scoreboard::show("unacknowledged packets on the heap, MiB",
-                     static_cast<double>(stats.tx_overflow_bytes) / (1 << 20));
+    board.at_most("unacknowledged packets on the heap, MiB",
+                  static_cast<double>(stats.tx_overflow_bytes) / (1 << 20), 256);
 }
 
 }  // namespace uct_ud::sim

@@ -20,18 +20,22 @@ struct Experiment {
 int run(int argc, char** argv) {
     using namespace uct_ud::sim;
     unsigned seeds = 3;
+    Timing timing;
     const std::vector<Experiment> experiments{
         {"loss", "One stream under random loss", [&](auto& board) { measure_loss(board, seeds); }},
         {"reorder", "One stream under reordering",
          [&](auto& board) { measure_reordering(board, seeds); }},
         {"long-path", "Both at 1 Gb/s with a 10 ms round trip",
          [&](auto& board) { measure_long_path(board, seeds); }},
+        {"rare-loss", "One lost message beside busy connections", measure_rare_loss},
         {"incast", "256 senders and one receiver", measure_incast},
         {"share", "Two flows on one bottleneck", measure_sharing},
         {"isolation", "A healthy peer beside 10,000 stalled ones of each kind", measure_isolation},
         {"memory", "The size of 100,000 idle endpoints", measure_endpoint_memory},
-        {"idle", "What they add to a progress call", measure_idle_progress},
-        {"connect", "The time to connect them", measure_connecting},
+        {"idle", "What they add to a progress call",
+         [&](auto& board) { measure_idle_progress(board, timing); }},
+        {"connect", "The time to connect them",
+         [&](auto& board) { measure_connecting(board, timing); }},
     };
 
     CLI::App app{
@@ -41,6 +45,10 @@ int run(int argc, char** argv) {
     app.add_option("--seeds", seeds, "Runs for each case with random faults; the worst counts")
         ->check(CLI::Range(1U, 1000U))
         ->capture_default_str();
+    app.add_flag_callback(
+        "--busy-machine", [&] { timing = {.repeats = 2, .margin = 3}; },
+        "Lets ratios of processor time be three times their targets, which still shows a cost "
+        "that grows with the number of endpoints");
     for (const Experiment& each : experiments) app.add_subcommand(each.name, each.meaning);
     CLI11_PARSE(app, argc, argv);
 

@@ -1,4 +1,5 @@
 // What 100,000 endpoints on one interface cost in memory and time.
+#include <fmt/core.h>
 #include <malloc.h>
 #include <unistd.h>
 
@@ -16,7 +17,6 @@ namespace {
 
 constexpr std::size_t kMany = 100'000;
 constexpr HandlerId kHandler = 1;
-constexpr int kRepeats = 5;
 
 double processor_seconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
 
@@ -88,7 +88,8 @@ class Crowd {
 
   private:
     static HostOptions options() {
-        return {.link = {.gigabits = 100, .delay = 2500, .buffer_bytes = std::size_t{1} << 20U}};
+        return {.link = {.gigabits = 100, .delay = 2500, .buffer_bytes = std::size_t{1} << 20U},
+                .validates = false};
     }
 
     std::size_t received_ = 0;
@@ -147,7 +148,7 @@ void measure_endpoint_memory(Scoreboard& board) {
         const auto gauge = static_cast<double>(host.iface().stats().endpoint_bytes);
         board.at_most(name + ": by the allocator", (bytes_freed_by_closing(host) - base) / kMany,
                       256);
-        Scoreboard::show(name + ": by IfaceStats", gauge / kMany);
+        board.at_most(name + ": by IfaceStats", gauge / kMany, 256);
     };
 
     Crowd one_peer;
@@ -162,8 +163,8 @@ void measure_endpoint_memory(Scoreboard& board) {
     judge("from 100,000 peers", many_peers.server(), server_base);
 }
 
-void measure_idle_progress(Scoreboard& board) {
-    Scoreboard::heading("An idle progress call on the simulated device: processor time, best of 5");
+void measure_idle_progress(Scoreboard& board, Timing timing) {
+    Scoreboard::heading("An idle progress call on the simulated device: the best processor time");
     Crowd one;
     one.connect(1);
     one.fall_idle(1);
@@ -172,29 +173,29 @@ void measure_idle_progress(Scoreboard& board) {
     many.fall_idle(kMany);
     double with_one = std::numeric_limits<double>::max();
     double with_many = with_one;
-    for (int repeat = 0; repeat < kRepeats; ++repeat) {
+    for (int repeat = 0; repeat < timing.repeats; ++repeat) {
         with_one = std::min(with_one, idle_nanos_per_call(one, one.server()));
         with_many = std::min(with_many, idle_nanos_per_call(many, many.server()));
     }
-    Scoreboard::show("1 endpoint, ns", with_one);
-    Scoreboard::show("100,000 endpoints, ns", with_many);
-    board.at_most("ratio, with 10% allowed for noise", with_many / with_one, 1.1);
+    board.at_most(
+        fmt::format("100,000 endpoints over 1: {:.1f} over {:.1f} ns", with_many, with_one),
+        with_many / with_one, 1.1 * timing.margin);
 }
 
-void measure_connecting(Scoreboard& board) {
-    Scoreboard::heading("Connecting all at once, with a message on each: both sides, best of 5");
+void measure_connecting(Scoreboard& board, Timing timing) {
+    Scoreboard::heading(
+        "Connecting all at once, with a message on each: both sides, the best time");
     ConnectTime few;
     ConnectTime many;
-    for (int repeat = 0; repeat < kRepeats; ++repeat) {
+    for (int repeat = 0; repeat < timing.repeats; ++repeat) {
         few.sample(kMany / 10);
         many.sample(kMany);
     }
-    Scoreboard::show("10,000: processor time, ms", 1000 * few.processor);
-    Scoreboard::show("100,000: processor time, ms", 1000 * many.processor);
-    board.at_most("ratio of processor time", many.processor / few.processor, 12);
-    Scoreboard::show("10,000: simulated time, ms", 1000 * few.simulated);
-    Scoreboard::show("100,000: simulated time, ms", 1000 * many.simulated);
-    board.at_most("ratio of simulated time", many.simulated / few.simulated, 12);
+    board.at_most(fmt::format("100,000 over 10,000: {:.0f} over {:.0f} ms of processor time",
+                              1000 * many.processor, 1000 * few.processor),
+                  many.processor / few.processor, 12 * timing.margin);
+    board.at_most("100,000: simulated time, ms", 1000 * many.simulated, 12);
+    board.at_most("100,000 over 10,000: simulated time", many.simulated / few.simulated, 12);
 }
 
 }  // namespace uct_ud::sim

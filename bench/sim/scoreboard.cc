@@ -11,10 +11,6 @@ void Scoreboard::heading(std::string_view text) {
     std::fflush(stdout);
 }
 
-void Scoreboard::show(std::string_view name, double value) {
-    fmt::print("  {:<56}{:>10.3f}\n", name, value);
-}
-
 void Scoreboard::at_least(std::string_view name, double value, double target) {
     judge(name, value, ">=", target, value >= target);
 }
@@ -36,7 +32,7 @@ void Scoreboard::no_failure(std::string_view failure) {
 void Scoreboard::judge(std::string_view name, double value, const char* relation, double target,
                        bool met) {
     if (!met) ++misses_;
-    fmt::print("  {:<56}{:>10.3f}  {:>2} {:<6} {}\n", name, value, relation, target,
+    fmt::print("  {:<56}{:>10.3f}  {:>2} {:<6g} {}\n", name, value, relation, target,
                met ? "ok" : "MISSED");
 }
 

@@ -8,8 +8,6 @@ namespace uct_ud::sim {
 class Scoreboard {
   public:
     static void heading(std::string_view text);
-    /// A figure that has no target.
-    static void show(std::string_view name, double value);
 
     void at_least(std::string_view name, double value, double target);
     void at_most(std::string_view name, double value, double target);
