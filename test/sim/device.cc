@@ -1,5 +1,7 @@
 #include "sim/device.h"
 
+#include <sys/eventfd.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -40,10 +42,13 @@ std::uint64_t address_of(std::span<const std::byte> bytes) {
 }  // namespace
 
 Device::Device(Host& host, const DeviceOptions& options, const Config& config)
-    : host_{host}, options_{options}, headroom_{config.rx_headroom} {
+    : host_{host},
+      options_{options},
+      headroom_{config.rx_headroom},
+      event_fd_{options.has_event_fd ? eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK) : -1} {
     const std::uint32_t mtu = config.mtu == 0 ? options.mtu : std::min(config.mtu, options.mtu);
     info_.kind = DatapathKind::kVerbs;
-    info_.device = "sim";
+    info_.device = options.name;
     info_.address = {.host = gid_of(host.index()),
                      .port = options.port,
                      .qkey = kQkey,
@@ -184,12 +189,14 @@ bool Device::complete_next() {
     if (!can_complete()) return false;
     finished_ = next_signaled() + 1;
     signals_.pop_front();
+    on_news(wants_sends_);
     host_.wake();
     return true;
 }
 
 void Device::advance() {
     if (dead_ || host_.killed_) {
+        if (finished_ < posts_.size()) on_news(wants_sends_);
         finished_ = read_ = posts_.size();
         signals_.clear();
         return;
@@ -210,6 +217,7 @@ void Device::advance() {
 
 void Device::fail() {
     dead_ = true;
+    on_news(is_armed_);
     advance();
     host_.wake();
 }
@@ -251,6 +259,7 @@ bool Device::receive(Packet& packet) {
         return false;
     }
     arrived_.push_back({.bytes = std::move(packet.bytes), .time = host_.network().now()});
+    on_news(is_armed_);
     return true;
 }
 
@@ -338,6 +347,10 @@ Result<Registration*> Device::register_memory(std::span<const std::byte> bytes) 
     return &region;
 }
 
+void Device::share_region(std::uint32_t key, std::span<const std::byte> bytes) {
+    regions_[key] = {{key}, bytes};
+}
+
 void Device::deregister_memory(Registration* registration) noexcept {
     const std::uint32_t key = registration->key;
     for (Posted& posted : posts_) {
@@ -350,12 +363,24 @@ void Device::deregister_memory(Registration* registration) noexcept {
     if (regions_.erase(key) == 0) violation("deregistered an unknown region");
 }
 
+void Device::on_news(bool asked) {
+    ++counters_.news;
+    if (asked && !std::exchange(has_event_, true) && event_fd_) eventfd_write(event_fd_.get(), 1);
+}
+
 Nanos Device::arm(bool want_sends) noexcept {
     batch_.clear();
-    return !arrived_.empty() || (want_sends && finished_ > 0) ? 0 : kNever;
+    eventfd_t events = 0;
+    if (std::exchange(has_event_, false) && event_fd_) eventfd_read(event_fd_.get(), &events);
+    is_armed_ = true;
+    wants_sends_ = want_sends;
+    const bool has_work =
+        !arrived_.empty() || (want_sends && finished_ > 0) || (dead_ && !death_is_known_);
+    return has_work ? 0 : kNever;
 }
 
 Error Device::maintain() noexcept {
+    death_is_known_ = dead_;
     if (dead_) return Error{Status::kDeviceError, "the simulated device has failed"};
     return {};
 }

@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "common/file_descriptor.h"
 #include "sim/packet.h"
 #include "uct_ud/datapath/datapath.h"
 
@@ -25,6 +26,8 @@ struct DeviceOptions {
     std::uint32_t rx_spares = 256;
     bool needs_registration = true;
     bool ordered_completions = true;
+    std::string name = "sim";
+    bool has_event_fd = false;  ///< A real descriptor, readable while Device::has_event().
 
     // These may be changed at any time, through Device::options().
 
@@ -46,6 +49,7 @@ struct DeviceCounters {
     std::uint64_t signaled_posts = 0;
     std::uint64_t tail_signals = 0;
     std::uint64_t polled = 0;
+    std::uint64_t news = 0;  ///< Arrivals, completions and failures.
     Nanos longest_wait = 0;  ///< Of a packet, from its arrival until it was polled.
 };
 
@@ -58,6 +62,7 @@ class Device final : public Datapath {
     Device(const Device&) = delete;
     Device& operator=(const Device&) = delete;
 
+    [[nodiscard]] Host& host() const noexcept { return host_; }
     DeviceOptions& options() noexcept { return options_; }
     [[nodiscard]] const DeviceCounters& counters() const noexcept { return counters_; }
 
@@ -68,6 +73,10 @@ class Device final : public Datapath {
     [[nodiscard]] bool can_complete() const noexcept { return next_signaled() < read_; }
     /// Dies for good: maintain() reports it, and every post finishes unsent.
     void fail();
+    /// Takes a registration of its domain, which deregister_memory() ends.
+    void share_region(std::uint32_t key, std::span<const std::byte> bytes);
+    /// Whether what the last arm() asked for has happened since.
+    [[nodiscard]] bool has_event() const noexcept { return has_event_; }
 
     [[nodiscard]] std::size_t unread_posts() const noexcept { return posts_.size() - read_; }
     /// Posts that reap() has not reported yet.
@@ -95,7 +104,9 @@ class Device final : public Datapath {
     void destroy_route(Route* route) noexcept override;
     Result<Registration*> register_memory(std::span<const std::byte> bytes) noexcept override;
     void deregister_memory(Registration* registration) noexcept override;
-    [[nodiscard]] std::span<const int> event_fds() const noexcept override { return {}; }
+    [[nodiscard]] std::span<const int> event_fds() const noexcept override {
+        return {&raw_event_fd_, event_fd_ ? 1U : 0U};
+    }
     Nanos arm(bool want_sends) noexcept override;
     Error maintain() noexcept override;
     [[nodiscard]] std::uint64_t error_count() const noexcept override { return errors_; }
@@ -131,6 +142,9 @@ class Device final : public Datapath {
     /// False if the packet is dropped.
     bool receive(Packet& packet);
 
+    /// Raises the event if it is `asked` for.
+    void on_news(bool asked);
+
     void accept(const Post& post);
     bool is_valid(const Post& post);
     [[nodiscard]] bool is_registered(const Piece& piece) const;
@@ -145,6 +159,13 @@ class Device final : public Datapath {
     std::size_t headroom_;
     std::uint64_t errors_ = 0;
     bool dead_ = false;
+    bool death_is_known_ = false;
+
+    FileDescriptor event_fd_;
+    int raw_event_fd_ = event_fd_.get();
+    bool is_armed_ = false;
+    bool wants_sends_ = false;
+    bool has_event_ = false;
 
     std::deque<Posted> posts_;
     std::size_t finished_ = 0;  ///< This many at the front of `posts_` wait for reap().

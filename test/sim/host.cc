@@ -31,7 +31,7 @@ Host::Host(Network& network, std::size_t index, HostOptions options)
       uplink_{options_.link},
       downlink_{options_.link} {}
 
-std::unique_ptr<Datapath> Host::open_datapath() {
+std::unique_ptr<Device> Host::open_datapath() {
     auto device = std::make_unique<Device>(*this, options_.device, options_.config);
     device_ = device.get();
     killed_ = false;

@@ -18,6 +18,8 @@ struct HostOptions {
     LinkOptions link;  ///< To the switch and back: a packet crosses two links.
     /// From Network::add_bottleneck(): packets from hosts that are not behind it cross it too.
     std::optional<std::size_t> behind;
+    /// The index of a host in the same machine, with which Network::block() cuts this one off.
+    std::optional<std::size_t> machine;
 
     Nanos packet_cost = 0;    ///< Processor time for each received packet.
     Nanos poll_interval = 0;  ///< The least time between two calls of progress().
@@ -44,6 +46,7 @@ class Host final : private Clock {
 
     [[nodiscard]] Network& network() const noexcept { return network_; }
     [[nodiscard]] std::size_t index() const noexcept { return index_; }
+    [[nodiscard]] std::size_t machine() const noexcept { return options_.machine.value_or(index_); }
     /// "a" to "z", then "h26" and so on.
     [[nodiscard]] const std::string& name() const noexcept { return name_; }
     /// The costs apply at once, the links never, and the rest at the next open().
@@ -53,7 +56,8 @@ class Host final : private Clock {
     /// Opens a new interface at the same device address. The last one must be gone.
     Error open();
     /// The same, but hands out the bare datapath.
-    std::unique_ptr<Datapath> open_datapath();
+    std::unique_ptr<Device> open_datapath();
+    [[nodiscard]] bool has_device() const noexcept { return device_ != nullptr; }
     /// False once the interface is gone, however it was closed.
     [[nodiscard]] bool is_open() const noexcept { return iface_ != nullptr; }
     /// These two require is_open(). The interface may be closed directly, also from a callback;

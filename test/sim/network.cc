@@ -67,7 +67,7 @@ void Network::settle() {
             Host* next = ready_.front();
             ready_.pop_front();
             next->take_turn();
-        } else {
+        } else if (!idle_hook_ || !idle_hook_()) {
             return;
         }
     }
@@ -115,7 +115,8 @@ void Network::transmit(Packet packet) {
         held_.push_back(std::move(packet));
     } else if (fate == Fate::kDrop) {
         lose(packet, " (dropped)");
-    } else if (packet.to >= hosts_.size() || blocked_.contains({packet.from, packet.to})) {
+    } else if (packet.to >= hosts_.size() ||
+               blocked_.contains({sender.machine(), hosts_[packet.to]->machine()})) {
         lose(packet, " (no path)");
     } else if (packet.bytes.size() > faults_.path_mtu) {
         lose(packet, " (too large)");

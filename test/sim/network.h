@@ -76,10 +76,13 @@ class Network {
     /// Runs `action` from within a run, after `delay`.
     void after(Nanos delay, std::function<void()> action);
 
+    /// `step` runs whenever nothing else is due at this instant, until it returns false.
+    void set_idle_hook(std::function<bool()> step) { idle_hook_ = std::move(step); }
+
     Faults& faults() noexcept { return faults_; }
     void set_hook(Hook hook) { hook_ = std::move(hook); }
     /// Loses every packet that `from` sends to `to`.
-    void block(const Host& from, const Host& to) { blocked_.emplace(from.index(), to.index()); }
+    void block(const Host& from, const Host& to) { blocked_.emplace(from.machine(), to.machine()); }
     void partition(const Host& one, const Host& other) {
         block(one, other);
         block(other, one);
@@ -173,6 +176,7 @@ class Network {
     std::priority_queue<Event, std::vector<Event>, std::greater<>> events_;
     std::uint64_t next_order_ = 0;
     std::deque<Host*> ready_;
+    std::function<bool()> idle_hook_;
     Shelf<Packet> in_flight_;
     Shelf<std::function<void()>> actions_;
 

@@ -27,11 +27,13 @@ unsigned progress_without_callbacks(Iface& iface) noexcept {
 Result<Worker::Ptr> open_stepped_worker() noexcept { return WorkerHandle::open(false); }
 
 Rest visit_in_background(Iface& iface, bool device_has_event) noexcept {
-    return engine_of(iface).background().visit(device_has_event);
+    Background& background = engine_of(iface).background();
+    return background.is_running() ? background.visit(device_has_event) : Rest{};
 }
 
 bool is_background_called(Iface& iface) noexcept {
-    return engine_of(iface).background().is_called();
+    const Background& background = engine_of(iface).background();
+    return background.is_running() && background.is_called();
 }
 
 Nanos time_until_wake_up(Iface& iface) noexcept {

@@ -19,7 +19,7 @@ unsigned progress_without_callbacks(Iface& iface) noexcept;
 Result<Worker::Ptr> open_stepped_worker() noexcept;
 /// All that the worker's thread does for one interface. The next visit is due after the rest that
 /// it returns, as soon as is_background_called(), or with an event of the device if it watches
-/// that.
+/// that. Does nothing for an interface that has no thread, as while it closes.
 [[nodiscard]] Rest visit_in_background(Iface& iface, bool device_has_event) noexcept;
 [[nodiscard]] bool is_background_called(Iface& iface) noexcept;
 

@@ -19,6 +19,7 @@ class Background final : public BackgroundThread::Client {
     Error start(std::shared_ptr<BackgroundThread> thread) noexcept;
     /// May be called inside the gate, and when it was never started.
     void stop() noexcept;
+    [[nodiscard]] bool is_running() const noexcept { return thread_ != nullptr; }
     [[nodiscard]] bool is_current_thread() const noexcept {
         return thread_ && thread_->is_current();
     }
