@@ -1,12 +1,13 @@
 // What the linker puts in place of the system's calls that tell the time, wait or draw lots.
+#include <linux/futex.h>
 #include <poll.h>
-#include <pthread.h>
 #include <sys/epoll.h>
+#include <sys/syscall.h>
 #include <sys/timerfd.h>
 
 #include <cerrno>
 #include <chrono>
-#include <condition_variable>
+#include <cstdarg>
 
 #include "sim/process/seam.h"
 #include "sim/process/world.h"
@@ -22,9 +23,7 @@ SEAM("nanosleep", nanosleep, int, const timespec*, timespec*);
 SEAM("poll", poll, int, pollfd*, nfds_t, int);
 SEAM("ppoll", ppoll, int, pollfd*, nfds_t, const timespec*, const sigset_t*);
 SEAM("epoll_wait", epoll_wait, int, int, epoll_event*, int, int);
-SEAM("pthread_cond_clockwait", cond_wait, int, pthread_cond_t*, pthread_mutex_t*, clockid_t, const timespec*);
-SEAM("_ZNSt18condition_variable10notify_allEv", notify_all, void, std::condition_variable&);
-SEAM("_ZNSt18condition_variable10notify_oneEv", notify_one, void, std::condition_variable&);
+SEAM("syscall", syscall, long, long, ...);
 SEAM("timerfd_create", timerfd_create, int, int, int);
 SEAM("timerfd_settime", timerfd_settime, int, int, int, const itimerspec*, itimerspec*);
 SEAM("close", close, int, int);
@@ -38,8 +37,8 @@ constexpr Nanos kBootTime = 1000 * kSecond;
 constexpr unsigned kMostReadings = 1000;
 constexpr Nanos kSpinStep = 10 * kMicrosecond;
 
-/// The condition variables that a simulated call waits on, until they are notified.
-std::set<const pthread_cond_t*> awaited_conditions;
+/// The futexes that a simulated call waits on, until they are woken.
+std::set<const std::uint32_t*> awaited_futexes;
 
 Nanos uptime(World& world) { return kBootTime + world.network().now(); }
 
@@ -55,6 +54,17 @@ int wait_for(World& world, Nanos limit, Look look) {
     int found = look();
     if (found == 0 && limit > 0) world.block([&] { return (found = look()) != 0; }, limit);
     return found;
+}
+
+long wait_on_futex(World& world, const std::uint32_t* word, std::uint32_t seen,
+                   const timespec* timeout) {
+    errno = EAGAIN;
+    if (*word != seen) return -1;
+    awaited_futexes.insert(word);
+    world.block([word] { return !awaited_futexes.contains(word); },
+                timeout != nullptr ? to_nanos(*timeout) : kNever);
+    errno = ETIMEDOUT;
+    return awaited_futexes.erase(word) > 0 ? -1 : 0;
 }
 
 }  // namespace
@@ -101,27 +111,23 @@ int simulated_epoll_wait(int set, epoll_event* events, int room, int timeout) no
                     [&] { return real_epoll_wait(set, events, room, 0); });
 }
 
-int simulated_cond_wait(pthread_cond_t* condition, pthread_mutex_t* mutex, clockid_t clock,
-                        const timespec* deadline) noexcept {
+// It takes all the arguments that a system call can have, as the original does.
+long simulated_syscall(long number, ...) noexcept {
+    std::array<long, 6> given{};
+    va_list list;
+    va_start(list, number);
+    for (long& argument : given) argument = va_arg(list, long);
+    va_end(list);
     World* world = World::current();
-    if (world == nullptr) return real_cond_wait(condition, mutex, clock, deadline);
-    awaited_conditions.insert(condition);
-    pthread_mutex_unlock(mutex);
-    const bool notified = world->block([&] { return !awaited_conditions.contains(condition); },
-                                       std::max<Nanos>(to_nanos(*deadline) - uptime(*world), 0));
-    pthread_mutex_lock(mutex);
-    awaited_conditions.erase(condition);
-    return notified ? 0 : ETIMEDOUT;
-}
-
-void simulated_notify_all(std::condition_variable& condition) noexcept {
-    if (World::current() != nullptr) awaited_conditions.erase(condition.native_handle());
-    real_notify_all(condition);
-}
-
-void simulated_notify_one(std::condition_variable& condition) noexcept {
-    if (World::current() != nullptr) awaited_conditions.erase(condition.native_handle());
-    real_notify_one(condition);
+    const auto* word = reinterpret_cast<const std::uint32_t*>(given[0]);
+    const int operation =
+        world != nullptr && number == SYS_futex ? static_cast<int>(given[1]) & FUTEX_CMD_MASK : -1;
+    if (operation == FUTEX_WAKE) return static_cast<long>(awaited_futexes.erase(word));
+    if (operation == FUTEX_WAIT) {
+        return wait_on_futex(*world, word, static_cast<std::uint32_t>(given[2]),
+                             reinterpret_cast<const timespec*>(given[3]));
+    }
+    return real_syscall(number, given[0], given[1], given[2], given[3], given[4], given[5]);
 }
 
 int simulated_timerfd_create(int clock, int flags) noexcept {

@@ -7,7 +7,7 @@
 //   Worker::open                             a worker whose thread the Process plays
 //   steady_clock, CLOCK_MONOTONIC, timerfd   virtual time
 //   poll, ppoll, epoll_wait, sleep_for,      the rest of the world runs meanwhile; a wait of ten
-//   condition_variable::wait_until           virtual minutes prints the trace and aborts
+//   syscall() on a futex                     virtual minutes prints the trace and aborts
 //   getentropy                               the seed
 //
 // Descriptors are real, and readable exactly when they would be on a real device, so event_fd() may

@@ -1,9 +1,10 @@
 // The simulated processes, tried on the native API.
 #include "sim/process/world.h"
 
+#include <linux/futex.h>
 #include <poll.h>
+#include <sys/syscall.h>
 
-#include <condition_variable>
 #include <mutex>
 
 #include "uct_ud/domain.h"
@@ -169,17 +170,19 @@ TEST(World, AStandInIsLockedOutWhileTheApplicationBlocksWithTheLock) {
     EXPECT_TRUE(pair.has_received(1));
 }
 
-TEST(World, AStandInEndsAWaitOnAConditionVariable) {
+TEST(World, AStandInEndsAWaitOnAFutex) {
     Pair pair{true};
-    std::condition_variable_any changed;
-    pair.server.on_message = [&] { changed.notify_all(); };
+    std::uint32_t word = 0;
+    pair.server.on_message = [&] { syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, 1); };
     pair.send();
     pair.server.process.call([&] {
-        std::unique_lock guard{pair.server.lock};
-        EXPECT_EQ(changed.wait_for(guard, std::chrono::seconds{5}), std::cv_status::no_timeout);
+        const timespec limit{.tv_sec = 5};
+        EXPECT_EQ(syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, 0, &limit), 0);
         EXPECT_EQ(pair.server.received, 1);
-        EXPECT_EQ(changed.wait_for(guard, std::chrono::seconds{5}), std::cv_status::timeout);
+        EXPECT_EQ(syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, 0, &limit), -1);
+        EXPECT_EQ(errno, ETIMEDOUT);
     });
+    EXPECT_GT(pair.net.now(), 5 * kSecond);
 }
 
 TEST(World, ACloseLingersWhileThePeerRuns) {
