@@ -3,6 +3,7 @@
 namespace uct_ud {
 
 void Completions::finish(Operation& operation, Status status, PostNumber post) noexcept {
+    if (operation.is_transfer_) transfers_.erase(transfers_.iterator_to(operation));
     const bool follows_failure = is_error(status) && channel_.lifecycle().has_ended();
     if (behind_inbox_.empty() && !(follows_failure && channel_.receiver().has_inbox())) {
         return operations_.finish(operation, status, post);
@@ -34,16 +35,19 @@ void Completions::finish_all(Fifo<Operation>& operations, Status status) noexcep
     channel_.wake_now();
 }
 
-Operation* Completions::take_awaiting_segments(const Completion& completion,
-                                               std::uint64_t& transfer) noexcept {
-    const auto found = std::ranges::find_if(awaiting_ack_, [&](const Operation& operation) {
-        return operation.is_transfer_ && operation.reports_to(completion);
-    });
-    if (found == awaiting_ack_.end()) return nullptr;
-    Operation& operation = *found;
-    awaiting_ack_.erase(found);
-    transfer = operation.transfer_;
-    return &operation;
+void Completions::add_transfer(Operation& operation, std::uint64_t transfer) noexcept {
+    operation.is_transfer_ = true;
+    operation.transfer_ = transfer;
+    transfers_.insert(operation);
+}
+
+Operation* Completions::take_transfer(const Completion& completion,
+                                      std::uint64_t& transfer) noexcept {
+    const auto found = transfers_.lower_bound(&completion);
+    if (found == transfers_.end() || found->completion_ != &completion) return nullptr;
+    if (found->is_segmented_) awaiting_ack_.erase(awaiting_ack_.iterator_to(*found));
+    transfer = found->transfer_;
+    return &*found;
 }
 
 void Completions::await_transfers(Operation& operation, std::uint64_t transfer) noexcept {

@@ -17,6 +17,13 @@ class Completions {
     [[nodiscard]] Operation* start(Completion* completion, bool is_send) noexcept {
         return operations_.start(&count_, completion, is_send);
     }
+    /// The operation is our large message `transfer`, which take_transfer() can find.
+    void add_transfer(Operation& operation, std::uint64_t transfer) noexcept;
+    /// The oldest unfinished one that reports to `completion`, or null; sets its `transfer`. It no
+    /// longer waits for anything, and is the caller's to finish.
+    [[nodiscard]] Operation* take_transfer(const Completion& completion,
+                                           std::uint64_t& transfer) noexcept;
+
     void finish(Operation& operation, Status status) noexcept {
         finish(operation, status, channel_.sender().window().last_held_post());
     }
@@ -40,21 +47,19 @@ class Completions {
         operation.is_zero_copy_ = operation.completion_ != nullptr;
     }
     /// The same for a large message that has all its segments in the window.
-    void await_segments(Operation& operation, std::uint64_t transfer) noexcept {
-        operation.is_transfer_ = true;
-        operation.transfer_ = transfer;
+    void await_segments(Operation& operation) noexcept {
+        operation.is_segmented_ = true;
         await_window(operation);
     }
-    /// Removes the first of those that reports to `completion`, and sets its `transfer`. Else null.
-    [[nodiscard]] Operation* take_awaiting_segments(const Completion& completion,
-                                                    std::uint64_t& transfer) noexcept;
     /// Those that wait for the window also wait for what has entered it since.
     void extend_to_window() noexcept {
         for (Operation& operation : awaiting_ack_) {
             operation.psn_ = channel_.sender().window().next();
         }
     }
-    [[nodiscard]] bool awaits_ack() const noexcept { return !awaiting_ack_.empty(); }
+    [[nodiscard]] bool awaits_ack() const noexcept {
+        return awaiting_ack_.begin() != awaiting_ack_.end();
+    }
     void on_ack() noexcept;
 
     /// The same, from when the transfers before `transfer` have all their packets in the window.
@@ -90,13 +95,23 @@ class Completions {
     [[nodiscard]] bool is_idle() const noexcept { return count_.open() == 0 && !has_final(); }
 
   private:
+    struct CompletionOf {
+        using type = const Completion*;  // NOLINT(readability-identifier-naming): Boost's name
+        type operator()(const Operation& operation) const noexcept {
+            return operation.completion();
+        }
+    };
+    using Uncounted = boost::intrusive::constant_time_size<false>;
+
     void finish(Operation& operation, Status status, PostNumber post) noexcept;
     void finish_all(Fifo<Operation>& operations, Status status) noexcept;
 
-    Fifo<Operation> awaiting_ack_;
+    boost::intrusive::list<Operation, Uncounted> awaiting_ack_;
     Channel& channel_;
     Operations& operations_;
     OperationCount count_;
+    boost::intrusive::multiset<Operation, boost::intrusive::key_of_value<CompletionOf>, Uncounted>
+        transfers_;
     Fifo<Operation> awaiting_transfers_;
     Fifo<Operation> awaiting_echo_;
     Fifo<Operation> behind_inbox_;

@@ -70,6 +70,7 @@ Status IncomingTransfers::accept(IncomingTransfer& offer,
     if (!offer.rest_.reserve(buffers.size())) return Status::kNoMemory;
     offer.operation_ = flow->completions_.start(&completion, false);
     if (offer.operation_ == nullptr) return Status::kNoMemory;
+    flow->accepted_.insert(offer);
     for (const std::span<std::byte> buffer : buffers) {
         offer.rest_.add({buffer.first(std::min(buffer.size(), offered - offer.rest_.size()))});
     }
@@ -79,8 +80,13 @@ Status IncomingTransfers::accept(IncomingTransfer& offer,
 
 void IncomingTransfers::decline(IncomingTransfer& offer) noexcept { decide(offer); }
 
+void IncomingTransfers::complete(IncomingTransfer& transfer, Status status) noexcept {
+    accepted_.erase(accepted_.iterator_to(transfer));
+    completions_.finish(*std::exchange(transfer.operation_, nullptr), status);
+}
+
 void IncomingTransfers::finish(IncomingTransfer& transfer, Status status) noexcept {
-    if (transfer.operation_ != nullptr) completions_.finish(*transfer.operation_, status);
+    if (transfer.operation_ != nullptr) complete(transfer, status);
     pool_.memory_.destroy(transfer);
 }
 
@@ -126,24 +132,17 @@ Cause IncomingTransfers::on_segment(std::span<const std::byte> body) noexcept {
 
 // The peer gets an answer that declines: the first, or a second.
 bool IncomingTransfers::cancel(const Completion& completion) noexcept {
-    const auto is_meant = [&](const IncomingTransfer& transfer) {
-        return transfer.operation_ != nullptr && transfer.operation_->reports_to(completion);
-    };
-    IncomingTransfer* transfer = nullptr;
-    if (const auto found = std::ranges::find_if(receiving_, is_meant); found != receiving_.end()) {
-        transfer = &*found;
-        receiving_.erase(found);
-        queue_answer(*transfer);
+    const auto found = accepted_.lower_bound(&completion);
+    if (found == accepted_.end() || found->operation_->completion() != &completion) return false;
+    IncomingTransfer& transfer = *found;
+    if (transfer.ReceivingLink::is_linked()) {
+        receiving_.erase(receiving_.iterator_to(transfer));
+        queue_answer(transfer);
         channel_.lifecycle().on_receive_canceled();
-    } else if (const auto waiting = std::ranges::find_if(to_answer_, is_meant);
-               waiting != to_answer_.end()) {
-        transfer = &*waiting;
-    } else {
-        return false;
     }
-    transfer->transfer_.size = wire::Transfer::kDeclined;
-    transfer->rest_.limit(0);
-    completions_.finish(*std::exchange(transfer->operation_, nullptr), Status::kCanceled);
+    transfer.transfer_.size = wire::Transfer::kDeclined;
+    transfer.rest_.limit(0);
+    complete(transfer, Status::kCanceled);
     channel_.wake_now();
     return true;
 }

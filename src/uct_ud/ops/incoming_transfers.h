@@ -11,11 +11,15 @@ namespace uct_ud {
 class IncomingTransfers;
 class OfferPool;
 
-/// Its ListLink is for while it is undecided, and its set hook for while it receives.
+using AcceptedLink = boost::intrusive::set_base_hook<boost::intrusive::tag<Completion>>;
+using ReceivingLink = boost::intrusive::set_base_hook<>;
+
+/// Its ListLink is for while it is undecided.
 class IncomingTransfer : public Offer,
                          public QueueLink,
                          public ListLink<IncomingTransfer>,
-                         public boost::intrusive::set_base_hook<> {
+                         public AcceptedLink,
+                         public ReceivingLink {
   public:
     IncomingTransfer(OfferPool& pool, const wire::Transfer& offer) noexcept
         : pool_{pool}, transfer_{offer} {}
@@ -104,6 +108,14 @@ class IncomingTransfers {
         type operator()(const IncomingTransfer& each) const noexcept { return each.transfer_.id; }
     };
 
+    struct CompletionOf {
+        using type = const Completion*;  // NOLINT(readability-identifier-naming): Boost's name
+        type operator()(const IncomingTransfer& each) const noexcept {
+            return each.operation_->completion();
+        }
+    };
+
+    void complete(IncomingTransfer& transfer, Status status) noexcept;
     void queue_answer(IncomingTransfer& transfer) noexcept;
     static IncomingTransfers* decide(IncomingTransfer& offer) noexcept;
     void orphan(IncomingTransfer& offer, Status status) noexcept;
@@ -115,6 +127,11 @@ class IncomingTransfers {
     List<IncomingTransfer, IncomingTransfer> undecided_;
     Fifo<IncomingTransfer> to_answer_;
     boost::intrusive::multiset<IncomingTransfer, boost::intrusive::key_of_value<IdOf>> receiving_;
+    /// Those with an operation, be they in `to_answer_` or in `receiving_`.
+    boost::intrusive::multiset<IncomingTransfer, boost::intrusive::base_hook<AcceptedLink>,
+                               boost::intrusive::key_of_value<CompletionOf>,
+                               boost::intrusive::constant_time_size<false>>
+        accepted_;
     std::size_t undecided_count_ = 0;
     std::size_t unsent_answers_ = 0;
 };

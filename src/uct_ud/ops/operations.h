@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <boost/intrusive/set.hpp>
 
 #include "common/recycler.h"
 #include "uct_ud/channel/channel.h"
@@ -29,7 +30,14 @@ class OperationCount {
     std::size_t draining_ = 0;
 };
 
-class Operation : public QueueLink {
+/// Links that cost an operation nothing until they are used.
+using UncheckedLink = boost::intrusive::link_mode<boost::intrusive::normal_link>;
+
+/// Its list and set hooks are for Completions.
+class Operation
+    : public QueueLink,
+      public boost::intrusive::list_base_hook<UncheckedLink>,
+      public boost::intrusive::set_base_hook<UncheckedLink, boost::intrusive::optimize_size<true>> {
   public:
     Operation(OperationCount* count, Completion* completion, bool is_send) noexcept
         : count_{count}, completion_{completion}, is_send_{is_send} {}
@@ -47,9 +55,7 @@ class Operation : public QueueLink {
         use(region);
         return true;
     }
-    [[nodiscard]] bool reports_to(const Completion& completion) const noexcept {
-        return completion_ == &completion;
-    }
+    [[nodiscard]] const Completion* completion() const noexcept { return completion_; }
 
   private:
     friend class Operations;
@@ -59,7 +65,8 @@ class Operation : public QueueLink {
     Completion* completion_;
     Status status_ = Status::kOk;
     bool is_send_;
-    bool is_transfer_ = false;   ///< It is `transfer_` itself, whose last segment has been made.
+    bool is_transfer_ = false;   ///< It is `transfer_` itself,
+    bool is_segmented_ = false;  ///< whose last segment has been made.
     bool is_zero_copy_ = false;  ///< It is a message, and has a completion.
     std::uint8_t region_count_ = 0;
     Psn psn_;                     ///< It waits for all packets before this one,

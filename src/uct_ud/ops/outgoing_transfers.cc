@@ -24,6 +24,7 @@ Status OutgoingTransfers::offer(HandlerId id, std::span<const std::byte> header,
     }
     transfer->operation = operation;
     transfer->id = next_id_++;
+    completions_.add_transfer(*operation, transfer->id);
     for (const RegisteredBytes& piece : payload) transfer->rest.add(source_of(piece, *operation));
     wanted_.push_back(*transfer);
     channel_.wake();
@@ -66,7 +67,7 @@ void OutgoingTransfers::take_back(std::uint64_t id, Operation& operation, Status
 void OutgoingTransfers::retire(Transfer& transfer, Status status) noexcept {
     if (Operation* operation = transfer.operation) {
         if (status == Status::kOk) {
-            completions_.await_segments(*operation, transfer.id);
+            completions_.await_segments(*operation);
         } else if (status == Status::kDeclined && transfer.takes_turns()) {
             take_back(transfer.id, *operation, status);
         } else {
@@ -135,17 +136,13 @@ void OutgoingTransfers::send_segment() noexcept {
 
 bool OutgoingTransfers::cancel(const Completion& completion) noexcept {
     std::uint64_t id = 0;
-    Operation* operation = completions_.take_awaiting_segments(completion, id);
-    if (operation == nullptr) {
-        const auto found = std::ranges::find_if(wanted_, [&](const Transfer& transfer) {
-            return transfer.operation->reports_to(completion);
-        });
-        if (found == wanted_.end()) return false;
+    Operation* operation = completions_.take_transfer(completion, id);
+    if (operation == nullptr) return false;
+    if (const auto found = wanted_.find(id); found != wanted_.end()) {
         Transfer& transfer = *found;
         wanted_.erase(found);
         canceled_.insert(transfer);
-        id = transfer.id;
-        operation = std::exchange(transfer.operation, nullptr);
+        transfer.operation = nullptr;
         transfer.rest.limit(0);
         if (transfer.takes_turns()) {
             turns_.remove(transfer);

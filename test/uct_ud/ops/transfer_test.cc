@@ -1,5 +1,6 @@
 // Large messages among others: their turns, their cancellation, and lists of pieces.
 #include "support/fixtures.h"
+#include "support/instructions.h"
 
 namespace uct_ud::test {
 namespace {
@@ -207,6 +208,74 @@ TEST_F(TransfersOnTheWire, ACanceledBufferIsFreedInItsCompletionUnderLateDmaAndL
         ab.send(10);
         EXPECT_TRUE(deliver(ab));
         EXPECT_TRUE(buffers_return(a));
+    }
+}
+
+/// Counts calls on the newest of `count` large messages, in each of its states.
+void call_among(std::size_t count) {
+    Rig rig;
+    Node& a = rig.add();
+    Node& b = rig.add();
+    Stream& ab = rig.establish(a, b);
+    Endpoint& ba = *b.accepted.at(0);
+    const auto bytes = rig.buffer(8);
+    Done* sent = nullptr;
+    Done* received = nullptr;
+    Done* previous = nullptr;
+    const auto offer_all = [&] {
+        b.offers.clear();
+        for (std::size_t i = 0; i < count; ++i) sent = &send_large(rig, ab, {bytes});
+        EXPECT_TRUE(rig.wait([&] { return b.offers.size() == count; }));
+        rig.run_for(10 * kMillisecond);
+    };
+    const auto accept_all = [&](std::span<std::byte> target) {
+        for (const Node::Offered& each : b.offers) {
+            previous = std::exchange(received, &rig.done());
+            EXPECT_EQ(each.offer->accept(target, *received), Status::kInProgress);
+        }
+    };
+    const auto cancel = [](Endpoint& on, const Done& completion, Status expected = Status::kOk) {
+        Status status = Status::kInProgress;
+        counted([&] { status = on.cancel_large(completion); });
+        EXPECT_EQ(status, expected);
+    };
+    rig.net().set_hook([](const sim::Packet& packet) {
+        return packet.is(wire::Type::kMessage) ? sim::Fate::kDrop : sim::Fate::kDeliver;
+    });
+
+    offer_all();
+    cancel(ab.endpoint(), *sent);
+    cancel(ab.endpoint(), rig.done(), Status::kBusy);
+    counted([&] { b.offers[count - 1].offer->decline(); });
+    counted(
+        [&, &done = rig.done()] { std::ignore = b.offers[count - 2].offer->accept(bytes, done); });
+
+    offer_all();
+    // Behind a message that never arrives, those that need no segment all wait for its ACK.
+    EXPECT_EQ(ab->am_short(kTextId, {}), Status::kOk);
+    accept_all({});
+    EXPECT_EQ(rig.wait(*received), Status::kOk);
+    rig.run_for(10 * kMillisecond);
+    EXPECT_FALSE(sent->fired);
+    cancel(ab.endpoint(), *sent);
+    rig.net().set_hook({});
+
+    offer_all();
+    accept_all(bytes);
+    cancel(ba, *received);  // before its answer has left
+    rig.net().set_hook([](const sim::Packet& packet) {
+        return packet.is(wire::Type::kSegment) ? sim::Fate::kDrop : sim::Fate::kDeliver;
+    });
+    rig.run_for(10 * kMillisecond);
+    cancel(ba, *previous);
+}
+
+TEST(TransferCosts, DoNotGrowWithTheNumberOfTransfers) {
+    const auto few = count_instructions([] { call_among(100); });
+    if (few.empty()) GTEST_SKIP() << "processes cannot be traced here";
+    const auto many = count_instructions([] { call_among(2000); });
+    for (std::size_t call = 0; call < few.size(); ++call) {
+        EXPECT_LT(many.at(call), 2 * few[call]) << "call " << call;
     }
 }
 
