@@ -48,6 +48,10 @@ struct Profile {
     /// A failed send leads to ERR rather than SQE, and RESET leaves completions in their queues.
     bool fails_like_soft_roce = false;
     bool flushes_stopped_sends = true;  ///< If not, those behind a failed send never complete.
+    /// After a failure its queue flushes every request until a reset, whatever the state, as
+    /// ionic's provider does. A failed receive then leaves the state as it is.
+    bool flushes_until_reset = false;
+    bool stops_on_failed_send = true;  ///< If not, the state stays RTS.
 
     /// Sends are read this many polls, and this long, after their post.
     std::uint64_t late_polls = 0;

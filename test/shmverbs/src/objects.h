@@ -186,6 +186,8 @@ struct Qp : ibv_qp {
     uint32_t sq_psn = 0;
     const uint32_t mtu;
     const uint16_t lid;
+    bool flushes_sends = false;  // these two: see Profile::flushes_until_reset
+    bool flushes_receives = false;
 
     uint32_t free_sends;
     uint32_t unsignaled = 0;  // finished sends that wait for a later completion

@@ -17,6 +17,7 @@ std::vector<std::pair<std::string, Profile>> known_profiles() {
           .late_polls = 2}},
         {"roce",
          {.link = Link::kRoce, .mtu = 1024, .max_inline = 48, .fails_like_soft_roce = true}},
+        {"ionic", {.link = Link::kRoce, .flushes_until_reset = true, .late_polls = 1}},
         {"no_inline", {.ignores_inline_request = true, .late_polls = 10}},
         {"minimal",
          {.speed_code = 0xfb, .max_inline = 0, .max_sge = 1, .max_wr = 16, .late_polls = 3}},

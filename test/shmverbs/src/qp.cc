@@ -54,6 +54,7 @@ void reset(Qp& qp, bool keep_completions) {
     qp.receives.clear();
     qp.receive_sges.clear();
     qp.unsignaled = 0;
+    qp.flushes_sends = qp.flushes_receives = false;
     qp.free_sends = qp.cap.max_send_wr;
     qp.free_receives = qp.cap.max_recv_wr;
 }

@@ -94,6 +94,12 @@ ibv_wc& complete(Qp& qp, ibv_wc_status status, bool solicited) {
     return entry.wc;
 }
 
+[[gnu::noinline]] void stop_receives(Qp& qp) {
+    if (!device_of(qp.context).profile.flushes_until_reset) return enter_error_state(qp);
+    qp.flushes_receives = true;
+    flush_receives(qp);
+}
+
 void arrive(Qp& qp, const Packet& packet, const char* payload) {
     if (qp.state < IBV_QPS_RTR || qp.receives.size() == 0) [[unlikely]] {
         ++qp.owner.counters[kNoReceiveDrops];
@@ -106,7 +112,7 @@ void arrive(Qp& qp, const Packet& packet, const char* payload) {
     const ibv_wc_status status = place(qp, qp.receives.front().sge_count, packet, payload);
     ibv_wc& wc = complete(qp, status, packet.flags & kSolicited);
     if (status != IBV_WC_SUCCESS) [[unlikely]]
-        return enter_error_state(qp);
+        return stop_receives(qp);
     wc.byte_len = kGrhSize + packet.length;
     wc.imm_data = packet.immediate;
     wc.src_qp = packet.source_qpn;
@@ -231,7 +237,7 @@ void flush_receives(Qp& qp) {
         --qp.free_receives;
         qp.receives.push() = {wr->wr_id, uint32_t(wr->num_sge)};
         for (int i = 0; i < wr->num_sge; ++i) qp.receive_sges.push() = wr->sg_list[i];
-        if (qp.state == IBV_QPS_ERR) [[unlikely]]
+        if (qp.state == IBV_QPS_ERR || qp.flushes_receives) [[unlikely]]
             flush_receives(qp);
     }
     return 0;

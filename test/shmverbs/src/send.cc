@@ -98,12 +98,18 @@ void transmit(Qp& qp, Send& send, const Gather& payload) {
     }
 }
 
+[[gnu::noinline]] void stop_sends(Qp& qp) {
+    const Profile& profile = device_of(qp.context).profile;
+    qp.flushes_sends = profile.flushes_until_reset;
+    if (profile.stops_on_failed_send) qp.state = IBV_QPS_SQE;
+}
+
 // Puts a send on the wire, or fails it, and completes it.
 void execute(Qp& qp, Send& send, const Gather& payload, ibv_wc_status status) {
-    if (qp.state != IBV_QPS_RTS) [[unlikely]]
+    if (qp.state != IBV_QPS_RTS || qp.flushes_sends) [[unlikely]]
         status = IBV_WC_WR_FLUSH_ERR;
     else if (status != IBV_WC_SUCCESS) [[unlikely]]
-        qp.state = IBV_QPS_SQE;
+        stop_sends(qp);
     else
         transmit(qp, send, payload);
 

@@ -16,12 +16,16 @@ struct Faults {
     bool suspect = false;
     /// Our records of the queues cannot be trusted until the queue pair has been reset.
     bool needs_reset = false;
+    /// A request has come back flushed since the last repair.
+    bool flushed = false;
 
     void add() noexcept {
         ++count;
         suspect = true;
     }
+    void on_flushed() noexcept { suspect = flushed = true; }
     void demand_reset() noexcept { suspect = needs_reset = true; }
+    void on_repaired() noexcept { suspect = needs_reset = flushed = false; }
 };
 
 [[nodiscard]] inline bool is_unsupported(int error) noexcept {

@@ -150,7 +150,7 @@ ReceivedBatch ReceiveQueue::lend_around_failures(int count) noexcept {
             batch_[good] = {datagram_in(completion.wr_id), datagram_length(completion), good};
             ++good;
         } else if (completion.status == IBV_WC_WR_FLUSH_ERR) {
-            faults_.suspect = true;  // an empty buffer is no lost packet
+            faults_.on_flushed();  // an empty buffer is no lost packet
         } else {
             faults_.add();
         }

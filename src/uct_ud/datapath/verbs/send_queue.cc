@@ -146,6 +146,7 @@ void SendQueue::poll_completions() noexcept {
              std::span{completions_.data(), static_cast<std::size_t>(count)}) {
             if (completion.status != IBV_WC_SUCCESS) [[unlikely]] {
                 faults_.add();
+                if (completion.status == IBV_WC_WR_FLUSH_ERR) faults_.on_flushed();
             }
             if (completion.wr_id == marker_) marker_ = 0;
             const std::uint64_t number = completion.wr_id & ~kMarkerBit;

@@ -307,10 +307,12 @@ void VerbsDatapath::follow_address() noexcept {
     }
 }
 
+/// A queue pair that is ready flushes nothing, unless its provider does so until a reset, as
+/// ionic's does after any failure.
 void VerbsDatapath::repair() noexcept {
     const ibv_qp_state state =
         faults_.needs_reset || death_ ? IBV_QPS_UNKNOWN : queue_pair_.state();
-    if (state == IBV_QPS_RTS) {
+    if (state == IBV_QPS_RTS && !faults_.flushed) {
         resume();
     } else if (state != IBV_QPS_SQE || !drain_stopped_sends()) {
         reset_queue_pair();
@@ -355,13 +357,13 @@ void VerbsDatapath::reset_queue_pair() noexcept {
 }
 
 void VerbsDatapath::resume() noexcept {
-    faults_.suspect = faults_.needs_reset = false;
+    faults_.on_repaired();
     flush_deadline_.reset();
     sends_.set_paused(next_address_search_.has_value());
 }
 
 void VerbsDatapath::die(const Error& cause) noexcept {
-    faults_.suspect = faults_.needs_reset = false;
+    faults_.on_repaired();
     if (death_) return;
     death_ = cause;
     next_address_search_.reset();

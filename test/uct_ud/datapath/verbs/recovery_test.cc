@@ -78,6 +78,7 @@ TEST_F(VerbsRecovery, AStoppedSendQueueResumesWithoutLosingReceives) {
     EXPECT_EQ(pair.b.receive(), Texts{"0"});
     EXPECT_EQ(pair.a.receive(), Texts{"waiting"});
     pair.expect_traffic_both_ways();
+    EXPECT_EQ(pair.a.logged.find("was reset"), std::string::npos);
 }
 
 TEST_F(VerbsRecovery, AStoppedSendQueueThatWillNotResumeIsReset) {
@@ -98,6 +99,27 @@ TEST_F(VerbsRecovery, AStoppedSendQueueThatWillNotFlushIsReset) {
     EXPECT_EQ(pair.a.finished(), 1U);
     EXPECT_NE(pair.a->arm(false), kNever);
     EXPECT_TRUE(eventually([&] { return pair.a.finished() == 2; }));
+    pair.expect_traffic_both_ways();
+}
+
+TEST_F(VerbsRecovery, ASendQueueThatGoesOnFlushingIsResetWhateverStateItReports) {
+    for (const bool stops : {true, false}) {
+        Pair pair{rig, {.flushes_until_reset = true, .stops_on_failed_send = stops}};
+        script(pair.a_adapter, {Fate::kFail});
+        pair.a.send(pair.to_b, "fails");
+        EXPECT_EQ(pair.a.finished(), 1U);
+        pair.a.send(pair.to_b, "is flushed");
+        EXPECT_EQ(pair.a.finished(), 2U);
+        pair.expect_traffic_both_ways();
+    }
+}
+
+TEST_F(VerbsRecovery, AReceiveQueueThatGoesOnFlushingIsReset) {
+    Pair pair{rig, {.flushes_until_reset = true}};
+    pair.b_adapter.inject(pair.b.address().port, std::vector<std::byte>(5000));
+    EXPECT_EQ(pair.b->poll().count, 0U);
+    ASSERT_FALSE(pair.b->maintain());
+    ASSERT_TRUE(says(pair.b.logged, "was reset"));
     pair.expect_traffic_both_ways();
 }
 
