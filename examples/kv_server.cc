@@ -3,11 +3,14 @@
 //   kv_server ADDRESS:PORT [THREADS]
 //
 // It sleeps while idle. On SIGTERM or SIGINT it answers the requests that it has taken, and exits.
+// Clients get UCTUD_LINGER, or 10 s, to finish those requests, and as long to take the replies.
 // A second signal ends it at once. UCTUD_* variables choose the device.
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <uct_ud/uct_ud.h>
 
+#include <chrono>
+#include <climits>
 #include <csignal>
 #include <iostream>
 #include <map>
@@ -23,6 +26,7 @@ using namespace uct_ud;
 using Value = std::shared_ptr<std::vector<std::byte>>;
 
 constexpr std::size_t kLargestValue = 1 << 30;
+constexpr std::chrono::seconds kDefaultLinger{10};
 
 std::string as_text(std::span<const std::byte> bytes) {
     return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
@@ -113,18 +117,25 @@ void on_get(void* arg, Message& key) {
     reply(key.endpoint(), value ? KV_VALUE : KV_MISSING, value);
 }
 
-void serve(Iface::Ptr iface, int stop) {
+void serve(Iface::Ptr iface, int stop, std::chrono::nanoseconds patience) {
+    using Clock = std::chrono::steady_clock;
     const int epoll = epoll_create1(0);
     for (const int fd : {must(iface->event_fd()), stop}) {
         epoll_event event{fd == stop ? EPOLLIN | EPOLLONESHOT : EPOLLIN, {.fd = fd}};
         if (epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &event) != 0) fail("cannot use epoll");
     }
-    for (Completion drained; drained.count > 0;) {
+    Completion drained;  // close() fires it if the time runs out first
+    for (auto deadline = Clock::time_point::max(); drained.count > 0;) {
+        const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
+        if (left.count() <= 0) break;
+        const int longest = static_cast<int>(std::min<std::int64_t>(left.count(), INT_MAX));
         const bool idle = iface->progress() == 0 && iface->arm() == Status::kOk;
         std::array<epoll_event, 2> events{};
-        const int count = epoll_wait(epoll, events.data(), events.size(), idle ? -1 : 0);
+        const int count = epoll_wait(epoll, events.data(), events.size(), idle ? longest : 0);
         const bool stopping = count == 2 || (count == 1 && events[0].data.fd == stop);
-        if (stopping && iface->drain(&drained) != Status::kInProgress) break;
+        if (!stopping) continue;
+        if (iface->drain(&drained) != Status::kInProgress) break;
+        deadline = Clock::now() + patience;
     }
     // This delivers the replies that are still on their way.
     const Status closed = iface.release()->close();
@@ -147,6 +158,8 @@ int main(int argc, char** argv) {
 
     Config config;
     if (const Error error = config.read_environment()) fail(error.message());
+    // Otherwise close() would wait for a slow client as long as that takes any data.
+    if (config.linger == kAutoTime) config.linger = kDefaultLinger;
     Store store;
     const int stop = eventfd(0, 0);
     std::vector<Address> addresses;
@@ -157,7 +170,7 @@ int main(int argc, char** argv) {
         iface->set_offer_handler(KV_PUT, on_put, &store);
         iface->set_handler(KV_GET, on_get, &store);
         addresses.push_back(iface->address());
-        threads.emplace_back(serve, std::move(iface), stop);
+        threads.emplace_back(serve, std::move(iface), stop, config.linger);
     }
     Listener::Ptr listener = must(Listener::open(argv[1], addresses));
     std::cout << "listening on port " << listener->port() << '\n' << std::flush;

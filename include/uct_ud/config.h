@@ -46,8 +46,8 @@ struct Config {
     std::chrono::nanoseconds keepalive = kAutoTime;
     /// The same for endpoints that the library owns, if sooner, so that vanished clients are freed.
     std::chrono::nanoseconds idle_timeout = std::chrono::seconds{60};
-    /// The longest that Iface::close() waits for its peers. Auto waits while they take data,
-    /// and gives each up after peer_timeout without progress.
+    /// The longest that Iface::close() waits for its peers to take data, and then to confirm the
+    /// close. Auto waits while they take data, and gives each up after peer_timeout without any.
     std::chrono::nanoseconds linger = kAutoTime;
 
     ThreadMode thread_mode = ThreadMode::kSingle;

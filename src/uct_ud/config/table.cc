@@ -81,7 +81,8 @@ constexpr std::array kSettings{
         "freed, if that is sooner than its keepalive. 0 leaves it to that."),
     or_auto(number<&Config::linger>(
         "linger", 0, kDay,
-        "The longest that closing an interface waits for its peers. Auto waits while they take "
+        "The longest that closing an interface waits for its peers to take data, and then to "
+        "confirm the close. Auto waits while they take "
         "data, and gives each up after the peer timeout without progress.")),
     choice<&Config::thread_mode>(
         "thread_mode", kThreadModes,

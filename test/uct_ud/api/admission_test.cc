@@ -158,6 +158,29 @@ TEST_P(Admission, ACloseBeforeTheEndOfADrainDoesNotClaimToHaveDrained) {
 
 using AdmissionOnTheWire = WireTest;
 
+TEST_F(AdmissionOnTheWire, LingerBoundsTheCloseAfterADrainThatSlowAndSilentClientsHoldUp) {
+    constexpr Nanos kLinger = 2 * kSecond;
+    config.linger = std::chrono::nanoseconds{kLinger};
+    Node& server = add();
+    options.link.gigabits = 0.001;
+    Node& slow = add();
+    Node& silent = add();
+    const auto reply = buffer(10 << 20);
+    slow.on_offer = [&](Message&, Offer& offer) {
+        EXPECT_EQ(offer.accept(buffer(offer.size()), done()), Status::kInProgress);
+    };
+    for (Node* client : {&slow, &silent}) {
+        Stream& replies = reverse(establish(*client, server));
+        ASSERT_EQ(replies->am_large(kTextId, {}, {reply}, nullptr), Status::kInProgress);
+    }
+    silent.pause();
+    ASSERT_FALSE(is_error(server->drain()));
+    const Nanos start = now();
+    EXPECT_TRUE(is_error(server.close()));
+    EXPECT_LE(now() - start, 2 * kLinger);
+    EXPECT_EQ(wait_for_failure(slow), Status::kClosedByPeer);
+}
+
 TEST_F(AdmissionOnTheWire, ClientsHearOfADrainThroughLossAndInTheMiddleOfTheirHandshake) {
     Node& server = add();
     Node& known = add();
