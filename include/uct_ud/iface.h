@@ -115,6 +115,10 @@ class Iface {
     UCTUD_EXPORT Status drain(Completion* completion = nullptr) noexcept;
     /// Sends are always ordered, so there is nothing to do.
     UCTUD_EXPORT Status fence() noexcept;
+    /// Blocks until the device has read all that was posted, or has been reset for a stall. It then
+    /// reads no more payload of an endpoint that has ended, although the completions have yet to
+    /// run. Runs no callback, and may be called from one.
+    UCTUD_EXPORT Status await_device() noexcept;
 
     /// Until the matching end_batch(), sends may wait to share a doorbell, and small ones a
     /// datagram. Batches nest. progress() and arm() also post what waits. See Batch.

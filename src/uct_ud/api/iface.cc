@@ -123,6 +123,11 @@ Status Iface::fence() noexcept {
     return change_with(engine_of(*this), [] { return Status::kOk; });
 }
 
+Status Iface::await_device() noexcept {
+    Engine& engine = engine_of(*this);
+    return change_with(engine, [&] { return engine.loop().await_device(), Status::kOk; });
+}
+
 void Iface::begin_batch() noexcept {
     Call call{engine_of(*this)};
     if (call.begin_change()) engine_of(*this).port().tx().begin_user_batch();

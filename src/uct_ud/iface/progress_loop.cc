@@ -38,12 +38,24 @@ unsigned ProgressLoop::run_callbacks() noexcept {
     return count;
 }
 
+inline void ProgressLoop::maintain(Nanos now) noexcept {
+    if (!port_.maintain(now)) return;
+    endpoints_.table().for_each(
+        [this](Connection& connection) { endpoints_.end(connection, Cause::kDeviceDead); });
+}
+
+// It is maintenance that finds a stalled device, and finishes its posts by a reset.
+void ProgressLoop::await_device() noexcept {
+    const PostNumber last = port_.tx().ledger().posted();
+    for (Nanos nap = kMicrosecond; !port_.tx().await(last); nap = std::min(2 * nap, kMillisecond)) {
+        port_.time().sleep(nap);
+        maintain(port_.time().read());
+    }
+}
+
 [[gnu::noinline]] unsigned ProgressLoop::service(Nanos now) noexcept {
     scheduler_.set_urgent(false);
-    if (port_.maintain(now)) {
-        endpoints_.table().for_each(
-            [this](Connection& connection) { endpoints_.end(connection, Cause::kDeviceDead); });
-    }
+    maintain(now);
     port_.resets().send_waiting();
     unsigned work = scheduler_.expire_timers(now);
     if (now >= keepalive_.due()) {

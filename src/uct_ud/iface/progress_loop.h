@@ -31,6 +31,8 @@ class ProgressLoop {
     unsigned run_in_background(bool under_callback) noexcept;
     /// Runs the completions and notices that are ready, and returns how many.
     unsigned run_callbacks() noexcept;
+    /// Returns when every post so far has finished. Runs no callback.
+    void await_device() noexcept;
 
     /// When run() next has work if the device has no news; 0 if it has some now.
     [[nodiscard]] Nanos next_work_time() const noexcept;
@@ -44,6 +46,7 @@ class ProgressLoop {
     unsigned on_packets(ReceivedBatch batch) noexcept;
     unsigned after_poll() noexcept;
     unsigned keep_time() noexcept;
+    void maintain(Nanos now) noexcept;
     unsigned run_due_work(Nanos now) noexcept;
     unsigned service(Nanos now) noexcept;
     [[nodiscard]] bool has_callbacks() const noexcept {

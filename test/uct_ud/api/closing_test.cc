@@ -383,6 +383,22 @@ TEST_P(Closing, EveryOperationOfAClosedEndpointCompletesOnce) {
     }
 }
 
+using CancelingOnASlowDevice = WireTest;
+
+TEST_F(CancelingOnASlowDevice, AwaitingTheDeviceGetsAPayloadBackBeforeItsCompletion) {
+    Node& a = add();
+    Stream& ab = establish(a, add());
+    a.device().options().read_delay = kMillisecond;
+    const Memory source = memory(a, 1000);
+    Done& sent = done();
+    const Batch batch{ab->iface()};
+    ASSERT_EQ(ab.try_send_from(source.bytes, source.region, &sent), Status::kInProgress);
+    ASSERT_EQ(ab->cancel(), Status::kInProgress);
+    ASSERT_TRUE(a.device().holds(source.bytes));
+    EXPECT_EQ(a->await_device(), Status::kOk);
+    EXPECT_FALSE(a.device().holds(source.bytes));
+}
+
 using ClosingOnAStalledDevice = WireTest;
 
 TEST_F(ClosingOnAStalledDevice, TheLastCompletionMayCancelItsEndpoint) {
