@@ -44,7 +44,7 @@ std::uint64_t address_of(std::span<const std::byte> bytes) {
 Device::Device(Host& host, const DeviceOptions& options, const Config& config)
     : host_{host},
       options_{options},
-      headroom_{config.rx_headroom},
+      headroom_{wire::padded(config.rx_headroom)},
       event_fd_{options.has_event_fd ? eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK) : -1} {
     const std::uint32_t mtu = config.mtu == 0 ? options.mtu : std::min(config.mtu, options.mtu);
     info_.kind = DatapathKind::kVerbs;
@@ -258,7 +258,9 @@ bool Device::receive(Packet& packet) {
         ++errors_;
         return false;
     }
-    arrived_.push_back({.bytes = std::move(packet.bytes), .time = host_.network().now()});
+    packet.bytes.insert(packet.bytes.begin(), headroom_, std::byte{});
+    arrived_.push_back({.buffer = std::make_shared<std::vector<std::byte>>(std::move(packet.bytes)),
+                        .time = host_.network().now()});
     on_news(is_armed_);
     return true;
 }
@@ -270,8 +272,8 @@ ReceivedBatch Device::poll() noexcept {
         counters_.longest_wait =
             std::max(counters_.longest_wait, host_.network().now() - arrived_.front().time);
         const auto slot = static_cast<std::uint32_t>(batch_.size());
-        const std::vector<std::byte>& bytes =
-            batch_.emplace_back(std::move(arrived_.front())).bytes;
+        const auto bytes =
+            std::span{*batch_.emplace_back(std::move(arrived_.front())).buffer}.subspan(headroom_);
         arrived_.pop_front();
         batch_view_.push_back({bytes.data(), static_cast<std::uint32_t>(bytes.size()), slot});
     }
@@ -279,16 +281,21 @@ ReceivedBatch Device::poll() noexcept {
     return {batch_view_.data(), static_cast<std::uint32_t>(batch_.size()), arrived_.empty()};
 }
 
+bool Device::is_of_batch(const Received& packet) const noexcept {
+    return packet.slot < batch_.size() &&
+           batch_[packet.slot].buffer->data() + headroom_ == packet.data;
+}
+
 void Device::set_aside(const Received& packet) noexcept {
-    if (packet.slot >= batch_.size() || batch_[packet.slot].bytes.data() != packet.data) {
+    if (!is_of_batch(packet)) {
         return violation("set aside a packet that is not of the current batch");
     }
-    aside_ = std::move(batch_[packet.slot].bytes);
+    aside_ = std::move(batch_[packet.slot].buffer);
     batch_.clear();
 }
 
 const std::byte* Device::retain(const Received& packet) noexcept {
-    if (packet.slot >= batch_.size() || batch_[packet.slot].bytes.data() != packet.data) {
+    if (!is_of_batch(packet)) {
         violation("retained a packet that is not of the current batch");
         return packet.data;
     }
@@ -296,12 +303,12 @@ const std::byte* Device::retain(const Received& packet) noexcept {
     if (arrival.retained) violation("retained a packet twice");
     if (retained_.size() >= info_.rx_spares) violation("retained too many buffers");
     arrival.retained = true;
-    // Moving the bytes shows up a caller that goes on using the old ones.
-    const std::size_t lead = wire::padded(headroom_);
-    std::vector<std::byte> copy(lead + arrival.bytes.size());
-    std::ranges::copy(arrival.bytes, &copy[lead]);
-    const std::byte* data = &copy[lead];
-    retained_.emplace(data, std::move(copy));
+    // Moving the bytes shows up a caller that goes on using the old ones. One that asks for
+    // headroom may rely on Message::keeps_in_place().
+    Buffer kept =
+        headroom_ > 0 ? arrival.buffer : std::make_shared<std::vector<std::byte>>(*arrival.buffer);
+    const std::byte* data = kept->data() + headroom_;
+    retained_.emplace(data, std::move(kept));
     return data;
 }
 

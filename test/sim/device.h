@@ -131,8 +131,9 @@ class Device final : public Datapath {
 
         [[nodiscard]] std::span<const Piece> memory() const { return {pieces.data(), piece_count}; }
     };
+    using Buffer = std::shared_ptr<std::vector<std::byte>>;
     struct Arrival {
-        std::vector<std::byte> bytes;
+        Buffer buffer;  ///< The headroom, then the packet.
         Nanos time = 0;
         bool retained = false;
     };
@@ -145,6 +146,7 @@ class Device final : public Datapath {
     /// Raises the event if it is `asked` for.
     void on_news(bool asked);
 
+    [[nodiscard]] bool is_of_batch(const Received& packet) const noexcept;
     void accept(const Post& post);
     bool is_valid(const Post& post);
     [[nodiscard]] bool is_registered(const Piece& piece) const;
@@ -176,8 +178,8 @@ class Device final : public Datapath {
     std::deque<Arrival> arrived_;
     std::vector<Arrival> batch_;
     std::vector<Received> batch_view_;
-    std::vector<std::byte> aside_;
-    std::unordered_map<const std::byte*, std::vector<std::byte>> retained_;
+    Buffer aside_;
+    std::unordered_map<const std::byte*, Buffer> retained_;
 
     std::unordered_map<const Route*, std::unique_ptr<HostRoute>> routes_;
     std::map<std::uint32_t, Region> regions_;
