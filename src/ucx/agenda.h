@@ -1,8 +1,10 @@
-// Work that waits for the end of a progress call on the application's thread.
+// Work that waits for a progress call on the application's thread.
 #pragma once
 
 #include <boost/intrusive/list.hpp>
 #include <memory>
+
+#include "uct_ud/iface.h"
 
 namespace uct_ud::ucx {
 
@@ -22,22 +24,27 @@ class Task : public ListHook {
     virtual bool run() noexcept = 0;
 };
 
-/// UCT lets a callback destroy the object that called it, and forbids most callbacks on the async
-/// thread. So both calling and freeing can be put off to here.
+/// UCT lets a callback destroy the object that called it, and forbids most callbacks in the
+/// background. So both calling and freeing can be put off to here.
 class Agenda {
   public:
     ~Agenda() { free_retired(); }
 
-    /// True while UCX's async thread makes progress for the application.
-    [[nodiscard]] bool on_async_thread() const noexcept { return on_async_thread_; }
-    void set_on_async_thread(bool on) noexcept { on_async_thread_ = on; }
+    /// From now on, new work wakes whoever sleeps on `iface`.
+    void open(uct_ud::Iface& iface) noexcept { iface_ = &iface; }
+
+    /// True while the library's thread makes progress for the application.
+    [[nodiscard]] bool in_background() const noexcept { return in_background_; }
+    void set_in_background(bool on) noexcept { in_background_ = on; }
 
     [[nodiscard]] bool has_due() const noexcept { return !due_.empty(); }
     [[nodiscard]] bool has_retired() const noexcept { return !retired_.empty(); }
 
     /// Does nothing if the task is due already, or retired.
     void schedule(Task& task) noexcept {
-        if (!task.is_linked()) due_.push_back(task);
+        if (task.is_linked()) return;
+        due_.push_back(task);
+        iface_->wake();
     }
 
     /// Takes the task, which will not run again.
@@ -65,7 +72,8 @@ class Agenda {
   private:
     List<Task> due_;
     List<Task> retired_;
-    bool on_async_thread_ = false;
+    bool in_background_ = false;
+    uct_ud::Iface* iface_ = nullptr;
 };
 
 }  // namespace uct_ud::ucx

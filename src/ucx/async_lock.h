@@ -11,7 +11,8 @@
 
 namespace uct_ud::ucx {
 
-/// Recursive. Every call takes it, since that thread may call any interface of the worker. A lock
+/// Recursive. Every call takes it, since that thread may call any interface of the worker, and the
+/// library's thread takes it to stand in for the application. A lock
 /// of our own would deadlock, as UCP takes this one both before its calls and in its callbacks.
 class AsyncLock {
   public:
@@ -23,8 +24,6 @@ class AsyncLock {
         mutex_has_owner_ = size == sizeof(abi::AsyncMutex);
     }
 
-    [[nodiscard]] ucs_async_context_t* context() const noexcept { return context_; }
-    [[nodiscard]] ucs_async_mode_t mode() const noexcept { return mode_; }
     [[nodiscard]] bool has_thread() const noexcept {
         return mode_ == UCS_ASYNC_MODE_THREAD_SPINLOCK || mode_ == UCS_ASYNC_MODE_THREAD_MUTEX;
     }
@@ -41,6 +40,19 @@ class AsyncLock {
             pthread_mutex_lock(&mutex()->mutex);
             if (mutex_has_owner_ && mutex()->count++ == 0) mutex()->owner = pthread_self();
         }
+    }
+
+    /// Requires has_thread(). Fails also if this thread holds a spinlock already.
+    [[nodiscard]] bool try_lock() noexcept {
+        if (mode_ == UCS_ASYNC_MODE_THREAD_SPINLOCK) {
+            if (pthread_spin_trylock(&spinlock()->super.lock) != 0) return false;
+            spin_owner().store(pthread_self(), std::memory_order_relaxed);
+            ++spinlock()->count;
+        } else {
+            if (pthread_mutex_trylock(&mutex()->mutex) != 0) return false;
+            if (mutex_has_owner_ && mutex()->count++ == 0) mutex()->owner = pthread_self();
+        }
+        return true;
     }
 
     void unlock() noexcept {

@@ -99,7 +99,13 @@ int is_reachable(uct_iface_h handle, const abi::PeerQuery* query) noexcept {
         return (query->field_mask & fields) == fields;
     };
     const uct_device_addr_t* device = has(Query::kDevice) ? query->device : nullptr;
-    Error error = iface.check_reachable(device, has(Query::kIface) ? query->iface : nullptr);
+    // Behind a listener, UCP also asks about the address of its connection manager.
+    const bool is_foreign =
+        (has(Query::kDeviceSize) && query->device_size != sizeof(DeviceAddress)) ||
+        (has(Query::kIfaceSize) && query->iface_size != iface.address().bytes().size());
+    Error error = is_foreign
+                      ? Error{Status::kUnreachable, "the address is not one of uctud's"}
+                      : iface.check_reachable(device, has(Query::kIface) ? query->iface : nullptr);
     if (!error && has(Query::kScope) && query->scope == Query::kSameDevice &&
         (device == nullptr ||
          *reinterpret_cast<const DeviceAddress*>(device) != iface.device_address())) {
@@ -212,6 +218,11 @@ Error check_params(const MemoryDomain& domain, const uct_iface_params_t& params)
         return {Status::kInvalidArgument, "am_alignment is %zu: use a power of two up to %zu",
                 params.am_alignment, kMostMessageBytes};
     }
+    constexpr std::uint64_t kOffset = UCT_IFACE_PARAM_FIELD_AM_ALIGN_OFFSET;
+    if ((params.field_mask & (kOffset | UCT_IFACE_PARAM_FIELD_AM_ALIGNMENT)) == kOffset) {
+        return {Status::kInvalidArgument,
+                "am_align_offset needs am_alignment: set both or neither"};
+    }
     return {};
 }
 
@@ -228,7 +239,8 @@ ucs_status_t open_interface(uct_md_h domain, uct_worker_h worker, const uct_ifac
         abi::uct_base_iface_t_init(iface.get(), &abi::uct_base_iface_t_class, &levels, &calls,
                                    internal.data(), domain, worker, params, config);
     if (status != UCS_OK) return status;
-    if (const Error error = iface->open(*reinterpret_cast<const abi::IfaceConfig*>(config))) {
+    if (const Error error =
+            iface->open(worker, *reinterpret_cast<const abi::IfaceConfig*>(config))) {
         return report(error);
     }
     *result = iface.release()->handle();

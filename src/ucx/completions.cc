@@ -18,21 +18,25 @@ Operation* OperationPool::peek() noexcept {
     return &free_.front();
 }
 
-Operation& OperationPool::take(Task& owner) noexcept {
+Operation& OperationPool::take() noexcept {
     Operation& operation = free_.front();
     free_.pop_front();
-    operation.owner_ = &owner;
     return operation;
 }
 
 void OperationPool::on_complete(Completion& completion) noexcept {
     auto& operation = static_cast<Operation&>(completion);
-    if (operation.owner_ == nullptr) return operation.pool_->put(operation);
-    operation.pool_->agenda_.schedule(*operation.owner_);
+    Completions* list = operation.list_;
+    if (list == nullptr) return operation.pool_->put(operation);
+    if (operation.status != Status::kOk) list->has_failed_ = true;
+    Agenda& agenda = operation.pool_->agenda_;
+    if (agenda.in_background() || list->is_awaited_) agenda.schedule(list->owner_);
+    if (!agenda.in_background()) list->finish_ended();
 }
 
 void Completions::add(uct_completion_t* user, bool reads_user_memory) noexcept {
-    Operation& operation = pool_.take(owner_);
+    Operation& operation = pool_.take();
+    operation.list_ = this;
     operation.user_ = user;
     operation.reads_user_memory_ = reads_user_memory;
     started_.push_back(operation);
@@ -53,7 +57,7 @@ void Completions::finish_first() noexcept {
     uct_completion_t* user = operation.user_;
     const bool ended = operation.count == 0;
     const ucs_status_t status = ended ? to_ucs(operation.status) : UCS_ERR_CANCELED;
-    operation.owner_ = nullptr;
+    operation.list_ = nullptr;
     if (ended) pool_.put(operation);
     if (user == nullptr) return;
     uct_completion_update_status(user, status);

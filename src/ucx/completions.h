@@ -14,7 +14,7 @@ class Operation : public Completion, public ListHook {
     friend class OperationPool;
 
     uct_completion_t* user_ = nullptr;
-    Task* owner_ = nullptr;
+    class Completions* list_ = nullptr;
     class OperationPool* pool_ = nullptr;
     bool reads_user_memory_ = false;
 };
@@ -27,7 +27,7 @@ class OperationPool {
 
     /// The next that take() will return. Null if there is no memory.
     Operation* peek() noexcept;
-    Operation& take(Task& owner) noexcept;
+    Operation& take() noexcept;
     void put(Operation& operation) noexcept { free_.push_front(operation); }
 
   private:
@@ -37,7 +37,8 @@ class OperationPool {
     List<Operation> free_;
 };
 
-/// Completes operations in the order of their start. `owner` is scheduled when one has ended.
+/// Completes operations in the order of their start, as soon as the library does, so that a reply
+/// never overtakes the completion of its request. In the background it schedules `owner` instead.
 class Completions {
   public:
     Completions(OperationPool& pool, Task& owner) noexcept : pool_{pool}, owner_{owner} {}
@@ -60,16 +61,24 @@ class Completions {
     bool finish_ended() noexcept;
     /// Whether the device may still read a buffer of the user's.
     [[nodiscard]] bool holds_user_memory() const noexcept;
+    /// From now on `owner` is scheduled whenever one ends.
+    void await() noexcept { is_awaited_ = true; }
+    /// Whether the library has failed any so far.
+    [[nodiscard]] bool has_failed() const noexcept { return has_failed_; }
     /// Calls the user for all, with UCS_ERR_CANCELED for those that have not ended.
     void abandon() noexcept;
 
   private:
+    friend class OperationPool;
+
     void add(uct_completion_t* user, bool reads_user_memory) noexcept;
     void finish_first() noexcept;
 
     OperationPool& pool_;
     Task& owner_;
     List<Operation> started_;
+    bool has_failed_ = false;
+    bool is_awaited_ = false;
 };
 
 }  // namespace uct_ud::ucx

@@ -47,9 +47,10 @@ void Connection::detach(bool canceled) noexcept {
     if (wants_turn()) request_turn();
 }
 
+// By a rejection the peer can tell this from the close of our interface.
 void Connection::reset() noexcept {
-    static_cast<void>(endpoint_.cancel());
-    drop_backlog();
+    retire();
+    static_cast<void>(endpoint_.reject({}));
 }
 
 // Returns how much has gone in all.
@@ -133,7 +134,7 @@ Status Connection::on_turn(PendingRequest& request, Status turn) noexcept {
         self.in_turn_ = true;
         const bool moved = self.take_turn();
         self.in_turn_ = false;
-        if (self.wants_turn() && (moved || !self.agenda_.on_async_thread())) {
+        if (self.wants_turn() && (moved || !self.agenda_.in_background())) {
             return moved ? Status::kInProgress : Status::kNoResource;
         }
         // The next request may be one that only the application's thread can run.
@@ -158,10 +159,15 @@ void Connection::continue_closing() noexcept {
 }
 
 void Connection::close(CloseMode mode) noexcept {
+    retire();
+    static_cast<void>(endpoint_.close(mode));
+}
+
+void Connection::retire() noexcept {
     closed_ = true;
+    user_ = nullptr;
     endpoint_.set_user_data(nullptr);
     static_cast<void>(endpoint_.purge_pending());
-    static_cast<void>(endpoint_.close(mode));
     member_.unlink();
     agenda_.retire(*this);
 }
@@ -191,15 +197,24 @@ void Connection::on_end_of_stream() noexcept {
     if (user_ == nullptr) continue_closing();
 }
 
+Connection::End Connection::how_it_ended() const noexcept {
+    if (has_backlog() || endpoint_.stats().unacknowledged > 0) return End::kLostData;
+    if (endpoint_.status() == Status::kRejected) return End::kPeerReset;
+    return endpoint_.flush() == Status::kOk ? End::kPeerLeft : End::kBroken;
+}
+
 void Connection::on_failure(const Error& error) noexcept {
     if (user_ == nullptr) return close(CloseMode::kCancel);
-    user_->on_failure(error, !has_backlog() && endpoint_.flush() == Status::kOk);
-    drop_backlog();
+    if (error.status() != Status::kRejected) return user_->on_end(error, how_it_ended());
+    user_->on_end({Status::kClosedByPeer,
+                   "the peer has reset the connection, as its endpoint failed, or was destroyed "
+                   "or canceled with operations outstanding: connect again"},
+                  how_it_ended());
 }
 
 void Connection::abort(const Error& error) noexcept {
-    reset();
-    on_failure(error);
+    if (user_ != nullptr) user_->on_end(error, End::kLostData);
+    if (!closed_) reset();
 }
 
 void Connection::before_iface_close() noexcept {

@@ -31,13 +31,21 @@ enum WireId : HandlerId {
 /// fit the packets of this connection goes in fragments.
 class Connection final : public Task, private PendingRequest {
   public:
+    /// How a connection has ended.
+    enum class End : std::uint8_t {
+        kLostData,
+        kPeerLeft,   ///< It took all that we sent, and closed its interface.
+        kPeerReset,  ///< It took all that we sent, and its endpoint called reset().
+        kBroken,     ///< Nothing was lost, and the peer may still be there.
+    };
+
     /// The UCT endpoint that sends on the connection.
     class User {
       public:
         [[nodiscard]] virtual bool wants_turn() const noexcept = 0;
         /// A send may be accepted now. Returns false if it had to wait after all.
         virtual bool take_turn() noexcept = 0;
-        virtual void on_failure(const Error& error, bool all_delivered) noexcept = 0;
+        virtual void on_end(const Error& error, End end) noexcept = 0;
 
       protected:
         ~User() = default;
@@ -56,13 +64,15 @@ class Connection final : public Task, private PendingRequest {
     /// The user lets go. What it has sent is still delivered, if need be while the interface
     /// closes; with `canceled`, only until then.
     void detach(bool canceled) noexcept;
-    /// Ends both directions at once, so that the user's buffers come back.
+    /// The user lets go, and both directions end at once, so that its buffers come back.
     void reset() noexcept;
 
     [[nodiscard]] uct_ud::Endpoint& endpoint() const noexcept { return endpoint_; }
     [[nodiscard]] bool peer_has_ended() const noexcept { return peer_has_ended_; }
     /// No other message may be sent while fragments wait.
     [[nodiscard]] bool has_backlog() const noexcept { return !backlog_.empty(); }
+    /// The same after detach(), unless the user had canceled them.
+    [[nodiscard]] bool owes_fragments() const noexcept { return may_owe_data_ && has_backlog(); }
     /// Accepts a message of `size` bytes in all, unless there is no memory for what has to wait.
     /// Requires !has_backlog().
     Status send_in_fragments(HandlerId id, std::span<const Bytes> pieces,
@@ -70,6 +80,8 @@ class Connection final : public Task, private PendingRequest {
     /// Returns false if a send would be accepted now. Otherwise progress calls User::take_turn()
     /// when one would, and for as long as the user wants.
     bool wait_for_room() noexcept;
+    /// The same without asking first.
+    void request_turn() noexcept;
     /// Like the library's. Requires !has_backlog().
     Status flush(Completion* completion) noexcept;
 
@@ -89,7 +101,7 @@ class Connection final : public Task, private PendingRequest {
     static Status on_turn(PendingRequest& request, Status turn) noexcept;
     bool run() noexcept override;
     [[nodiscard]] bool wants_turn() const noexcept;
-    void request_turn() noexcept;
+    [[nodiscard]] End how_it_ended() const noexcept;
     bool take_turn() noexcept;
     std::size_t send_fragments(HandlerId id, std::span<const Bytes> pieces, std::size_t size,
                                std::size_t sent) noexcept;
@@ -97,6 +109,7 @@ class Connection final : public Task, private PendingRequest {
     void drop_backlog() noexcept;
     void continue_closing() noexcept;
     void close(CloseMode mode) noexcept;
+    void retire() noexcept;
 
     uct_ud::Endpoint& endpoint_;
     User* user_ = nullptr;

@@ -79,6 +79,7 @@ bool is_meant_by(const std::string& setting, const Device& device, const DeviceI
 
 Result<std::vector<Device>> find_devices() {
     Config config;
+    config.keepalive = config.idle_timeout = kIdleHorizon;
     if (const Error error = config.read_environment()) return error;
     config.thread_mode = ThreadMode::kSingle;  // The async lock serialises the calls.
     const auto infos = list_devices(config);

@@ -9,6 +9,10 @@
 
 namespace uct_ud::ucx {
 
+/// How long a connection is idle before its peer is asked for a sign of life, unless the user says.
+/// A peer that is stopped for longer could resume, and send, before it hears that we gave it up.
+inline constexpr std::chrono::hours kIdleHorizon{24};
+
 struct Device {
     /// "mlx5_0:1" or "eth0". UCP's listeners look for the name of the IP address's interface.
     std::string name;

@@ -1,5 +1,7 @@
 #include "ucx/endpoint.h"
 
+#include <cstdio>
+#include <cstdlib>
 #include <new>
 #include <utility>
 
@@ -9,11 +11,19 @@
 namespace uct_ud::ucx {
 namespace {
 
-// A reset also ends the peer's endpoint, so a cancel first gives a live peer time to acknowledge.
+// A reset loses what the peer has in flight, so a cancel first gives it time to acknowledge.
 constexpr std::chrono::milliseconds kCancelGrace{200};
 constexpr std::size_t kMostPieces = 1 + kMostIov;
 
 }  // namespace
+
+Result<Connection*> EndpointContext::connect(const Address* peer) const noexcept {
+    const auto made = peer != nullptr ? library->connect(*peer) : library->create_endpoint();
+    if (!made) return made.error();
+    if (Connection* connection = Connection::of(**made, agenda, connections)) return connection;
+    static_cast<void>((*made)->close(CloseMode::kCancel));
+    return Error{Status::kNoMemory, "out of memory for a connection"};
+}
 
 Endpoint::Endpoint(const EndpointContext& context, Connection& connection, bool paired,
                    Set& set) noexcept
@@ -21,7 +31,8 @@ Endpoint::Endpoint(const EndpointContext& context, Connection& connection, bool 
       context_{context},
       connection_{&connection},
       paired_{paired},
-      completions_{context.operations, *this} {
+      completions_{context.operations, *this},
+      checks_{context.operations, *this} {
     connection.attach(*this);
     member_.endpoint = this;
     set.push_back(member_);
@@ -34,17 +45,39 @@ void Endpoint::destroy() noexcept {
                  static_cast<void*>(static_cast<uct_ep_h>(this)));
         pending_ = {};
     }
-    if (completions_.holds_user_memory()) connection_->reset();
+    if (completions_.holds_user_memory()) {
+        reset_connection();
+        // The caller may reuse its buffers as soon as we return.
+        static_cast<void>(context_.library->await_device());
+    }
     leave_connection();
     state_ = State::kCanceled;
     member_.unlink();
     context_.agenda.retire(*this);
+    checks_.abandon();
     completions_.abandon();
 }
 
 void Endpoint::leave_connection() noexcept {
     if (connection_ == nullptr) return;
     std::exchange(connection_, nullptr)->detach(state_ == State::kCanceled);
+}
+
+void Endpoint::reset_connection() noexcept {
+    if (connection_ != nullptr) std::exchange(connection_, nullptr)->reset();
+}
+
+// Messages go to the handlers of the peer's interface, so that also serves a paired endpoint.
+void Endpoint::reconnect() noexcept {
+    const Address peer = connection_->endpoint().peer_address();
+    const Result<Connection*> connection = context_.connect(&peer);
+    if (!connection) return fail(connection.error());
+    leave_connection();
+    connection_ = *connection;
+    connection_->attach(*this);
+    paired_ = false;
+    state_ = State::kOpen;
+    if (!pending_.empty()) connection_->request_turn();
 }
 
 ucs_status_t Endpoint::get_address(uct_ep_addr_t* address) const noexcept {
@@ -76,12 +109,17 @@ inline bool Endpoint::accepts(HandlerId id) const noexcept {
     return id < UCT_AM_ID_MAX && may_send();
 }
 
-[[gnu::noinline]] ucs_status_t Endpoint::refuse(HandlerId id) noexcept {
+// Returns UCS_OK if a send may go ahead after all, and otherwise what to refuse it with.
+[[gnu::noinline]] ucs_status_t Endpoint::admit(HandlerId id) noexcept {
     if (id >= UCT_AM_ID_MAX) {
         return report({Status::kInvalidArgument, "active message id %u is above the last, %u", id,
                        static_cast<unsigned>(UCT_AM_ID_MAX - 1)});
     }
-    if (state_ == State::kPeerLeft) fail(connection_->endpoint().error());
+    if (state_ == State::kDisconnected) reconnect();
+    if (state_ == State::kPeerLeft) {
+        fail({Status::kClosedByPeer, "%s", connection_->endpoint().error().message()});
+    }
+    if (may_send()) return UCS_OK;
     if (state_ == State::kCanceled) return UCS_ERR_CANCELED;
     return state_ == State::kFailed ? failure_ : UCS_ERR_NO_RESOURCE;
 }
@@ -95,16 +133,18 @@ inline ucs_status_t Endpoint::outcome(Status status) const noexcept {
 }
 
 ucs_status_t Endpoint::am_short(HandlerId id, std::span<const Bytes> pieces) noexcept {
-    if (!accepts(id)) [[unlikely]]
-        return refuse(id);
+    if (!accepts(id)) [[unlikely]] {
+        if (const ucs_status_t refusal = admit(id); refusal != UCS_OK) return refusal;
+    }
     const Status status = connection_->endpoint().am_short_iov(id, pieces);
     context_.burst.end();
     return status == Status::kTooLarge ? send_in_fragments(id, pieces) : outcome(status);
 }
 
 ssize_t Endpoint::am_bcopy(HandlerId id, uct_pack_callback_t pack, void* arg) noexcept {
-    if (!accepts(id)) [[unlikely]]
-        return refuse(id);
+    if (!accepts(id)) [[unlikely]] {
+        if (const ucs_status_t refusal = admit(id); refusal != UCS_OK) return refusal;
+    }
     // UCT's callback is not told how much room there is.
     constexpr std::size_t kNotPacked = SIZE_MAX;
     std::size_t size = kNotPacked;
@@ -122,8 +162,9 @@ ssize_t Endpoint::am_bcopy(HandlerId id, uct_pack_callback_t pack, void* arg) no
 ucs_status_t Endpoint::am_zcopy(HandlerId id, Bytes header,
                                 std::span<const RegisteredBytes> payload,
                                 uct_completion_t* completion) noexcept {
-    if (!accepts(id)) [[unlikely]]
-        return refuse(id);
+    if (!accepts(id)) [[unlikely]] {
+        if (const ucs_status_t refusal = admit(id); refusal != UCS_OK) return refusal;
+    }
     std::size_t size = header.size();
     for (const RegisteredBytes& piece : payload) {
         size += piece.bytes.size();
@@ -186,7 +227,7 @@ bool Endpoint::wants_turn() const noexcept { return state_ == State::kOpen && !p
 bool Endpoint::take_turn() noexcept {
     if (!wants_turn()) return true;
     const bool is_async = pending_.first_is_async();
-    if (context_.agenda.on_async_thread() && !is_async) return false;
+    if (context_.agenda.in_background() && !is_async) return false;
     uct_pending_req_t* request = pending_.pop_front();
     in_turn_ = true;
     const ucs_status_t status = request->func(request);
@@ -196,10 +237,11 @@ bool Endpoint::take_turn() noexcept {
 }
 
 ucs_status_t Endpoint::flush(uct_completion_t* completion) noexcept {
-    if (state_ == State::kPeerLeft || state_ == State::kCanceled) {
+    if (state_ == State::kDisconnected || state_ == State::kPeerLeft ||
+        state_ == State::kCanceled) {
         return to_ucs(completions_.add_barrier(completion));
     }
-    if (!may_send()) return refuse();
+    if (!may_send()) return admit();
     if (paired_ && partner_ == nullptr) return UCS_OK;
     const Status status = completion == nullptr
                               ? connection_->flush(nullptr)
@@ -213,6 +255,7 @@ ucs_status_t Endpoint::cancel(uct_completion_t* completion) noexcept {
     if (std::exchange(state_, State::kCanceled) != State::kCanceled) {
         reset_at_ = std::chrono::steady_clock::now() + kCancelGrace;
         continue_cancel();
+        checks_.abandon();
     }
     return to_ucs(completions_.add_barrier(completion));
 }
@@ -221,60 +264,85 @@ void Endpoint::continue_cancel() noexcept {
     if (connection_ == nullptr) return;
     if (completions_.empty()) return leave_connection();
     if (std::chrono::steady_clock::now() < reset_at_) return context_.agenda.schedule(*this);
-    connection_->reset();
+    reset_connection();
 }
 
 ucs_status_t Endpoint::check(uct_completion_t* completion) noexcept {
     if (state_ == State::kOpen && paired_ && connection_->peer_has_ended()) {
         fail({Status::kClosedByPeer, "the peer has destroyed its endpoint: connect again"});
     }
-    if (state_ != State::kOpen) return refuse();
-    uct_ud::Endpoint& endpoint = connection_->endpoint();
-    if (completion == nullptr) {
-        const Status status = endpoint.check();
-        return outcome(status == Status::kInProgress ? Status::kOk : status);
+    if (state_ != State::kOpen) {
+        const ucs_status_t refusal = admit();
+        if (state_ != State::kOpen) return refusal;
     }
-    return outcome(completions_.track(completion, false,
-                                      [&](Completion* ours) { return endpoint.check(ours); }));
+    if (completion == nullptr && !checks_.empty()) return UCS_OK;
+    const Status status = checks_.track(completion, false, [this](Completion* ours) {
+        return connection_->endpoint().check(ours);
+    });
+    return outcome(completion == nullptr && status == Status::kInProgress ? Status::kOk : status);
 }
 
 ucs_status_t Endpoint::invalidate() noexcept {
-    if (state_ == State::kOpen || state_ == State::kPeerLeft) {
-        fail({Status::kTimedOut, "the endpoint was invalidated by its user"});
+    if (state_ == State::kOpen || state_ == State::kDisconnected || state_ == State::kPeerLeft) {
+        fail({Status::kTimedOut, "the endpoint was invalidated by its user"}, UCS_LOG_LEVEL_DEBUG);
     }
     return UCS_OK;
 }
 
-void Endpoint::on_failure(const Error& error, bool all_delivered) noexcept {
+void Endpoint::on_end(const Error& error, Connection::End end) noexcept {
+    using End = Connection::End;
     if (state_ != State::kOpen) return;
+    lost_data_ = end == End::kLostData;
+    const bool is_asked_for = completions_.has_failed() || checks_.has_failed() ||
+                              (context_.has_keepalive && error.status() == Status::kTimedOut);
+    const bool peer_left = end == End::kPeerLeft || (end == End::kPeerReset && paired_);
+    if (lost_data_ || is_asked_for || (peer_left && !pending_.empty())) return fail(error);
     // Processes of a job leave one by one, and with UCX's own UD nobody takes that for an error.
-    if (all_delivered && pending_.empty()) {
-        state_ = State::kPeerLeft;
-    } else {
-        fail(error);
-    }
+    state_ = peer_left ? State::kPeerLeft : State::kDisconnected;
+    if (!pending_.empty()) reconnect();
 }
 
 void Endpoint::fail(const Error& error) noexcept {
     const bool orderly = error.status() == Status::kClosedByPeer;
-    failure_ = report(error, orderly ? UCS_LOG_LEVEL_DIAG : context_.failure_level);
+    fail(error, orderly ? UCS_LOG_LEVEL_DIAG : context_.failure_level);
+}
+
+void Endpoint::fail(const Error& error, ucs_log_level_t level) noexcept {
+    failure_ = report(error, level);
+    cause_.reset(new (std::nothrow) Error{error});
+    last_message_ = context_.inbox.mark();
     state_ = State::kFailing;
-    connection_->reset();
+    completions_.await();
+    checks_.await();
+    reset_connection();
     context_.agenda.schedule(*this);
 }
 
 bool Endpoint::run() noexcept {
-    const bool called = completions_.finish_ended();
+    bool called = completions_.finish_ended();
+    called |= checks_.finish_ended();
     if (destroyed_) return called;
     if (state_ == State::kCanceled) continue_cancel();
-    if (state_ != State::kFailing || !completions_.empty()) return called;
-    state_ = State::kFailed;
-    leave_connection();
-    if (abi::uct_iface_handle_ep_err(iface, this, failure_) != UCS_OK) {
-        ucs_error("uctud: an endpoint failed (%s), and no error handler took that",
-                  ucs_status_string(failure_));
-    }
+    if (state_ != State::kFailing) return called;
+    if (!completions_.empty() || !checks_.empty()) return called;
+    if (!context_.inbox.has_passed(last_message_)) return context_.agenda.schedule(*this), called;
+    call_error_handler();
     return true;
+}
+
+void Endpoint::call_error_handler() noexcept {
+    state_ = State::kFailed;
+    if (abi::uct_iface_handle_ep_err(iface, this, failure_) == UCS_OK) return;
+    const char* cause = cause_ != nullptr ? cause_->message() : ucs_status_string(failure_);
+    if (!lost_data_) {
+        ucs_error("uctud: no error handler took a failure: %s", cause);
+        return;
+    }
+    // The peer would wait for those messages for ever. UCX's log may be off, or in a file.
+    std::fprintf(stderr,
+                 "uctud: aborting, as messages were lost and no error handler took that: %s\n",
+                 cause);
+    std::abort();
 }
 
 }  // namespace uct_ud::ucx

@@ -8,6 +8,7 @@
 #include "ucx/burst.h"
 #include "ucx/completions.h"
 #include "ucx/connection.h"
+#include "ucx/inbox.h"
 #include "ucx/pending_queue.h"
 
 namespace uct_ud::ucx {
@@ -21,8 +22,15 @@ struct EndpointContext {
     Agenda& agenda;
     OperationPool& operations;
     Burst& burst;
+    const Inbox& inbox;
+    Connection::Set& connections;
+    uct_ud::Iface* library = nullptr;
     std::size_t max_packet = 0;  ///< The limit of bcopy and zcopy.
     ucs_log_level_t failure_level = UCS_LOG_LEVEL_DIAG;
+    bool has_keepalive = false;  ///< The user wants to hear of a peer that is silent while idle.
+
+    /// Connects to the interface `peer`; if that is null, makes a connection to pair.
+    [[nodiscard]] Result<Connection*> connect(const Address* peer) const noexcept;
 };
 
 /// Each call does what the UCT call of the same name does. The caller holds the async lock.
@@ -58,28 +66,33 @@ class Endpoint final : public Task, public uct_ep_t, private Connection::User {
   private:
     enum class State : std::uint8_t {
         kOpen,
-        kPeerLeft,  ///< It took all that we sent and closed. That is an error only if we go on.
-        kFailing,   ///< The error handler is due. Until then, sends wait.
+        kDisconnected,  ///< The connection ended with nothing lost. The next use makes another.
+        kPeerLeft,      ///< It took all that we sent and closed. That is an error only if we go on.
+        kFailing,       ///< The error handler is due. Until then, sends wait.
         kFailed,
         kCanceled,
     };
 
     [[nodiscard]] bool wants_turn() const noexcept override;
     bool take_turn() noexcept override;
-    void on_failure(const Error& error, bool all_delivered) noexcept override;
+    void on_end(const Error& error, Connection::End end) noexcept override;
     bool run() noexcept override;
 
     [[nodiscard]] bool may_send() const noexcept;
     [[nodiscard]] bool accepts(HandlerId id) const noexcept;
-    ucs_status_t refuse(HandlerId id = 0) noexcept;
+    ucs_status_t admit(HandlerId id = 0) noexcept;
+    void reconnect() noexcept;
     [[nodiscard]] ucs_status_t outcome(Status status) const noexcept;
     ucs_status_t send_copy(HandlerId id, Bytes header,
                            std::span<const RegisteredBytes> payload) noexcept;
     ucs_status_t send_in_fragments(HandlerId id, std::span<const Bytes> pieces) noexcept;
     ssize_t pack_aside(HandlerId id, uct_pack_callback_t pack, void* arg) noexcept;
+    void fail(const Error& error, ucs_log_level_t level) noexcept;
     void fail(const Error& error) noexcept;
+    void call_error_handler() noexcept;
     void continue_cancel() noexcept;
     void leave_connection() noexcept;
+    void reset_connection() noexcept;
 
     const EndpointContext& context_;
     Connection* connection_;  ///< Null once we have let go.
@@ -87,9 +100,13 @@ class Endpoint final : public Task, public uct_ep_t, private Connection::User {
     bool in_turn_ = false;
     bool paired_;
     bool destroyed_ = false;
+    bool lost_data_ = false;
     ucs_status_t failure_ = UCS_OK;
     PendingQueue pending_;
     Completions completions_;
+    Completions checks_;  ///< Apart, as their answers may come after those of later sends.
+    std::uint64_t last_message_ = 0;  ///< The error handler waits for this mark of the inbox.
+    std::unique_ptr<Error> cause_;    ///< Of the failure, if there was memory to keep it.
     std::chrono::steady_clock::time_point reset_at_;
     std::unique_ptr<Address> partner_;  ///< If paired and connected.
     Member member_;

@@ -5,6 +5,8 @@
 namespace uct_ud::ucx {
 namespace {
 
+constexpr unsigned kMostDeferredPerCall = 64;
+
 bool has(const uct_iface_params_t& params, std::uint64_t field) noexcept {
     return (params.field_mask & field) != 0;
 }
@@ -47,16 +49,18 @@ void Inbox::stop() noexcept {
 }
 
 bool Inbox::must_defer(HandlerId id) const noexcept {
-    if (!agenda_.on_async_thread()) [[likely]]
+    if (!agenda_.in_background()) [[likely]]
         return false;
     const abi::AmHandler& handler = base_.handlers[id];
     // The application may yet set a handler before it first calls progress.
-    return (handler.flags & UCT_CB_FLAG_ASYNC) == 0 || handler.callback == no_handler_;
+    return (handler.flags & UCT_CB_FLAG_ASYNC) == 0 || handler.callback == no_handler_ ||
+           deferred_ids_[id];
 }
 
 void Inbox::defer(HandlerId id, Message& message, std::vector<std::byte> reassembled) noexcept try {
     deferred_.push_back({.id = id, .reassembled = std::move(reassembled)});
     deferred_.back().kept = message.keep();
+    deferred_ids_[id] = true;
 } catch (const std::bad_alloc&) {
     if (Connection* connection = connection_of(message)) {
         connection->abort({Status::kNoMemory, "out of memory for a message that has to wait"});
@@ -128,7 +132,7 @@ void Inbox::on_end_of_stream(void* route, Message& message) noexcept {
 
 unsigned Inbox::deliver_deferred() noexcept {
     unsigned count = 0;
-    for (; !deferred_.empty(); deferred_.pop_front(), ++count) {
+    for (; !deferred_.empty() && count < kMostDeferredPerCall; ++count) {
         const Deferred& message = deferred_.front();
         const bool whole = message.reassembled.empty();
         if (call_handler(message.id, whole ? message.kept.data : Bytes{message.reassembled},
@@ -137,7 +141,10 @@ unsigned Inbox::deliver_deferred() noexcept {
         } else {
             message.kept.descriptor->release();
         }
+        deferred_.pop_front();
+        ++delivered_;
     }
+    if (deferred_.empty()) deferred_ids_.reset();
     return count;
 }
 

@@ -1,6 +1,7 @@
 // Hands arriving messages to the handlers of a UCT interface.
 #pragma once
 
+#include <bitset>
 #include <deque>
 #include <vector>
 
@@ -21,9 +22,13 @@ class Inbox : private uct_recv_desc_t {
     /// From now on messages are dropped: UCT has no callbacks while an interface closes.
     void stop() noexcept;
 
-    /// Whether the async thread has left messages for the application's.
+    /// Whether the background thread has left messages for the application's.
     [[nodiscard]] bool has_deferred() const noexcept { return !deferred_.empty(); }
+    /// Delivers a limited number of them.
     unsigned deliver_deferred() noexcept;
+    /// A mark behind all that wait now, and whether those have been delivered.
+    [[nodiscard]] std::uint64_t mark() const noexcept { return delivered_ + deferred_.size(); }
+    [[nodiscard]] bool has_passed(std::uint64_t mark) const noexcept { return delivered_ >= mark; }
 
   private:
     /// Lies before the user's headroom, where uct_iface_release_desc() looks.
@@ -65,6 +70,8 @@ class Inbox : private uct_recv_desc_t {
     uct_ud::Iface* iface_ = nullptr;
     std::array<Route, kEndOfStream + 1> routes_{};
     std::deque<Deferred> deferred_;
+    std::uint64_t delivered_ = 0;              ///< Of those that were deferred.
+    std::bitset<UCT_AM_ID_MAX> deferred_ids_;  ///< Since the queue was last empty.
     std::vector<std::byte> reassembled_;
     std::vector<std::byte> aligned_;
 };

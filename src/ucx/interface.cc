@@ -2,14 +2,16 @@
 
 #include <bit>
 #include <mutex>
+#include <thread>
 
 #include "ucx/estimates.h"
 #include "ucx/status.h"
+#include "ucx/workers.h"
 
 namespace uct_ud::ucx {
 namespace {
 
-constexpr char kAsyncTick[] = "50ms";
+constexpr std::chrono::microseconds kClosingNap{200};
 // UCP's wire-up message must fit one message. Below this size, messages go in fragments.
 constexpr std::size_t kLeastMessageBytes = 960;
 constexpr std::size_t kMostHeaderBytes = 256;
@@ -35,15 +37,22 @@ void on_connection_error(void* /*arg*/, uct_ud::Endpoint& endpoint, const Error&
 Interface::Interface(MemoryDomain& domain, uct_worker_h worker, const uct_iface_params_t& params)
     : abi::BaseIface{},
       lock_{worker},
-      context_{
-          .iface = handle(), .agenda = agenda_, .operations = operation_pool_, .burst = burst_},
+      context_{.iface = handle(),
+               .agenda = agenda_,
+               .operations = operation_pool_,
+               .burst = burst_,
+               .inbox = inbox_,
+               .connections = connections_},
       inbox_{*this, lock_, agenda_, connections_, params},
       domain_{domain} {}
 
-Error Interface::open(const abi::IfaceConfig& config) {
+Error Interface::open(uct_worker_h worker, const abi::IfaceConfig& config) {
+    auto shared = share_worker(worker);
+    if (!shared) return shared.error();
+    worker_ = *std::move(shared);
     Config settings = domain_.device().config;
     settings.rx_headroom = static_cast<std::uint32_t>(std::min<std::size_t>(inbox_.room(), ~0U));
-    auto opened = domain_.shared().open_iface(settings);
+    auto opened = domain_.shared().open_iface(settings, *worker_);
     if (!opened) return opened.error();
     iface_ = *std::move(opened);
     address_ = iface_->address();
@@ -51,6 +60,9 @@ Error Interface::open(const abi::IfaceConfig& config) {
     context_.max_packet =
         std::clamp(capabilities.max_message, kLeastMessageBytes, kMostMessageBytes);
     burst_.open(*iface_);
+    agenda_.open(*iface_);
+    context_.library = iface_.get();
+    context_.has_keepalive = settings.keepalive != kIdleHorizon && settings.keepalive.count() != 0;
     context_.failure_level = config.failure_level;
     max_iov_ = std::min(capabilities.max_iov, kMostIov);
     iface_->set_log_handler(
@@ -60,43 +72,48 @@ Error Interface::open(const abi::IfaceConfig& config) {
     inbox_.listen(*iface_, settings.rx_spare_buffers / kSpareBuffersPerKeptMessage);
     ucs_debug("uctud: opened %s as %s", domain_.device().name.c_str(),
               address_.to_string().c_str());
-    return lock_.has_thread() ? start_timer() : Error{};
-}
-
-Error Interface::start_timer() noexcept {
-    ucs_time_t interval = 0;
-    ucs_config_sscanf_time_units(kAsyncTick, &interval, nullptr);
-    int id = 0;
-    const ucs_status_t status =
-        ucs_async_add_timer(lock_.mode(), interval, on_timer, this, lock_.context(), &id);
-    if (status != UCS_OK) {
-        return {Status::kLimitReached, "UCX gave no timer: %s", ucs_status_string(status)};
-    }
-    timer_ = id;
+    const std::lock_guard guard{lock_};
+    if (lock_.has_thread()) iface_->set_stand_in(&background_);
     return {};
 }
 
 Interface::~Interface() {
     if (iface_ == nullptr) return;
     abi::uct_base_iface_progress_disable(handle(), UCT_PROGRESS_SEND | UCT_PROGRESS_RECV);
-    if (timer_) ucs_async_remove_handler(*timer_, 1);
     {
         const std::lock_guard guard{lock_};
+        iface_->set_stand_in(nullptr);
         while (!endpoints_.empty()) endpoints_.front().endpoint->destroy();
-        while (!connections_.empty()) connections_.front().connection->before_iface_close();
         inbox_.stop();
         burst_.end();
     }
+    // No other thread can reach the interface now.
+    send_backlogs();
+    while (!connections_.empty()) connections_.front().connection->before_iface_close();
     iface_.reset();
+}
+
+// The library's close delivers what it has accepted, and knows nothing of fragments that wait here.
+void Interface::send_backlogs() noexcept {
+    const Config& config = domain_.device().config;
+    const auto deadline = std::chrono::steady_clock::now() +
+                          (config.linger == kAutoTime ? config.peer_timeout : config.linger);
+    const auto owes = [](const Connection::Member& member) {
+        return member.connection->owes_fragments();
+    };
+    while (std::ranges::any_of(connections_, owes) && std::chrono::steady_clock::now() < deadline) {
+        if (iface_->progress() + agenda_.run_due() == 0) std::this_thread::sleep_for(kClosingNap);
+    }
 }
 
 void Interface::query(uct_iface_attr_t& attributes) noexcept {
     abi::uct_base_iface_query(this, &attributes);
-    attributes.cap.flags = UCT_IFACE_FLAG_AM_SHORT | UCT_IFACE_FLAG_AM_BCOPY |
-                           UCT_IFACE_FLAG_AM_ZCOPY | UCT_IFACE_FLAG_PENDING |
-                           UCT_IFACE_FLAG_CONNECT_TO_IFACE | UCT_IFACE_FLAG_CONNECT_TO_EP |
-                           UCT_IFACE_FLAG_EP_CHECK | UCT_IFACE_FLAG_ERRHANDLE_PEER_FAILURE |
-                           UCT_IFACE_FLAG_CB_SYNC | (timer_ ? UCT_IFACE_FLAG_CB_ASYNC : 0);
+    const bool has_async_callbacks = lock_.has_thread();
+    attributes.cap.flags =
+        UCT_IFACE_FLAG_AM_SHORT | UCT_IFACE_FLAG_AM_BCOPY | UCT_IFACE_FLAG_AM_ZCOPY |
+        UCT_IFACE_FLAG_PENDING | UCT_IFACE_FLAG_CONNECT_TO_IFACE | UCT_IFACE_FLAG_CONNECT_TO_EP |
+        UCT_IFACE_FLAG_EP_CHECK | UCT_IFACE_FLAG_ERRHANDLE_PEER_FAILURE | UCT_IFACE_FLAG_CB_SYNC |
+        (has_async_callbacks ? UCT_IFACE_FLAG_CB_ASYNC : 0);
 #ifdef UCT_IFACE_FLAG_INTER_NODE
     attributes.cap.flags |= UCT_IFACE_FLAG_INTER_NODE;
 #endif
@@ -141,26 +158,27 @@ Result<Endpoint*> Interface::create_endpoint(const uct_iface_addr_t* peer) noexc
     const Result<Address> address = peer != nullptr ? parse_address(peer) : Address{};
     if (!address) return address.error();
     const std::lock_guard guard{lock_};
-    const auto made = peer != nullptr ? iface_->connect(*address) : iface_->create_endpoint();
-    if (!made) return made.error();
-    if (Connection* connection = Connection::of(**made, agenda_, connections_)) {
-        auto* endpoint =
-            new (std::nothrow) Endpoint{context_, *connection, peer == nullptr, endpoints_};
-        if (endpoint != nullptr) return endpoint;
-        connection->detach(true);
-    } else {
-        static_cast<void>((*made)->close(CloseMode::kCancel));
-    }
+    const Result<Connection*> connection = context_.connect(peer != nullptr ? &*address : nullptr);
+    if (!connection) return connection.error();
+    auto* endpoint =
+        new (std::nothrow) Endpoint{context_, **connection, peer == nullptr, endpoints_};
+    if (endpoint != nullptr) return endpoint;
+    (*connection)->detach(true);
     return Error{Status::kNoMemory, "out of memory for an endpoint"};
+}
+
+// What the background thread has left goes before anything newer, and completions go first.
+[[gnu::noinline]] unsigned Interface::catch_up() noexcept {
+    const unsigned count = agenda_.run_due();
+    return count + (inbox_.has_deferred() ? inbox_.deliver_deferred() : iface_->progress());
 }
 
 unsigned Interface::progress() noexcept {
     const std::lock_guard guard{lock_};
     if (in_progress_) return 0;
-    in_progress_ = has_progressed_ = true;
+    in_progress_ = true;
     burst_.end();
-    unsigned count = inbox_.has_deferred() ? inbox_.deliver_deferred() : 0;
-    count += iface_->progress();
+    unsigned count = inbox_.has_deferred() || agenda_.has_due() ? catch_up() : iface_->progress();
     if (agenda_.has_due()) count += agenda_.run_due();
     if (agenda_.has_retired()) agenda_.free_retired();
     burst_.end();
@@ -168,20 +186,16 @@ unsigned Interface::progress() noexcept {
     return count;
 }
 
-// UCX holds the lock. The library's own thread keeps connections alive; this runs the callbacks
-// that were given with UCT_CB_FLAG_ASYNC, and leaves the others to progress().
-void Interface::on_timer(int /*id*/, ucs_event_set_types_t /*events*/, void* arg) noexcept {
-    constexpr int kMostRounds = 64;
-    auto& self = *static_cast<Interface*>(arg);
-    const std::lock_guard guard{self.lock_};
-    if (self.in_progress_ || std::exchange(self.has_progressed_, false)) return;
-    self.in_progress_ = true;
-    self.agenda_.set_on_async_thread(true);
-    for (int round = 0; round < kMostRounds && self.iface_->progress() > 0;) ++round;
-    self.agenda_.set_on_async_thread(false);
-    self.agenda_.free_retired();
-    self.burst_.end();
-    self.in_progress_ = false;
+unsigned Interface::Background::progress() noexcept {
+    owner_.in_progress_ = true;
+    owner_.agenda_.set_in_background(true);
+    owner_.burst_.end();
+    const unsigned count = owner_.iface_->progress();
+    owner_.agenda_.set_in_background(false);
+    owner_.agenda_.free_retired();
+    owner_.burst_.end();
+    owner_.in_progress_ = false;
+    return count;
 }
 
 // The library's flush would also wait for what destroyed and canceled endpoints have left.

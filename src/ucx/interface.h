@@ -1,6 +1,7 @@
 // A UCT interface.
 #pragma once
 
+#include "uct_ud/worker.h"
 #include "ucx/endpoint.h"
 #include "ucx/inbox.h"
 #include "ucx/memory_domain.h"
@@ -8,12 +9,12 @@
 namespace uct_ud::ucx {
 
 /// Each call does what the UCT call of the same name does, and takes the async lock.
-class Interface : public abi::BaseIface {
+class Interface final : public abi::BaseIface {
   public:
     /// Then initialise the base, and call open().
     Interface(MemoryDomain& domain, uct_worker_h worker, const uct_iface_params_t& params);
     ~Interface();
-    Error open(const abi::IfaceConfig& config);
+    Error open(uct_worker_h worker, const abi::IfaceConfig& config);
 
     static Interface& of(uct_iface_h handle) noexcept {
         return static_cast<Interface&>(*reinterpret_cast<abi::BaseIface*>(handle));
@@ -39,13 +40,25 @@ class Interface : public abi::BaseIface {
     ucs_status_t event_arm() noexcept;
 
   private:
-    static void on_timer(int id, ucs_event_set_types_t events, void* self) noexcept;
-    Error start_timer() noexcept;
+    /// Runs the callbacks that were given with UCT_CB_FLAG_ASYNC, and leaves the rest to
+    /// progress().
+    class Background final : public StandIn {
+      public:
+        explicit Background(Interface& owner) noexcept : owner_{owner} {}
+        [[nodiscard]] bool try_lock() noexcept override { return owner_.lock_.try_lock(); }
+        void unlock() noexcept override { owner_.lock_.unlock(); }
+        unsigned progress() noexcept override;
+
+      private:
+        Interface& owner_;
+    };
+
+    unsigned catch_up() noexcept;
+    void send_backlogs() noexcept;
 
     AsyncLock lock_;
     uct_ud::Iface::Ptr iface_;
     bool in_progress_ = false;
-    bool has_progressed_ = false;  ///< Since the last tick of the timer.
     Agenda agenda_;
     OperationPool operation_pool_{agenda_};
     Burst burst_;
@@ -56,7 +69,8 @@ class Interface : public abi::BaseIface {
     MemoryDomain& domain_;
     Address address_;
     std::size_t max_iov_ = 0;
-    std::optional<int> timer_;
+    Background background_{*this};
+    std::shared_ptr<Worker> worker_;
 };
 
 }  // namespace uct_ud::ucx

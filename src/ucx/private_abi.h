@@ -154,6 +154,7 @@ struct PerformanceQuery {
 /// The question of is_reachable; that of is_connected has the same first three fields.
 struct PeerQuery {
     enum : std::uint64_t { kDevice = 1, kIface = 2, kReason = 4 | 8, kScope = 16 };
+    enum : std::uint64_t { kDeviceSize = 32, kIfaceSize = 64 };
     enum : int { kSameDevice = 0 };
     std::uint64_t field_mask;
     const uct_device_addr_t* device;
@@ -161,6 +162,7 @@ struct PeerQuery {
     char* reason;
     std::size_t reason_size;
     int scope;
+    std::size_t device_size, iface_size;
 };
 
 struct ConnectedQuery {

@@ -51,6 +51,10 @@ if(TARGET uct_uctud_other)
            "grep -i uctud | tr -d '\\n' | grep -x 'uctud: .* disabled: it was built for UCX 1.*installation'")
     uctud_add_test(ucx_refuses_another_release COMMAND sh -c ${refusal} LABELS release
                    DEPENDS uct_uctud ENVIRONMENT UCX_PLUGIN_PATH=$<TARGET_FILE_DIR:uct_uctud>)
+    # In UCX's order, and by a program that has no search path of its own to find a libibverbs.
+    uctud_add_test(ucx_can_load_its_own_ib_module LABELS release DEPENDS uct_uctud_other
+                   COMMAND python3 -c "import ctypes, sys\nfor file in sys.argv[1:]: ctypes.CDLL(file)"
+                           $<TARGET_FILE:uct_uctud_other> ${UCTUD_OTHER_UCX_PREFIX}/lib/ucx/libuct_ib.so.0)
 else()
     uctud_add_test(ucx_test_conda COMMAND sh -c "echo this needs micromamba && exit 77" LABELS release)
 endif()

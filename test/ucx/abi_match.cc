@@ -112,6 +112,10 @@ SAME_FIELD(PeerQuery, iface, uct_iface_is_reachable_params_t, iface_addr);
 SAME_FIELD(PeerQuery, reason, uct_iface_is_reachable_params_t, info_string);
 SAME_FIELD(PeerQuery, reason_size, uct_iface_is_reachable_params_t, info_string_length);
 SAME_FIELD(PeerQuery, scope, uct_iface_is_reachable_params_t, scope);
+SAME_FIELD(PeerQuery, device_size, uct_iface_is_reachable_params_t, device_addr_length);
+SAME_FIELD(PeerQuery, iface_size, uct_iface_is_reachable_params_t, iface_addr_length);
+SAME_VALUE(PeerQuery::kDeviceSize, UCT_IFACE_IS_REACHABLE_FIELD_DEVICE_ADDR_LENGTH);
+SAME_VALUE(PeerQuery::kIfaceSize, UCT_IFACE_IS_REACHABLE_FIELD_IFACE_ADDR_LENGTH);
 SAME_VALUE(PeerQuery::kDevice, UCT_IFACE_IS_REACHABLE_FIELD_DEVICE_ADDR);
 SAME_VALUE(PeerQuery::kIface, UCT_IFACE_IS_REACHABLE_FIELD_IFACE_ADDR);
 SAME_VALUE(PeerQuery::kReason, UCT_IFACE_IS_REACHABLE_FIELD_INFO_STRING |

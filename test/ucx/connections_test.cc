@@ -1,9 +1,12 @@
 // How endpoints connect, close and fail.
+#include <sys/resource.h>
+
 #include "uct_node.h"
 #include "ucx/private_abi.h"
 
 // UCX exports these, and installs no header for them.
 extern "C" ucs_status_t uct_ep_invalidate(uct_ep_h, const void* params);
+extern "C" int uct_iface_is_reachable_v2(uct_iface_h, const uct_ud::ucx::abi::PeerQuery*);
 extern "C" int uct_ep_is_connected(uct_ep_h, const uct_ud::ucx::abi::ConnectedQuery*);
 
 namespace uct_ud::test {
@@ -21,11 +24,11 @@ class UctConnections : public UctTest {
         return both;
     }
 
-    void expect_delivery(uct_ep_h ep, UctNode& receiver) {
-        receiver.received.clear();
+    void expect_delivery(uct_ep_h ep, UctNode& receiver, bool forget = true) {
+        if (forget) receiver.received.clear();
         send(ep, "still here");
         flush(ep);
-        run_until([&] { return !receiver.received.empty(); });
+        run_until([&] { return std::ranges::count(receiver.received, "still here") > 0; });
         EXPECT_EQ(receiver.received.back(), "still here");
     }
 
@@ -84,6 +87,19 @@ TEST_F(UctConnections, AnEndpointClosesAloneAndDeliversWhatItAccepted) {
     EXPECT_EQ(b->failures, Failures{});
 }
 
+TEST_F(UctConnections, AnInterfaceClosesAfterTheLastFragmentThatItAccepted) {
+    const Variable window{"UCTUD_MAX_WINDOW", "4"};
+    profile_a.mtu = 256;
+    start();
+    uct_ep_h ep = connect_both(false).first;
+    std::string message = pattern(a->attributes.cap.am.max_short, 1);
+    const uct_iov_t piece{.buffer = message.data(), .length = message.size(), .count = 1};
+    ASSERT_EQ(uct_ep_am_short_iov(ep, 0, &piece, 1), UCS_OK);
+    a.reset();
+    run_until([&] { return !b->received.empty(); });
+    EXPECT_TRUE(b->received == std::vector{message});
+}
+
 TEST_F(UctConnections, ClosedEndpointsGiveTheirConnectionsBack) {
     const Variable limit{"UCTUD_MAX_ENDPOINTS", "64"};
     start();
@@ -127,6 +143,7 @@ TEST_F(UctConnections, CancelReturnsBuffersThatADeadPeerWillNeverAcknowledge) {
 }
 
 TEST_F(UctConnections, DestroyEndsOutstandingOperationsBeforeItReturns) {
+    const Variable timeout{"UCTUD_PEER_TIMEOUT", "1s"};
     start();
     uct_ep_h ep = connect_both(false).first;
     std::string payload = pattern(3000, 1);
@@ -138,10 +155,90 @@ TEST_F(UctConnections, DestroyEndsOutstandingOperationsBeforeItReturns) {
     uct_ep_destroy(ep);
     EXPECT_EQ(done->calls, 1);
     EXPECT_EQ(done->status, UCS_ERR_CANCELED);
+    EXPECT_TRUE(Log::has("the queue pair was reset"));
     done.reset();
+    std::ranges::fill(payload, 0);
     a->deregister_memory(region);
     adapter_a->resume();
     run_for(5ms);
+    EXPECT_TRUE(b->received.empty());
+}
+
+TEST_F(UctConnections, ThePeerNeverGetsWhatIsWrittenAfterADestroy) {
+    profile_a.late_polls = 3;
+    start();
+    uct_ep_h ep = connect_both(false).first;
+    const std::string sent = pattern(a->attributes.cap.am.max_zcopy, 1);
+    std::string payload = sent;
+    const uct_iov_t region = a->register_memory(payload);
+    Done done{4};
+    for (int i = 0; i < 4; ++i) {
+        ASSERT_EQ(uct_ep_am_zcopy(ep, 0, nullptr, 0, &region, 1, 0, &done), UCS_INPROGRESS);
+    }
+    uct_ep_destroy(ep);
+    ASSERT_EQ(done.calls, 1);
+    std::ranges::fill(payload, 0);
+    expect_delivery(a->connect(*b), *b, false);
+    b->received.pop_back();
+    EXPECT_TRUE(b->received == std::vector(b->received.size(), sent));
+}
+
+TEST_F(UctConnections, AnIdleEndpointOutlivesAResetByItsPeer) {
+    start();
+    const auto [from_a, from_b] = connect_both(false);
+    ASSERT_EQ(uct_ep_invalidate(from_a, nullptr), UCS_OK);
+    // The answer to a later connection comes behind the reset.
+    flush(a->connect(*b));
+    b->progress();
+    expect_delivery(from_b, *a);
+    EXPECT_EQ(b->failures, Failures{});
+}
+
+TEST_F(UctConnections, AnOutageThatLosesNothingIsInvisible) {
+    const Variable timeout{"UCTUD_PEER_TIMEOUT", "200ms"};
+    start();
+    const auto [from_a, from_b] = connect_both(false);
+    run_for(50ms);
+    cut_off(*adapter_a);
+    cut_off(*adapter_b);
+    uct_ep_h unanswered = a->connect(*b);
+    flush(unanswered);
+    run_for(500ms);
+    cut_off(*adapter_a, false);
+    cut_off(*adapter_b, false);
+    expect_delivery(from_a, *b);
+    expect_delivery(from_b, *a);
+    expect_delivery(unanswered, *b);
+    EXPECT_EQ(a->failures, Failures{});
+    EXPECT_EQ(b->failures, Failures{});
+}
+
+TEST_F(UctConnections, AKeepaliveThatTheUserSetsFindsASilentPeer) {
+    const Variable timeout{"UCTUD_PEER_TIMEOUT", "1s"};
+    const Variable keepalive{"UCTUD_KEEPALIVE", "100ms"};
+    start();
+    uct_ep_h ep = a->connect(*b);
+    flush(ep);
+    cut_off(*adapter_b);
+    run_until([&] { return !a->failures.empty(); });
+    EXPECT_EQ(a->failures, (Failures{{ep, UCS_ERR_ENDPOINT_TIMEOUT}}));
+    EXPECT_TRUE(Log::has("UCTUD_PEER_TIMEOUT"));
+}
+
+using UctConnectionsDeathTest = UctConnections;
+
+TEST_F(UctConnectionsDeathTest, ALossThatNobodyHandlesEndsTheProcess) {
+    GTEST_FLAG_SET(death_test_style, "threadsafe");
+    const Variable timeout{"UCTUD_PEER_TIMEOUT", "200ms"};
+    const auto lose_a_message = [] {
+        const rlimit no_core{};
+        setrlimit(RLIMIT_CORE, &no_core);
+        UctNode sender{"lo", {.handles_errors = false}};
+        uct_ep_h ep = sender.connect(UctNode{"lo"});
+        require(try_send(ep, "lost"));
+        wait_until([&] { return !sender.failures.empty(); }, [&] { sender.progress(); });
+    };
+    EXPECT_DEATH(lose_a_message(), "aborting, as messages were lost.*peer udp 127.0.0.1");
 }
 
 TEST_F(UctConnections, ASilentPeerFailsOperationsAndThenCallsTheErrorHandler) {
@@ -179,13 +276,24 @@ TEST_F(UctConnections, APeerThatLeavesInOrderIsAnErrorOnlyIfWeGoOn) {
     EXPECT_EQ(a->failures, (Failures{{ep, UCS_ERR_CONNECTION_RESET}}));
 }
 
+TEST_F(UctConnections, OneCheckFindsThatThePeerHasJustLeft) {
+    start({.async_mode = UCS_ASYNC_MODE_POLL});
+    uct_ep_h ep = connect_both(false).first;
+    adapter_a->stall();
+    ASSERT_EQ(uct_ep_check(ep, 0, nullptr), UCS_OK);
+    b.reset();
+    adapter_a->resume();
+    run_until([&] { return !a->failures.empty(); });
+    EXPECT_EQ(a->failures, (Failures{{ep, UCS_ERR_CONNECTION_RESET}}));
+}
+
 TEST_F(UctConnections, AnInvalidatedEndpointFails) {
     start();
     uct_ep_h ep = connect_both(false).first;
     ASSERT_EQ(uct_ep_invalidate(ep, nullptr), UCS_OK);
     run_until([&] { return !a->failures.empty(); });
     EXPECT_EQ(a->failures, (Failures{{ep, UCS_ERR_ENDPOINT_TIMEOUT}}));
-    EXPECT_TRUE(Log::has("invalidated"));
+    EXPECT_EQ(Log::take(), "");
 }
 
 #if UCT_VERNO_MINOR > 13
@@ -200,6 +308,28 @@ TEST_F(UctConnections, AnEndpointKnowsWhichInterfaceItIsConnectedTo) {
                                              .iface = address};
         EXPECT_EQ(uct_ep_is_connected(ep, &query) != 0, node == b.get());
     }
+}
+
+TEST_F(UctConnections, AnAddressOfAnotherSizeIsNotReachable) {
+    using Query = ucx::abi::PeerQuery;
+    start();
+    std::vector<char> device(b->attributes.device_addr_len);
+    std::vector<char> iface(b->attributes.iface_addr_len);
+    require(uct_iface_get_device_address(b->iface,
+                                         reinterpret_cast<uct_device_addr_t*>(device.data())));
+    require(uct_iface_get_address(b->iface, reinterpret_cast<uct_iface_addr_t*>(iface.data())));
+    const auto reaches = [&](std::size_t device_size, std::size_t iface_size) {
+        const Query query{.field_mask = std::uint64_t{Query::kDevice | Query::kIface} |
+                                        Query::kDeviceSize | Query::kIfaceSize,
+                          .device = reinterpret_cast<uct_device_addr_t*>(device.data()),
+                          .iface = reinterpret_cast<uct_iface_addr_t*>(iface.data()),
+                          .device_size = device_size,
+                          .iface_size = iface_size};
+        return uct_iface_is_reachable_v2(a->iface, &query) != 0;
+    };
+    EXPECT_TRUE(reaches(device.size(), iface.size()));
+    EXPECT_FALSE(reaches(6, iface.size()));
+    EXPECT_FALSE(reaches(device.size(), 2));
 }
 #endif
 

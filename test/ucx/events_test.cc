@@ -1,12 +1,34 @@
-// Sleeping, and UCX's async thread.
+// Sleeping, and what happens while the application is away.
 #include <poll.h>
+#include <sys/resource.h>
 
 #include <atomic>
+#include <filesystem>
+#include <fstream>
 
 #include "uct_node.h"
 
+// UCX exports this, and installs no header for it.
+extern "C" ucs_status_t uct_ep_invalidate(uct_ep_h, const void* params);
+
 namespace uct_ud::test {
 namespace {
+
+int count_background_threads() {
+    int count = 0;
+    for (const auto& task : std::filesystem::directory_iterator{"/proc/self/task"}) {
+        std::string name;
+        std::ifstream{task.path() / "comm"} >> name;
+        count += name == "uctud-progress" ? 1 : 0;
+    }
+    return count;
+}
+
+long sleeps_of_process() {
+    rusage usage{};
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_nvcsw;
+}
 
 class UctEvents : public UctTest {
   protected:
@@ -45,6 +67,63 @@ TEST_F(UctEvents, SleepersWakeForMessagesAndCompletions) {
         }
     }
     receiver.join();
+}
+
+TEST_F(UctEvents, AMessageThatTheBackgroundTakesWakesTheSleeper) {
+    start();
+    uct_ep_h ep = a->connect(*b);
+    std::atomic<int> calls = 0;
+    b->set_handler(
+        1, [&](char*, std::size_t, unsigned) { return ++calls, UCS_OK; }, UCT_CB_FLAG_ASYNC);
+    flush(ep);
+    // Until no timer is left that would make the descriptor readable anyway.
+    pollfd event = arm(*b);
+    while (poll(&event, 1, 300) == 1) b->progress(), event = arm(*b);
+    require(try_send(ep, "sync"));
+    require(try_send(ep, "async", 1));
+    wait_until([&] { return calls == 1; }, [&] { a->progress(); });
+    // Meanwhile the background thread clears the device's event, as it goes back to sleep.
+    std::this_thread::sleep_for(200ms);
+    EXPECT_EQ(poll(&event, 1, 5000), 1);
+}
+
+TEST_F(UctEvents, WorkThatACallLeavesWakesTheSleeper) {
+    start();
+    uct_ep_h ep = a->connect(*b);
+    flush(ep);
+    pollfd event = arm(*a);
+    ASSERT_EQ(uct_ep_invalidate(ep, nullptr), UCS_OK);
+    EXPECT_EQ(poll(&event, 1, 0), 1);
+}
+
+TEST_F(UctEvents, TheInterfacesOfAnIdleWorkerShareOneThreadThatSleeps) {
+    UctNode node{"lo"};
+    for (int i = 0; i < 4; ++i) require(node.open_another(0));
+    wait_until([] { return count_background_threads() == 1; });
+    // Our own sleep counts once, and ThreadSanitizer's thread wakes ten times a second.
+    wait_until([] {
+        const long before = sleeps_of_process();
+        std::this_thread::sleep_for(300ms);
+        return sleeps_of_process() - before <= 5;
+    });
+}
+
+TEST_F(UctEvents, ABacklogIsDeliveredALittleAtATime) {
+    start();
+    uct_ep_h ep = a->connect(*b);
+    flush(ep);
+    std::vector<std::string> sent;
+    while (sent.size() < 1000) {
+        sent.push_back(std::to_string(sent.size()));
+        wait_until([&] { return try_send(ep, sent.back()) == UCS_OK; }, [&] { a->progress(); });
+    }
+    wait_until([&] { return uct_ep_flush(ep, 0, nullptr) == UCS_OK; }, [&] { a->progress(); });
+    while (b->received.size() < sent.size()) {
+        const std::size_t before = b->received.size();
+        ASSERT_GT(b->progress(), 0U);
+        ASSERT_LE(b->received.size() - before, 128U);
+    }
+    EXPECT_EQ(b->received, sent);
 }
 
 TEST_F(UctEvents, OnlyAsyncHandlersRunWhileTheApplicationIsAway) {

@@ -159,6 +159,39 @@ TEST_F(UctMessages, DataHasTheAlignmentThatWasAskedFor) {
     EXPECT_EQ(aligned, (Texts{"red", "green", "blue"}));
 }
 
+TEST_F(UctMessages, AnOffsetWithoutAnAlignmentIsRefused) {
+    start();
+    constexpr std::uint64_t kOffset = UCT_IFACE_PARAM_FIELD_AM_ALIGN_OFFSET;
+    EXPECT_EQ(a->open_another(kOffset | UCT_IFACE_PARAM_FIELD_AM_ALIGNMENT), UCS_OK);
+    EXPECT_EQ(a->open_another(kOffset), UCS_ERR_INVALID_PARAM);
+    EXPECT_TRUE(Log::has("needs am_alignment"));
+}
+
+TEST_F(UctMessages, ARequestCompletesBeforeItsReplyIsHandled) {
+    start();
+    uct_ep_h ep = a->connect(*b);
+    uct_ep_h back = b->connect(*a);
+    flush(ep);
+    std::string request = pattern(500, 1);
+    const uct_iov_t region = a->register_memory(request);
+    b->set_handler(1, [&](char*, std::size_t, unsigned) { return try_send(back, "reply", 1); });
+    // In every other round it is the background thread that gets the reply.
+    for (int round = 0; round < 6; ++round) {
+        Done done;
+        std::optional<int> completed_first;
+        a->set_handler(
+            1, [&](char*, std::size_t, unsigned) { return completed_first = done.calls, UCS_OK; });
+        ASSERT_EQ(uct_ep_am_zcopy(ep, 1, nullptr, 0, &region, 1, 0, &done), UCS_INPROGRESS);
+        if (round % 2 == 1) {
+            wait_until([&] { return b->progress() > 0; });
+            wait_until([&] { return uct_ep_flush(back, 0, nullptr) == UCS_OK; },
+                       [&] { b->progress(); });
+        }
+        run_until([&] { return completed_first && done.calls == 1; });
+        EXPECT_EQ(completed_first, 1) << round;
+    }
+}
+
 TEST_F(UctMessages, PendingRequestsRunInOrderAndAreNotOvertaken) {
     start();
     uct_ep_h ep = a->connect(*b);

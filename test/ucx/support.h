@@ -27,9 +27,11 @@ inline void require(ucs_status_t status) {
     if (status != UCS_OK) throw std::runtime_error{ucs_status_string(status)};
 }
 
+#ifdef COMPONENT_FILE
 inline void load_component() {
     if (dlopen(COMPONENT_FILE, RTLD_LAZY) == nullptr) throw std::runtime_error{dlerror()};
 }
+#endif
 
 /// Bytes that differ with the seed and with the position.
 inline std::string pattern(std::size_t size, std::size_t seed) {

@@ -62,7 +62,9 @@ std::vector<std::string> list_uct_devices() {
 }
 
 UctNode::UctNode(const std::string& device, const UctOptions& options)
-    : domain_{open_domain([&](const std::string& name) { return name == device; })} {
+    : device_{device},
+      handles_errors_{options.handles_errors},
+      domain_{open_domain([&](const std::string& name) { return name == device; })} {
     if (domain_ == nullptr) throw std::runtime_error{"no device " + device};
     require(ucs_async_context_create(options.async_mode, &async_));
     require(uct_worker_create(async_, UCS_THREAD_MODE_SINGLE, &worker_));
@@ -77,13 +79,10 @@ UctNode::UctNode(const std::string& device, const UctOptions& options)
         .err_handler =
             [](void* self, uct_ep_h ep, ucs_status_t status) {
                 static_cast<UctNode*>(self)->failures.emplace_back(ep, status);
-                return UCS_OK;
+                return static_cast<UctNode*>(self)->handles_errors_ ? UCS_OK : status;
             },
         .am_alignment = options.alignment};
-    uct_iface_config_t* config = nullptr;
-    require(uct_md_iface_config_read(domain_, "uctud", nullptr, nullptr, &config));
-    require(uct_iface_open(domain_, worker_, &params, config, &iface));
-    uct_config_release(config);
+    require(open(params, &iface));
     require(uct_iface_query(iface, &attributes));
     device_address_.resize(attributes.device_addr_len);
     iface_address_.resize(attributes.iface_addr_len);
@@ -96,8 +95,30 @@ UctNode::UctNode(const std::string& device, const UctOptions& options)
     uct_iface_progress_enable(iface, UCT_PROGRESS_SEND | UCT_PROGRESS_RECV);
 }
 
+ucs_status_t UctNode::open(const uct_iface_params_t& params, uct_iface_h* result) {
+    uct_iface_config_t* config = nullptr;
+    require(uct_md_iface_config_read(domain_, "uctud", nullptr, nullptr, &config));
+    const ucs_status_t status = uct_iface_open(domain_, worker_, &params, config, result);
+    uct_config_release(config);
+    return status;
+}
+
+ucs_status_t UctNode::open_another(std::uint64_t fields) {
+    uct_iface_h other = nullptr;
+    const ucs_status_t status =
+        open({.field_mask = UCT_IFACE_PARAM_FIELD_OPEN_MODE | UCT_IFACE_PARAM_FIELD_DEVICE | fields,
+              .open_mode = UCT_IFACE_OPEN_MODE_DEVICE,
+              .mode = {.device = {"uctud", device_.c_str()}},
+              .am_alignment = 64,
+              .am_align_offset = 8},
+             &other);
+    if (status == UCS_OK) others_.push_back(other);
+    return status;
+}
+
 UctNode::~UctNode() {
     uct_iface_close(iface);
+    for (uct_iface_h other : others_) uct_iface_close(other);
     for (uct_mem_h region : regions_) EXPECT_EQ(uct_md_mem_dereg(domain_, region), UCS_OK);
     uct_worker_destroy(worker_);
     ucs_async_context_destroy(async_);

@@ -29,6 +29,7 @@ struct Request : uct_pending_req_t {
 struct UctOptions {
     std::size_t headroom = 0;
     std::size_t alignment = 1;
+    bool handles_errors = true;
     ucs_async_mode_t async_mode = UCS_ASYNC_MODE_THREAD_SPINLOCK;
 };
 
@@ -50,6 +51,8 @@ class UctNode {
     /// An endpoint of this node and one of `peer`, connected to each other.
     std::pair<uct_ep_h, uct_ep_h> pair_with(UctNode& peer);
     [[nodiscard]] bool reaches(const UctNode& peer) const;
+    /// Opens one more interface on the worker, with these fields of its parameters set too.
+    ucs_status_t open_another(std::uint64_t fields);
     uct_iov_t register_memory(std::string& bytes);
     void deregister_memory(const uct_iov_t& iov);
     unsigned progress() { return uct_worker_progress(worker_); }
@@ -60,12 +63,17 @@ class UctNode {
     std::vector<std::pair<uct_ep_h, ucs_status_t>> failures;
 
   private:
+    ucs_status_t open(const uct_iface_params_t& params, uct_iface_h* result);
+
+    std::string device_;
+    bool handles_errors_;
     uct_md_h domain_ = nullptr;
     ucs_async_context_t* async_ = nullptr;
     uct_worker_h worker_ = nullptr;
     std::deque<Handler> handlers_;
     std::vector<char> device_address_, iface_address_;
     std::vector<uct_mem_h> regions_;
+    std::vector<uct_iface_h> others_;
 };
 
 /// Sends by am_bcopy.
