@@ -18,6 +18,7 @@ function(add_ucx_test name ucx component)
 endfunction()
 
 add_ucx_test(ucx_test ucx uct_uctud LABELS plain threads)
+add_subdirectory(model)
 
 uctud_add_gtest(ucx_unload_test SOURCES unload_test.cc LIBRARIES ${CMAKE_DL_LIBS}
                 LABELS plain threads DEPENDS uct_uctud ENVIRONMENT ${plain_ucx})
