@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "experiments.h"
+#include "fabric_command.h"
 
 namespace {
 
@@ -50,14 +51,20 @@ int run(int argc, char** argv) {
         "Lets ratios of processor time be three times their targets, which still shows a cost "
         "that grows with the number of endpoints");
     for (const Experiment& each : experiments) app.add_subcommand(each.name, each.meaning);
-    CLI11_PARSE(app, argc, argv);
+    FabricCommand fabric{app};
+    try {
+        app.parse(FabricCommand::words_of(argc, argv));
+    } catch (const CLI::ParseError& error) {
+        return app.exit(error) == 0 ? 0 : 2;
+    }
+    if (fabric.is_chosen() && app.get_subcommands().size() == 1) return fabric.run();
 
     Scoreboard board;
     for (const Experiment& each : experiments) {
         if (app.get_subcommands().empty() || app.got_subcommand(each.name)) each.run(board);
     }
     fmt::print("\nTargets missed: {}\n", board.misses());
-    return board.misses() == 0 ? 0 : 1;
+    return (fabric.is_chosen() && fabric.run() != 0) || board.misses() > 0 ? 1 : 0;
 }
 
 }  // namespace
@@ -65,6 +72,9 @@ int run(int argc, char** argv) {
 int main(int argc, char** argv) {
     try {
         return run(argc, argv);
+    } catch (const std::invalid_argument& error) {
+        fmt::print(stderr, "ud_sim: {}\n", error.what());
+        return 2;
     } catch (const std::exception& error) {
         fmt::print(stderr, "ud_sim: {}\n", error.what());
         return 1;

@@ -1,4 +1,4 @@
-add_library(uct_ud_sim STATIC device.cc host.cc network.cc packet.cc)
+add_library(uct_ud_sim STATIC device.cc host.cc leaf_spine.cc network.cc packet.cc)
 target_include_directories(uct_ud_sim PUBLIC ..)
 target_link_libraries(uct_ud_sim PUBLIC uct_ud_internal)
 uctud_build_as_one(uct_ud_sim)

@@ -11,6 +11,9 @@ namespace uct_ud::sim {
 namespace {
 
 constexpr std::uint32_t kQkey = 0x1111;
+/// The verbs datapath makes a handle anew no more often.
+constexpr Nanos kRefreshInterval = 50 * kMillisecond;
+constexpr std::uint32_t kFlowLabels = 1U << 20U;
 
 /// ::ffff:10.0.0.1 for the first host, and so on.
 std::array<std::uint8_t, 16> gid_of(std::size_t host) {
@@ -27,8 +30,15 @@ std::size_t host_of(const std::array<std::uint8_t, 16>& gid) {
     return gid == gid_of(host) ? host : Network::kNowhere;
 }
 
+std::size_t size_of(std::span<const Piece> pieces) {
+    std::size_t size = 0;
+    for (const Piece& piece : pieces) size += piece.length;
+    return size;
+}
+
 std::vector<std::byte> gather(std::span<const Piece> pieces) {
     std::vector<std::byte> bytes;
+    bytes.reserve(size_of(pieces));
     for (const Piece& piece : pieces) {
         bytes.insert(bytes.end(), piece.data(), piece.data() + piece.length);
     }
@@ -139,12 +149,14 @@ void Device::accept(const Post& post) {
         return;
     }
     const Destination& destination = post.destination;
-    const std::size_t to = static_cast<HostRoute*>(destination.route)->host;
+    HostRoute& route = *static_cast<HostRoute*>(destination.route);
+    const std::size_t to = route.host;
     const bool exists = to < network.host_count() && destination.qkey == kQkey &&
                         destination.port == network.host(to).options().device.port;
     posted.route = destination.route;
     posted.packet.from = host_.index();
     posted.packet.to = exists ? to : Network::kNowhere;
+    posted.packet.flow_label = route.flow_label + route.posts++ % options_.rotated_labels;
     if (is_inline || options_.check_bytes) {
         posted.packet.bytes = gather({post.pieces, post.piece_count});
     }
@@ -152,6 +164,8 @@ void Device::accept(const Post& post) {
         posted.piece_count = post.piece_count;
         std::copy_n(post.pieces, post.piece_count, posted.pieces.begin());
     }
+    const bool is_small = size_of({post.pieces, post.piece_count}) < kSmallPacket;
+    if (options_.has_small_queue && is_small && !dead_ && !host_.killed_) transmit(posted);
 }
 
 void Device::check_unchanged(Posted& posted, const char* moment) {
@@ -167,17 +181,27 @@ void Device::check_unchanged(Posted& posted, const char* moment) {
     }
 }
 
-bool Device::read_next() {
-    if (read_ == posts_.size()) return false;
-    Posted& posted = posts_[read_++];
-    posted.due = host_.network().now() + options_.completion_delay;
-    if (posted.fails) return true;
+void Device::transmit(Posted& posted) {
+    posted.has_left = true;
     check_unchanged(posted, "they were read");
     host_.network().transmit(
         {.from = posted.packet.from,
          .to = posted.packet.to,
          .bytes = posted.piece_count == 0 ? posted.packet.bytes : gather(posted.memory()),
-         .signaled = posted.packet.signaled});
+         .signaled = posted.packet.signaled,
+         .flow_label = posted.packet.flow_label});
+}
+
+Nanos Device::completion_time() const noexcept {
+    const Nanos sent = options_.completes_after_wire ? host_.uplink_.free_at() : 0;
+    return std::max(host_.network().now(), sent) + options_.completion_delay;
+}
+
+bool Device::read_next() {
+    if (read_ == posts_.size()) return false;
+    Posted& posted = posts_[read_++];
+    if (!posted.fails && !posted.has_left) transmit(posted);
+    posted.due = completion_time();
     return true;
 }
 
@@ -236,9 +260,7 @@ void Device::signal_tail() noexcept {
     if (finished_ == posts_.size() || posts_.back().signaled) return;
     posts_.back().signaled = true;
     signals_.push_back(reaped_ + posts_.size() - 1);
-    if (read_ == posts_.size()) {
-        posts_.back().due = host_.network().now() + options_.completion_delay;
-    }
+    if (read_ == posts_.size()) posts_.back().due = completion_time();
     advance();
 }
 
@@ -331,6 +353,7 @@ Result<Route*> Device::create_route(const DeviceAddress& peer) noexcept {
     }
     auto route = std::make_unique<HostRoute>();
     route->host = host_of(peer.host);
+    route->made_at = host_.network().now();
     Route* handle = route.get();
     routes_.emplace(handle, std::move(route));
     return handle;
@@ -341,6 +364,14 @@ void Device::destroy_route(Route* route) noexcept {
         violation("destroyed a route while it was posted");
     }
     if (routes_.erase(route) == 0) violation("destroyed an unknown route");
+}
+
+void Device::refresh_route(Route* route) noexcept {
+    HostRoute& stale = *static_cast<HostRoute*>(route);
+    Network& network = host_.network();
+    if (!options_.refresh_changes_label || network.now() < stale.made_at + kRefreshInterval) return;
+    stale.flow_label = network.random().below(kFlowLabels);
+    stale.made_at = network.now();
 }
 
 Result<Registration*> Device::register_memory(std::span<const std::byte> bytes) noexcept {

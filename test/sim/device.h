@@ -33,6 +33,10 @@ struct DeviceOptions {
 
     Nanos read_delay = 0;        ///< From a post until its bytes are read, at least.
     Nanos completion_delay = 0;  ///< From the read, or signal_tail(), until the post finishes.
+    bool completes_after_wire = false;   ///< That delay begins when the last bit has left.
+    bool has_small_queue = false;        ///< A post below kSmallPacket leaves before all that wait.
+    std::uint32_t rotated_labels = 1;    ///< The posts of a route take this many labels in turn.
+    bool refresh_changes_label = false;  ///< As a new address handle does on mlx5.
     /// Only read_next() and complete_next() make posts move. Call Host::wake() after clearing it.
     bool manual = false;
     double post_failure = 0;             ///< The share of posts that finish without being sent.
@@ -102,6 +106,7 @@ class Device final : public Datapath {
     Error check_reachable(const DeviceAddress& peer) const noexcept override;
     Result<Route*> create_route(const DeviceAddress& peer) noexcept override;
     void destroy_route(Route* route) noexcept override;
+    void refresh_route(Route* route) noexcept override;
     Result<Registration*> register_memory(std::span<const std::byte> bytes) noexcept override;
     void deregister_memory(Registration* registration) noexcept override;
     [[nodiscard]] std::span<const int> event_fds() const noexcept override {
@@ -116,6 +121,9 @@ class Device final : public Datapath {
 
     struct HostRoute : Route {
         std::size_t host = 0;
+        std::uint32_t flow_label = 0;
+        std::uint32_t posts = 0;
+        Nanos made_at = 0;
     };
     struct Region : Registration {
         std::span<const std::byte> bytes;
@@ -128,6 +136,7 @@ class Device final : public Datapath {
         Nanos due = 0;  ///< When it may be read; after that, when it may finish.
         bool signaled = false;
         bool fails = false;
+        bool has_left = false;
 
         [[nodiscard]] std::span<const Piece> memory() const { return {pieces.data(), piece_count}; }
     };
@@ -148,9 +157,11 @@ class Device final : public Datapath {
 
     [[nodiscard]] bool is_of_batch(const Received& packet) const noexcept;
     void accept(const Post& post);
+    void transmit(Posted& posted);
     bool is_valid(const Post& post);
     [[nodiscard]] bool is_registered(const Piece& piece) const;
     void check_unchanged(Posted& posted, const char* moment);
+    [[nodiscard]] Nanos completion_time() const noexcept;
     [[nodiscard]] std::size_t next_signaled() const noexcept;
     void violation(const std::string& text);
 

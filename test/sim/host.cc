@@ -84,7 +84,14 @@ void Host::check_leaks() {
 
 std::uint64_t Host::read() noexcept {
     wake();
-    return options_.clock_origin + static_cast<std::uint64_t>(network_.now() + clock_skew_);
+    const Nanos now = network_.now();
+    const auto drift = static_cast<Nanos>(static_cast<double>(now) * options_.clock_drift);
+    return options_.clock_origin + static_cast<std::uint64_t>(now + drift + clock_skew_);
+}
+
+Nanos Host::true_time(Nanos duration) const noexcept {
+    const double share = options_.clock_drift / (1 + options_.clock_drift);
+    return duration - static_cast<Nanos>(static_cast<double>(duration) * share);
 }
 
 void Host::sleep(Nanos duration) noexcept {
@@ -162,7 +169,7 @@ void Host::take_turn() {
         --depth_;
         if (idle > 0 || work > 0) spin_time_ = 0;
         if (idle > 0) {
-            if (idle < kNever - network_.now()) take_turn_at(network_.now() + idle);
+            if (idle < kNever - network_.now()) take_turn_at(network_.now() + true_time(idle));
             return;
         }
         polls_in_vain = work == 0 ? polls_in_vain + 1 : 0;
@@ -177,6 +184,7 @@ void Host::take_turn() {
 void Host::poll_before_arrival() {
     const Nanos now = network_.now();
     if (!may_poll() || primed_at_ == now || busy_until_ > now || options_.poll_interval > 0) return;
+    if (options_.poll_jitter > 0 && device_->waiting_packets() > 0) return;
     primed_at_ = now;
     // The interface dates an empty poll by the clock reading of the call before it.
     poll_once();
@@ -184,7 +192,11 @@ void Host::poll_before_arrival() {
 }
 
 bool Host::receive(Packet& packet) {
-    wake();
+    if (options_.poll_jitter > 0) {
+        take_turn_at(network_.now() + network_.random().below(options_.poll_jitter));
+    } else {
+        wake();
+    }
     return device_->receive(packet);
 }
 

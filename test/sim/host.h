@@ -23,9 +23,11 @@ struct HostOptions {
 
     Nanos packet_cost = 0;    ///< Processor time for each received packet.
     Nanos poll_interval = 0;  ///< The least time between two calls of progress().
+    Nanos poll_jitter = 0;    ///< It polls up to this much later than a packet arrives.
 
     bool validates = false;  ///< Checks the cached state of the interface after each poll.
     std::uint64_t clock_origin = 0;
+    double clock_drift = 0;  ///< 1e-4 gains 100 us a second. Do not change it while it is open.
     std::optional<std::uint32_t> first_psn;
     std::uint64_t first_post_number = 0;
 };
@@ -97,6 +99,8 @@ class Host final : private Clock {
 
     std::uint64_t read() noexcept override;
     void sleep(Nanos duration) noexcept override;
+    /// What passes on the network while its own clock shows `duration`.
+    [[nodiscard]] Nanos true_time(Nanos duration) const noexcept;
 
     [[nodiscard]] bool may_poll() const noexcept;
     [[nodiscard]] bool runs_user() const noexcept {

@@ -81,6 +81,14 @@ void Network::after(Nanos delay, std::function<void()> action) {
     schedule(now_ + delay, Step::kAction, actions_.put(std::move(action)));
 }
 
+void Network::after(Nanos delay, Host& host, std::function<void()> action) {
+    const auto act_and_wake = [&host, action = std::move(action)] {
+        action();
+        host.wake();
+    };
+    schedule(now_ + delay, Step::kHostAction, actions_.put(act_and_wake));
+}
+
 void Network::handle(const Event& event) {
     if (event.step == Step::kTurn) {
         hosts_[event.subject]->on_turn_timer();
@@ -89,18 +97,25 @@ void Network::handle(const Event& event) {
     } else if (event.step == Step::kAction) {
         actions_.take(event.subject)();
         wake_all();
+    } else if (event.step == Step::kHostAction) {
+        actions_.take(event.subject)();
     } else {
-        Packet packet = in_flight_.take(event.subject);
-        Host& receiver = *hosts_[packet.to];
-        if (event.step == Step::kBottleneck) {
-            cross(bottlenecks_[receiver.options_.behind.value_or(0)], std::move(packet),
-                  Step::kDownlink);
-        } else if (event.step == Step::kDownlink) {
-            cross(receiver.downlink_, std::move(packet), Step::kArrival);
-        } else {
-            receiver.poll_before_arrival();
-            deliver(std::move(packet));
-        }
+        forward(in_flight_.take(event.subject), event.step);
+    }
+}
+
+void Network::forward(Packet packet, Step step) {
+    Host& receiver = *hosts_[packet.to];
+    if (step == Step::kLeaf || step == Step::kSpine) {
+        cross_cable(std::move(packet), step);
+    } else if (step == Step::kBottleneck) {
+        cross(bottlenecks_[receiver.options_.behind.value_or(0)], std::move(packet),
+              Step::kDownlink);
+    } else if (step == Step::kDownlink) {
+        cross(receiver.downlink_, std::move(packet), Step::kArrival);
+    } else {
+        receiver.poll_before_arrival();
+        deliver(std::move(packet));
     }
 }
 
@@ -143,8 +158,11 @@ void Network::enter_switch(Packet packet, Nanos time) {
     if (random_.chance(faults_.reorder)) time += 1 + random_.below(faults_.reorder_delay);
     const Host& receiver = *hosts_[packet.to];
     Step step = Step::kDownlink;
-    if (receiver.options_.behind &&
-        receiver.options_.behind != hosts_[packet.from]->options_.behind) {
+    if (leaf_spine_ && leaf_spine_->leaf_of(receiver.machine()) !=
+                           leaf_spine_->leaf_of(hosts_[packet.from]->machine())) {
+        step = Step::kLeaf;
+    } else if (receiver.options_.behind &&
+               receiver.options_.behind != hosts_[packet.from]->options_.behind) {
         step = Step::kBottleneck;
     } else if (receiver.downlink_.options().gigabits == 0) {
         step = Step::kArrival;
@@ -153,13 +171,35 @@ void Network::enter_switch(Packet packet, Nanos time) {
     schedule(time, step, in_flight_.put(std::move(packet)));
 }
 
+void Network::cross_cable(Packet packet, Step step) {
+    const bool goes_up = step == Step::kLeaf;
+    if (goes_up) {
+        packet.spine = static_cast<std::uint32_t>(leaf_spine_->choose_spine(packet, random_));
+    }
+    const Host& end = *hosts_[goes_up ? packet.from : packet.to];
+    Cable& cable = leaf_spine_->cable(leaf_spine_->leaf_of(end.machine()), packet.spine);
+    if (random_.chance(cable.loss)) {
+        ++counters_.lost_on_cable;
+        return lose(packet, " (bad cable)");
+    }
+    cross(goes_up ? cable.up : cable.down, std::move(packet),
+          goes_up ? Step::kSpine : Step::kDownlink);
+}
+
 void Network::cross(Link& link, Packet packet, Step next) {
-    if (!link.has_room(now_, packet.bytes.size())) {
+    const std::size_t size = packet.bytes.size();
+    const bool goes_first = link.options().favours_small && size < kSmallPacket;
+    if (!goes_first && !link.has_room(now_, size)) {
         ++counters_.lost_in_switch;
         lose(packet, " (switch buffer full)");
         return;
     }
-    const Nanos time = link.carry(now_, packet.bytes.size());
+    counters_.longest_queue_bytes =
+        std::max(counters_.longest_queue_bytes, link.queued_bytes(now_));
+    packet.marked |= random_.chance(link.marked_share(now_));
+    // Even the first in the queue waits for the rest of the packet that is leaving.
+    const Nanos time =
+        goes_first ? link.carry_first(now_, size, random_.unit()) : link.carry(now_, size);
     schedule(time, next, in_flight_.put(std::move(packet)));
 }
 
@@ -178,6 +218,7 @@ void Network::deliver(Packet packet) {
         lose(packet, " (nobody there)");
     } else if (hosts_[packet.to]->receive(packet)) {
         ++counters_.delivered;
+        counters_.marked += packet.marked ? 1U : 0U;
     } else {
         ++counters_.lost_in_receive_queue;
         lose(packet, " (no receive buffer)");

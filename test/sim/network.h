@@ -1,4 +1,5 @@
-// A deterministic network in virtual time: hosts around one switch, with seeded faults.
+// A deterministic network in virtual time: hosts around one switch or on a leaf-spine fabric,
+// with seeded faults.
 //
 //     sim::Network net{seed};
 //     sim::Host& a = net.add_host();
@@ -17,6 +18,7 @@
 #include <vector>
 
 #include "sim/host.h"
+#include "sim/leaf_spine.h"
 #include "sim/random.h"
 
 namespace uct_ud::sim {
@@ -39,10 +41,13 @@ struct NetworkCounters {
     std::uint64_t sent = 0;
     std::uint64_t sent_sequenced = 0;
     std::uint64_t delivered = 0;
-    std::uint64_t lost = 0;  ///< For any reason, the next two included.
+    std::uint64_t lost = 0;  ///< For any reason, the next three included.
     std::uint64_t lost_in_switch = 0;
     std::uint64_t lost_in_receive_queue = 0;
+    std::uint64_t lost_on_cable = 0;
     std::uint64_t lost_sequenced = 0;
+    std::uint64_t marked = 0;             ///< Of those that were delivered.
+    std::size_t longest_queue_bytes = 0;  ///< That a packet has joined, in any switch.
 };
 
 class Network {
@@ -65,6 +70,10 @@ class Network {
     /// A link that the hosts behind it share for what they receive; see HostOptions::behind.
     std::size_t add_bottleneck(const LinkOptions& options);
     [[nodiscard]] const Link& bottleneck(std::size_t index) const { return bottlenecks_[index]; }
+    /// Takes the place of the one switch, and of the bottlenecks between different leaves.
+    LeafSpine& add_leaf_spine(const LeafSpineOptions& options) {
+        return leaf_spine_.emplace(options, seed_);
+    }
     Host& host(std::size_t index) { return *hosts_[index]; }
     [[nodiscard]] std::size_t host_count() const noexcept { return hosts_.size(); }
     void kill_all();
@@ -75,6 +84,8 @@ class Network {
     bool run_until(const std::function<bool()>& done, Nanos limit);
     /// Runs `action` from within a run, after `delay`.
     void after(Nanos delay, std::function<void()> action);
+    /// The same for an action that calls only `host`, so that no other has to poll after it.
+    void after(Nanos delay, Host& host, std::function<void()> action);
 
     /// `step` runs whenever nothing else is due at this instant, until it returns false.
     void set_idle_hook(std::function<bool()> step) { idle_hook_ = std::move(step); }
@@ -119,7 +130,17 @@ class Network {
     friend class Device;
     friend class Host;
 
-    enum class Step : std::uint8_t { kTurn, kDevice, kAction, kBottleneck, kDownlink, kArrival };
+    enum class Step : std::uint8_t {
+        kTurn,
+        kDevice,
+        kAction,
+        kHostAction,
+        kLeaf,
+        kSpine,
+        kBottleneck,
+        kDownlink,
+        kArrival
+    };
     struct Event {
         Nanos time = 0;
         std::uint64_t order = 0;
@@ -163,6 +184,8 @@ class Network {
     void transmit(Packet packet);
     bool is_lost_by_chance(const Packet& packet);
     void enter_switch(Packet packet, Nanos time);
+    void forward(Packet packet, Step step);
+    void cross_cable(Packet packet, Step step);
     void cross(Link& link, Packet packet, Step next);
     void lose(const Packet& packet, const char* cause);
     void record(const Packet& packet, const char* remark);
@@ -172,6 +195,7 @@ class Network {
     Nanos now_ = 0;
     std::vector<std::unique_ptr<Host>> hosts_;
     std::vector<Link> bottlenecks_;
+    std::optional<LeafSpine> leaf_spine_;
 
     std::priority_queue<Event, std::vector<Event>, std::greater<>> events_;
     std::uint64_t next_order_ = 0;

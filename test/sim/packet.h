@@ -16,6 +16,9 @@ struct Packet {
     std::size_t to = 0;
     std::vector<std::byte> bytes;
     bool signaled = false;  ///< Its post asked for a completion.
+    std::uint32_t flow_label = 0;
+    std::uint32_t spine = 0;  ///< Set by the leaf that sends it up.
+    bool marked = false;      ///< By ECN. No device reports it.
 
     /// All zero, the type too, if the packet is too short for a header.
     [[nodiscard]] wire::Header header() const noexcept;

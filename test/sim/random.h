@@ -21,10 +21,10 @@ class Random {
     Integer below(Integer limit) noexcept {
         return limit > 0 ? static_cast<Integer>(next() % static_cast<std::uint64_t>(limit)) : 0;
     }
+    /// From 0 to just below 1.
+    double unit() noexcept { return static_cast<double>(next() >> 11U) * 0x1p-53; }
     /// Draws nothing if `probability` is 0.
-    bool chance(double probability) noexcept {
-        return probability > 0 && static_cast<double>(next() >> 11U) * 0x1p-53 < probability;
-    }
+    bool chance(double probability) noexcept { return probability > 0 && unit() < probability; }
 
   private:
     std::uint64_t state_;
