@@ -70,7 +70,8 @@ TEST_F(UctEvents, SleepersWakeForMessagesAndCompletions) {
 }
 
 TEST_F(UctEvents, AMessageThatTheBackgroundTakesWakesTheSleeper) {
-    start();
+    a = std::make_unique<UctNode>("lo");
+    b = std::make_unique<UctNode>("lo");
     uct_ep_h ep = a->connect(*b);
     std::atomic<int> calls = 0;
     b->set_handler(
@@ -82,9 +83,19 @@ TEST_F(UctEvents, AMessageThatTheBackgroundTakesWakesTheSleeper) {
     require(try_send(ep, "sync"));
     require(try_send(ep, "async", 1));
     wait_until([&] { return calls == 1; }, [&] { a->progress(); });
-    // Meanwhile the background thread clears the device's event, as it goes back to sleep.
-    std::this_thread::sleep_for(200ms);
-    EXPECT_EQ(poll(&event, 1, 5000), 1);
+    // This waits for the lock, and so for the end of the background's call.
+    require(uct_iface_event_fd_get(b->iface, &event.fd));
+    EXPECT_EQ(poll(&event, 1, 100), 1);
+}
+
+TEST_F(UctEvents, ADescriptorThatWasNeverArmedIsNotReadable) {
+    const Variable no_thread{"UCTUD_BACKGROUND_PROGRESS", "off"};
+    UctNode sender{"lo"};
+    UctNode receiver{"lo"};
+    sender.connect(receiver);
+    pollfd event{.events = POLLIN};
+    require(uct_iface_event_fd_get(receiver.iface, &event.fd));
+    EXPECT_EQ(poll(&event, 1, 20), 0);
 }
 
 TEST_F(UctEvents, WorkThatACallLeavesWakesTheSleeper) {

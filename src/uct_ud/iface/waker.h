@@ -19,8 +19,12 @@ class Waker {
     void wake_after(Nanos delay) noexcept;
 
   private:
+    void watch(int fd) noexcept;
+
     FileDescriptor epoll_;
     FileDescriptor timer_;
+    /// The device's, until the first wake_after(): an event before that is the background thread's.
+    std::span<const int> unwatched_;
 };
 
 }  // namespace uct_ud
