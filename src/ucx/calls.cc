@@ -239,8 +239,7 @@ ucs_status_t open_interface(uct_md_h domain, uct_worker_h worker, const uct_ifac
         abi::uct_base_iface_t_init(iface.get(), &abi::uct_base_iface_t_class, &levels, &calls,
                                    internal.data(), domain, worker, params, config);
     if (status != UCS_OK) return status;
-    if (const Error error =
-            iface->open(worker, *reinterpret_cast<const abi::IfaceConfig*>(config))) {
+    if (const Error error = iface->open(*reinterpret_cast<const abi::IfaceConfig*>(config))) {
         return report(error);
     }
     *result = iface.release()->handle();

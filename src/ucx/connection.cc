@@ -198,22 +198,24 @@ void Connection::on_end_of_stream() noexcept {
 }
 
 Connection::End Connection::how_it_ended() const noexcept {
-    if (has_backlog() || endpoint_.stats().unacknowledged > 0) return End::kLostData;
+    if (has_undelivered()) return End::kLostData;
     if (endpoint_.status() == Status::kRejected) return End::kPeerReset;
     return endpoint_.flush() == Status::kOk ? End::kPeerLeft : End::kBroken;
 }
 
-void Connection::on_failure(const Error& error) noexcept {
-    if (user_ == nullptr) return close(CloseMode::kCancel);
-    if (error.status() != Status::kRejected) return user_->on_end(error, how_it_ended());
-    user_->on_end({Status::kClosedByPeer,
-                   "the peer has reset the connection, as its endpoint failed, or was destroyed "
-                   "or canceled with operations outstanding: connect again"},
-                  how_it_ended());
+Error Connection::error() const noexcept {
+    if (endpoint_.status() != Status::kRejected) return endpoint_.error();
+    return {Status::kClosedByPeer,
+            "the peer has reset the connection, as its endpoint failed, or was destroyed or "
+            "canceled with operations outstanding: connect again"};
 }
 
-void Connection::abort(const Error& error) noexcept {
-    if (user_ != nullptr) user_->on_end(error, End::kLostData);
+void Connection::on_failure() noexcept {
+    user_ != nullptr ? user_->on_end(error(), how_it_ended()) : close(CloseMode::kCancel);
+}
+
+void Connection::abort(const Error& cause) noexcept {
+    if (user_ != nullptr) user_->on_end(cause, End::kLostData);
     if (!closed_) reset();
 }
 

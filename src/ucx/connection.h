@@ -69,6 +69,11 @@ class Connection final : public Task, private PendingRequest {
 
     [[nodiscard]] uct_ud::Endpoint& endpoint() const noexcept { return endpoint_; }
     [[nodiscard]] bool peer_has_ended() const noexcept { return peer_has_ended_; }
+    /// Why it has ended.
+    [[nodiscard]] Error error() const noexcept;
+    [[nodiscard]] bool has_undelivered() const noexcept {
+        return has_backlog() || endpoint_.stats().unacknowledged > 0;
+    }
     /// No other message may be sent while fragments wait.
     [[nodiscard]] bool has_backlog() const noexcept { return !backlog_.empty(); }
     /// The same after detach(), unless the user had canceled them.
@@ -89,9 +94,9 @@ class Connection final : public Task, private PendingRequest {
     /// take the memory of `spare`, so that idle connections hold none.
     bool on_fragment(Bytes fragment, bool last, std::vector<std::byte>& spare) noexcept;
     void on_end_of_stream() noexcept;
-    void on_failure(const Error& error) noexcept;
+    void on_failure() noexcept;
     /// Ends the connection for a reason that arose here.
-    void abort(const Error& error) noexcept;
+    void abort(const Error& cause) noexcept;
     /// Spares the interface's close the wait for a peer that is owed nothing.
     void before_iface_close() noexcept;
 

@@ -116,9 +116,7 @@ inline bool Endpoint::accepts(HandlerId id) const noexcept {
                        static_cast<unsigned>(UCT_AM_ID_MAX - 1)});
     }
     if (state_ == State::kDisconnected) reconnect();
-    if (state_ == State::kPeerLeft) {
-        fail({Status::kClosedByPeer, "%s", connection_->endpoint().error().message()});
-    }
+    if (state_ == State::kPeerLeft) fail(connection_->error());
     if (may_send()) return UCS_OK;
     if (state_ == State::kCanceled) return UCS_ERR_CANCELED;
     return state_ == State::kFailed ? failure_ : UCS_ERR_NO_RESOURCE;
@@ -267,10 +265,20 @@ void Endpoint::continue_cancel() noexcept {
     reset_connection();
 }
 
+// UCX's transports take a check, and calls after it, until progress reports the failure. The
+// background thread may have seen the peer leave, so a new connection has to take them.
+void Endpoint::fail_in_progress() noexcept {
+    cause_.reset(new (std::nothrow) Error{connection_->error()});
+    if (cause_ == nullptr) return;
+    reconnect();
+    context_.agenda.schedule(*this);
+}
+
 ucs_status_t Endpoint::check(uct_completion_t* completion) noexcept {
     if (state_ == State::kOpen && paired_ && connection_->peer_has_ended()) {
         fail({Status::kClosedByPeer, "the peer has destroyed its endpoint: connect again"});
     }
+    if (state_ == State::kPeerLeft) fail_in_progress();
     if (state_ != State::kOpen) {
         const ucs_status_t refusal = admit();
         if (state_ != State::kOpen) return refusal;
@@ -323,6 +331,10 @@ bool Endpoint::run() noexcept {
     called |= checks_.finish_ended();
     if (destroyed_) return called;
     if (state_ == State::kCanceled) continue_cancel();
+    if (cause_ != nullptr && (state_ == State::kOpen || state_ == State::kDisconnected)) {
+        lost_data_ = connection_->has_undelivered();
+        fail(Error{*cause_});
+    }
     if (state_ != State::kFailing) return called;
     if (!completions_.empty() || !checks_.empty()) return called;
     if (!context_.inbox.has_passed(last_message_)) return context_.agenda.schedule(*this), called;

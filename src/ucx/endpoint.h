@@ -89,6 +89,7 @@ class Endpoint final : public Task, public uct_ep_t, private Connection::User {
     ssize_t pack_aside(HandlerId id, uct_pack_callback_t pack, void* arg) noexcept;
     void fail(const Error& error, ucs_log_level_t level) noexcept;
     void fail(const Error& error) noexcept;
+    void fail_in_progress() noexcept;
     void call_error_handler() noexcept;
     void continue_cancel() noexcept;
     void leave_connection() noexcept;
@@ -106,7 +107,8 @@ class Endpoint final : public Task, public uct_ep_t, private Connection::User {
     Completions completions_;
     Completions checks_;  ///< Apart, as their answers may come after those of later sends.
     std::uint64_t last_message_ = 0;  ///< The error handler waits for this mark of the inbox.
-    std::unique_ptr<Error> cause_;    ///< Of the failure, if there was memory to keep it.
+    /// Of the failure, or of the one that run() is to begin. Null if there was no memory for it.
+    std::unique_ptr<Error> cause_;
     std::chrono::steady_clock::time_point reset_at_;
     std::unique_ptr<Address> partner_;  ///< If paired and connected.
     Member member_;

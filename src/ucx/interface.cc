@@ -5,8 +5,8 @@
 #include <thread>
 
 #include "ucx/estimates.h"
+#include "ucx/shared_worker.h"
 #include "ucx/status.h"
-#include "ucx/workers.h"
 
 namespace uct_ud::ucx {
 namespace {
@@ -26,9 +26,9 @@ void write_to_ucx_log(void* /*arg*/, LogLevel level, const char* text) {
     ucs_log(kLevels[static_cast<std::size_t>(level)], "uctud: %s", text);
 }
 
-void on_connection_error(void* /*arg*/, uct_ud::Endpoint& endpoint, const Error& error) {
+void on_connection_error(void* /*arg*/, uct_ud::Endpoint& endpoint, const Error& /*error*/) {
     if (auto* connection = static_cast<Connection*>(endpoint.user_data())) {
-        connection->on_failure(error);
+        connection->on_failure();
     }
 }
 
@@ -46,8 +46,8 @@ Interface::Interface(MemoryDomain& domain, uct_worker_h worker, const uct_iface_
       inbox_{*this, lock_, agenda_, connections_, params},
       domain_{domain} {}
 
-Error Interface::open(uct_worker_h worker, const abi::IfaceConfig& config) {
-    auto shared = share_worker(worker);
+Error Interface::open(const abi::IfaceConfig& config) {
+    auto shared = share_worker();
     if (!shared) return shared.error();
     worker_ = *std::move(shared);
     Config settings = domain_.device().config;

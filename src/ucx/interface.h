@@ -14,7 +14,7 @@ class Interface final : public abi::BaseIface {
     /// Then initialise the base, and call open().
     Interface(MemoryDomain& domain, uct_worker_h worker, const uct_iface_params_t& params);
     ~Interface();
-    Error open(uct_worker_h worker, const abi::IfaceConfig& config);
+    Error open(const abi::IfaceConfig& config);
 
     static Interface& of(uct_iface_h handle) noexcept {
         return static_cast<Interface&>(*reinterpret_cast<abi::BaseIface*>(handle));

@@ -287,6 +287,17 @@ TEST_F(UctConnections, OneCheckFindsThatThePeerHasJustLeft) {
     EXPECT_EQ(a->failures, (Failures{{ep, UCS_ERR_CONNECTION_RESET}}));
 }
 
+TEST_F(UctConnections, ACheckOfAPeerThatHasLeftIsTakenAndFailsInProgress) {
+    start();
+    uct_ep_h ep = connect_both(false).first;
+    b.reset();
+    run_for(20ms);
+    EXPECT_EQ(uct_ep_check(ep, 0, nullptr), UCS_OK);
+    EXPECT_EQ(try_send(ep, "late"), UCS_OK);
+    run_until([&] { return !a->failures.empty(); });
+    EXPECT_EQ(a->failures, (Failures{{ep, UCS_ERR_CONNECTION_RESET}}));
+}
+
 TEST_F(UctConnections, AnInvalidatedEndpointFails) {
     start();
     uct_ep_h ep = connect_both(false).first;

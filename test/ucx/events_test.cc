@@ -107,8 +107,9 @@ TEST_F(UctEvents, WorkThatACallLeavesWakesTheSleeper) {
     EXPECT_EQ(poll(&event, 1, 0), 1);
 }
 
-TEST_F(UctEvents, TheInterfacesOfAnIdleWorkerShareOneThreadThatSleeps) {
+TEST_F(UctEvents, IdleInterfacesShareOneThreadThatSleeps) {
     UctNode node{"lo"};
+    const UctNode other_worker{"lo"};
     for (int i = 0; i < 4; ++i) require(node.open_another(0));
     wait_until([] { return count_background_threads() == 1; });
     // Our own sleep counts once, and ThreadSanitizer's thread wakes ten times a second.
