@@ -25,7 +25,7 @@ struct HostOptions {
     Nanos poll_interval = 0;  ///< The least time between two calls of progress().
     Nanos poll_jitter = 0;    ///< It polls up to this much later than a packet arrives.
 
-    bool validates = false;  ///< Checks the cached state of the interface after each poll.
+    bool validates = true;  ///< With assertions, checks all cached state after each poll.
     std::uint64_t clock_origin = 0;
     double clock_drift = 0;  ///< 1e-4 gains 100 us a second. Do not change it while it is open.
     std::optional<std::uint32_t> first_psn;
