@@ -2,11 +2,13 @@
 #include <gtest/gtest.h>
 #include <sys/mman.h>
 
+#include <atomic>
 #include <cstdlib>
 #include <new>
 #include <random>
 
 #include "shmverbs/control.h"
+#include "uct_ud/iface/environment.h"
 #include "uct_ud/uct_ud.h"
 
 namespace {
@@ -60,10 +62,22 @@ void operator delete[](void* memory, std::size_t) noexcept { std::free(memory); 
 namespace uct_ud {
 namespace {
 
+/// Moves only when it is read. To the system's clock a stall of this process would look like the end
+/// of the traffic, at which an interface gives its cached memory back.
+class SteppingClock final : public Clock {
+  public:
+    std::uint64_t read() noexcept override { return now_ += 100; }
+    void sleep(Nanos duration) noexcept override { now_ += static_cast<std::uint64_t>(duration); }
+
+  private:
+    std::atomic<std::uint64_t> now_ = 0;
+};
+
 /// Two interfaces, and every way of sending from one to the other.
 class Traffic {
   public:
-    explicit Traffic(const Config& config) : a_{*Iface::open(config)}, b_{*Iface::open(config)} {
+    explicit Traffic(const Config& config)
+        : a_{*open_iface(config, {.clock = &clock_})}, b_{*open_iface(config, {.clock = &clock_})} {
         const Iface::MessageHandler receive = [](void* self, Message& message) {
             Traffic& traffic = *static_cast<Traffic*>(self);
             if (traffic.kept_ != nullptr) traffic.kept_->release();
@@ -77,6 +91,26 @@ class Traffic {
         b_->set_offer_handler(0, accept, this);
         endpoint_ = *a_->connect(b_->address());
         region_ = *a_->register_memory(source_);
+    }
+
+    /// The blocks that hold early and kept packets are cached by size, and the cache grows to the
+    /// most that were held at once. This holds more of each size than a round has packets.
+    void fill_receive_cache() {
+        std::vector<Descriptor*> held;
+        const Iface::MessageHandler hold = [](void* list, Message& message) {
+            static_cast<decltype(held)*>(list)->push_back(message.keep().descriptor);
+        };
+        b_->set_handler(1, hold, &held);
+        ASSERT_TRUE(run_until([&] { return endpoint_->connected(); }));
+        for (std::size_t size = 0; size <= endpoint_->max_message(); size += 32) {
+            for (std::size_t i = 1; i <= 32; ++i) {
+                ASSERT_TRUE(run_until([&] {
+                    return endpoint_->am_short(1, {source_.data(), size}) == Status::kOk;
+                }));
+            }
+            ASSERT_TRUE(run_until([&] { return held.size() == 32; }));
+            for (Descriptor* descriptor : std::exchange(held, {})) descriptor->release();
+        }
     }
 
     void run_round() {
@@ -121,6 +155,7 @@ class Traffic {
     std::uint64_t sent_ = 0;
     std::uint64_t received_ = 0;
     Descriptor* kept_ = nullptr;
+    SteppingClock clock_;
     Iface::Ptr a_;
     Iface::Ptr b_;
     Endpoint* endpoint_ = nullptr;
@@ -132,11 +167,11 @@ std::uint64_t expect_no_allocation(const Config& config) {
     allocations = 0;
     Traffic traffic{config};
     EXPECT_GT(allocations, 0U) << "the counter does not work";
+    traffic.fill_receive_cache();
     for (int i = 0; i < 20; ++i) traffic.run_round();
     allocations = 0;
     for (int i = 0; i < 300; ++i) traffic.run_round();
-    // A cache may still grow to a new high, as after a stall. One call for each round would be 300.
-    EXPECT_LT(allocations, 30U);
+    EXPECT_EQ(allocations, 0U);
     return traffic.resends();
 }
 

@@ -51,12 +51,15 @@ TEST_P(Transfers, AShortOneOvertakesAnyNumberOfLongOnes) {
         EXPECT_EQ(offer.accept(target, *received.emplace_back(&done())), Status::kInProgress);
     };
     for (int i = 0; i < 100; ++i) send_large(*this, ab, {source});
+    // Answers to offers go in order, as few as two in a round trip, and are not what it overtakes.
+    ASSERT_TRUE(wait([&] {
+        const auto moving = 100 - std::ranges::count(received, true, &Done::fired);
+        return contains(ab.peer()->dump(), "large_incoming: " + std::to_string(moving) + '\n');
+    }));
     const std::uint64_t before = b->stats().packets_received;
     ASSERT_EQ(wait(send_large(*this, ab, {source.first(16384)})), Status::kOk);
     EXPECT_EQ(wait(*received.back()), Status::kOk);
-    // In real time the count varies with the machine's load, so there the bound is one long one.
-    const std::uint64_t most = medium() == Medium::kSim ? 1000 : kBulk / 4096;
-    EXPECT_LT(b->stats().packets_received - before, most);
+    EXPECT_LT(b->stats().packets_received - before, 1000U);
     EXPECT_FALSE(is_error(ab->cancel()));
 }
 
