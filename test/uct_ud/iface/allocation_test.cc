@@ -62,8 +62,8 @@ void operator delete[](void* memory, std::size_t) noexcept { std::free(memory); 
 namespace uct_ud {
 namespace {
 
-/// Moves only when it is read. To the system's clock a stall of this process would look like the end
-/// of the traffic, at which an interface gives its cached memory back.
+/// Moves only when it is read. To the system's clock a stall of this process would look like the
+/// end of the traffic, at which an interface gives its cached memory back.
 class SteppingClock final : public Clock {
   public:
     std::uint64_t read() noexcept override { return now_ += 100; }
@@ -104,9 +104,8 @@ class Traffic {
         ASSERT_TRUE(run_until([&] { return endpoint_->connected(); }));
         for (std::size_t size = 0; size <= endpoint_->max_message(); size += 32) {
             for (std::size_t i = 1; i <= 32; ++i) {
-                ASSERT_TRUE(run_until([&] {
-                    return endpoint_->am_short(1, {source_.data(), size}) == Status::kOk;
-                }));
+                ASSERT_TRUE(run_until(
+                    [&] { return endpoint_->am_short(1, {source_.data(), size}) == Status::kOk; }));
             }
             ASSERT_TRUE(run_until([&] { return held.size() == 32; }));
             for (Descriptor* descriptor : std::exchange(held, {})) descriptor->release();

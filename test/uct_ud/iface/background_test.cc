@@ -58,17 +58,18 @@ TEST(BackgroundThread, StopsWakingOnceThereIsNothingToDoAndWakesForTheNextSend) 
     EXPECT_TRUE(run_until({&b}, [&] { return b.received[0] == 11; }));
 }
 
-TEST(BackgroundThread, KeepsPeersAliveWhileAHandlerRunsLongerThanTheirTimeout) {
-    Config config = default_config();
-    config.peer_timeout = 1s;
-    Node client{config};
-    Node server{config};
+TEST(BackgroundThread, AcceptsANewcomerWhileAHandlerRuns) {
+    Node client;
+    Node server{default_config()};
     Endpoint& endpoint = client.connect(server->address());
     ASSERT_TRUE(stream(client, endpoint, 0, 1, {&client, &server}));
-    server.on_message = [](Message& /*message*/) { std::this_thread::sleep_for(2500ms); };
+    const Node newcomer;
+    server.on_message = [&](Message& /*message*/) {
+        const Endpoint& late = newcomer.connect(server->address());
+        EXPECT_TRUE(run_until({&newcomer}, [&] { return late.connected(); }));
+    };
     ASSERT_EQ(client.send(endpoint, 0), Status::kOk);
-    ASSERT_EQ(client.send(endpoint, 0), Status::kOk);
-    ASSERT_TRUE(run_until({&server}, [&] { return server.received[0] == 3; }));
+    ASSERT_TRUE(run_until({&server}, [&] { return server.received[0] == 2; }));
     EXPECT_EQ(endpoint.status(), Status::kOk) << endpoint.error().message();
 }
 

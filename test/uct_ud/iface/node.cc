@@ -78,9 +78,11 @@ Status Node::send(Endpoint& endpoint, std::uint32_t tag) {
     return status;
 }
 
-bool Node::progress_or_sleep(std::chrono::milliseconds limit) const {
+bool Node::progress_or_sleep(std::chrono::milliseconds limit,
+                             const std::function<void()>& on_armed) const {
     pollfd event{.fd = value_of(iface->event_fd()), .events = POLLIN};
     if (iface->progress() > 0 || iface->arm() == Status::kBusy) return true;
+    if (on_armed) on_armed();
     return poll(&event, 1, static_cast<int>(limit.count())) != 0;
 }
 

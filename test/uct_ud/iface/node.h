@@ -44,7 +44,8 @@ class Node {
     /// Sends the stream's next message, if it is accepted.
     Status send(Endpoint& endpoint, std::uint32_t tag);
     /// Makes progress, or else sleeps until the interface has work. False if `limit` passed first.
-    bool progress_or_sleep(std::chrono::milliseconds limit = 30s) const;
+    bool progress_or_sleep(std::chrono::milliseconds limit = 30s,
+                           const std::function<void()>& on_armed = {}) const;
 
     /// The kernel drops this share of the datagrams that arrive.
     void lose_incoming(double share) const;

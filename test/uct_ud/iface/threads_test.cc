@@ -36,30 +36,43 @@ Config thread_safe(bool background = false) {
 
 TEST(Threads, SixteenOpenTalkAndCloseWhileSomeFallSilentForTheTimeout) {
     constexpr std::uint32_t kThreads = 16;
-    constexpr auto kTimeout = 200ms;
     std::array<Address, kThreads> addresses;
     std::barrier opened{kThreads};
+    std::atomic<std::uint32_t> streamed = 0;
+    std::array<std::atomic<bool>, kThreads> is_silent{};
     std::atomic<std::uint32_t> finished = 0;
     std::atomic<std::uint32_t> successes = 0;
     in_threads(kThreads, [&](std::uint32_t me) {
         EXPECT_TRUE(list_devices());
         Config config = loopback_config();
-        config.peer_timeout = kTimeout;
+        config.peer_timeout = 200ms;
         config.background_progress = me % 4 == 1;
         std::array<CountedCompletion, 3> completions;
         Node node{config};
         addresses[me] = node->address();
         opened.arrive_and_wait();
 
-        Endpoint& endpoint = node.connect(addresses[(me + 1) % kThreads]);
+        const std::uint32_t next = (me + 1) % kThreads;
+        Endpoint& endpoint = node.connect(addresses[next]);
         std::array<bool, 3> accepted{};
         static_cast<void>(stream(node, endpoint, me, 20, {&node}));
-        if (me % 4 == 0) std::this_thread::sleep_for(kTimeout + 2ms * me);
-        std::this_thread::sleep_for(10ms);
+        ++streamed;
+        EXPECT_TRUE(run_until({&node}, [&] { return streamed == kThreads; }));
+        // Every fourth is silent until the one before it has given up.
+        if (me % 4 == 0) {
+            is_silent[me] = true;
+            is_silent[me].wait(true);
+        } else if (next % 4 == 0) {
+            EXPECT_TRUE(run_until({&node}, [&] { return is_silent[next].load(); }));
+        }
         for (int i = 0; i < 10; ++i) static_cast<void>(node.send(endpoint, me));
         accepted[0] = endpoint.flush(&completions[0]) == Status::kInProgress;
         accepted[1] = endpoint.check(&completions[1]) == Status::kInProgress;
         EXPECT_TRUE(run_until({&node}, [&] { return !accepted[1] || completions[1].calls > 0; }));
+        if (is_silent[next].exchange(false)) {
+            EXPECT_TRUE(is_error(endpoint.status()));
+            is_silent[next].notify_one();
+        }
         if (endpoint.connected()) ++successes;
         accepted[2] = endpoint.close(CloseMode::kGraceful, &completions[2]) == Status::kInProgress;
         ++finished;
@@ -109,10 +122,11 @@ TEST(ThreadSafeMode, ASleeperIsWokenToRepairAnotherThreadsLostSend) {
     while (a.progress_or_sleep(150ms)) continue;
 
     std::atomic<bool> stop = false;
+    std::atomic<bool> armed = false;
     std::jthread sleeper{[&] {
-        while (!stop) ASSERT_TRUE(a.progress_or_sleep(25s));
+        while (!stop) ASSERT_TRUE(a.progress_or_sleep(25s, [&] { armed = true; }));
     }};
-    std::this_thread::sleep_for(20ms);
+    EXPECT_TRUE(run_until({}, [&] { return armed.load(); }));
     b.lose_incoming(1);
     EXPECT_EQ(a.send(endpoint, 0), Status::kOk);
     b.lose_incoming(0);
@@ -152,7 +166,8 @@ TEST(BackgroundProgress, ConnectsAndResendsWhileTheApplicationComputes) {
     peer.lose_incoming(1);
     ASSERT_EQ(busy.send(endpoint, 0), Status::kOk);
     ASSERT_EQ(endpoint.flush(&flushed), Status::kInProgress);
-    std::this_thread::sleep_for(5ms);
+    const std::uint64_t sent = busy->stats().packets_sent;
+    ASSERT_TRUE(run_until({}, [&] { return busy->stats().packets_sent > sent; }));  // a lost probe
     peer.lose_incoming(0);
     ASSERT_TRUE(run_until({&peer}, [&] { return endpoint.stats().unacknowledged == 0; }));
     EXPECT_EQ(peer.received[0], 2U);
