@@ -16,6 +16,12 @@ constexpr Nanos kMaxSpin = 100 * kMicrosecond;
 /// The least that one sleep of a killed host takes, so that it is soon done lingering.
 constexpr Nanos kKilledSleep = 200 * kMillisecond;
 
+#ifdef NDEBUG
+constexpr bool kAsserts = false;
+#else
+constexpr bool kAsserts = true;
+#endif
+
 std::string name_for(std::size_t index) {
     if (index < 26) return {static_cast<char>('a' + index)};
     return std::string{"h"}.append(std::to_string(index));
@@ -139,11 +145,20 @@ unsigned Host::poll_once() {
     const unsigned work = with_user ? iface_->progress() : progress_without_callbacks(*iface_);
     const std::size_t left = device_ == nullptr ? 0 : std::min(waiting, device_->waiting_packets());
     if (with_user && loop_ && iface_ != nullptr) loop_();
-    if (options_.validates && iface_ != nullptr) validate(*iface_);
+    if (kAsserts && options_.validates && iface_ != nullptr) validate_if_due();
     --depth_;
     const Nanos cost = static_cast<Nanos>(waiting - left) * options_.packet_cost;
     busy_until_ = network_.now() + std::max(cost, options_.poll_interval);
     return work;
+}
+
+// A validation visits every flow, so an interface with many has one in as many polls.
+void Host::validate_if_due() {
+    constexpr std::uint64_t kManyEndpoints = 64;
+    if (--polls_until_validation_ > 0) return;
+    validate(*iface_);
+    const std::uint64_t endpoints = iface_->stats().endpoints;
+    polls_until_validation_ = endpoints < kManyEndpoints ? 1 : endpoints;
 }
 
 void Host::take_turn() {

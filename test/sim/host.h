@@ -25,7 +25,7 @@ struct HostOptions {
     Nanos poll_interval = 0;  ///< The least time between two calls of progress().
     Nanos poll_jitter = 0;    ///< It polls up to this much later than a packet arrives.
 
-    bool validates = true;  ///< With assertions, checks all cached state after each poll.
+    bool validates = true;  ///< With assertions, checks all cached state as it polls.
     std::uint64_t clock_origin = 0;
     double clock_drift = 0;  ///< 1e-4 gains 100 us a second. Do not change it while it is open.
     std::optional<std::uint32_t> first_psn;
@@ -107,6 +107,7 @@ class Host final : private Clock {
         return polling_ == Polling::kBusy && !computing_;
     }
     unsigned poll_once();
+    void validate_if_due();
     /// Polls until there is nothing to do, and asks for the next turn.
     void take_turn();
     void poll_before_arrival();
@@ -141,6 +142,7 @@ class Host final : private Clock {
     Nanos turn_timer_ = kNever;
     Nanos device_timer_ = kNever;
     std::uint64_t futile_polls_ = 0;
+    std::uint64_t polls_until_validation_ = 1;
 };
 
 }  // namespace uct_ud::sim
