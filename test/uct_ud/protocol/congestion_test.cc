@@ -25,6 +25,54 @@ struct SampledPath {
     Nanos now = 0;
 };
 
+SampledPath at_full_window() {
+    SampledPath path;
+    path.run(10, kBase, kLoneCredit);
+    return path;
+}
+
+TEST(Congestion, DoublesUpToItsLimitWhileThereIsNoQueue) {
+    SampledPath path;
+    for (const std::uint32_t expected : {32U, 64U, 128U, 256U, 512U, 512U}) {
+        path.run(1, kBase, kLoneCredit);
+        EXPECT_EQ(path.congestion.window(), expected);
+    }
+}
+
+TEST(Congestion, ALongQueueHalvesItOnceInARoundTrip) {
+    constexpr Nanos kLong = 100 * kBase;
+    SampledPath path = at_full_window();
+    path.run(1, kLong, kLoneCredit);
+    EXPECT_EQ(path.congestion.window(), 256U);
+    path.congestion.on_delivered(1);
+    path.congestion.on_sample({path.now + kLong / 2, kLong, kLong, kLoneCredit}, path.rtt);
+    EXPECT_EQ(path.congestion.window(), 256U);
+    path.run(1, kLong, kLoneCredit);
+    EXPECT_EQ(path.congestion.window(), 128U);
+}
+
+TEST(Congestion, WaitingAtAHostIsNoQueue) {
+    SampledPath path = at_full_window();
+    path.congestion.on_delivered(512);
+    EXPECT_TRUE(path.congestion.on_sample(
+        {.now = kSecond, .rtt = 100 * kBase, .fabric_rtt = kBase, .credit = kLoneCredit},
+        path.rtt));
+    EXPECT_EQ(path.congestion.window(), 512U);
+}
+
+TEST(Congestion, LossCutsItOnlyWithAQueueOrIfItIsHeavy) {
+    const auto window_after = [](std::uint32_t lost, Nanos delay) {
+        SampledPath path = at_full_window();
+        path.congestion.on_lost(lost);
+        path.run(1, delay, kLoneCredit);
+        return path.congestion.window();
+    };
+    EXPECT_EQ(window_after(25, kBase), 512U);
+    EXPECT_EQ(window_after(0, 3 * kBase), 512U);
+    EXPECT_EQ(window_after(1, 3 * kBase), 256U);
+    EXPECT_LT(window_after(250, kBase), 400U);
+}
+
 TEST(Congestion, JitterDoesNotTakeALoneSenderBelowTwoPackets) {
     SampledPath path;
     for (int i = 0; i < 50; ++i) {
