@@ -106,6 +106,9 @@ class Endpoint {
     UCTUD_EXPORT Status fence() noexcept;
     /// Asks the peer for a sign of life. Returns kInProgress; a dead peer fails the endpoint.
     UCTUD_EXPORT Status check(Completion* completion = nullptr) noexcept;
+    /// Says whether the caller waits for a message that the peer owes it. While it does, an idle
+    /// peer is checked after Config::peer_timeout, even if Config::keepalive is longer or off.
+    UCTUD_EXPORT void set_expecting(bool expecting) noexcept;
 
     /// Gives the endpoint up; do not use it again. No more of its messages are delivered, its
     /// error handler does not run, and pending requests end with kCanceled. kOk if nothing was
@@ -134,6 +137,9 @@ class Endpoint {
     UCTUD_EXPORT Status status() const noexcept;
     /// The same with a sentence that names the peer, the cause and the cure.
     UCTUD_EXPORT Error error() const noexcept;
+    /// Whether it failed only because one side stopped hearing from the other and gave it up. The
+    /// peer may be alive, and a new connection may work.
+    [[nodiscard]] UCTUD_EXPORT bool lapsed() const noexcept;
     /// True from the end of the handshake until a failure.
     [[nodiscard]] UCTUD_EXPORT bool connected() const noexcept;
     /// The limits that the smaller of the two MTUs sets.

@@ -344,6 +344,8 @@ UCTUD_EXPORT uctud_status uctud_endpoint_reject(uctud_endpoint* endpoint, const 
 UCTUD_EXPORT uctud_bytes uctud_endpoint_private_data(const uctud_endpoint* endpoint);
 /* Makes an endpoint of the library's the caller's. */
 UCTUD_EXPORT void uctud_endpoint_adopt(uctud_endpoint* endpoint);
+/* While set, an idle peer is checked after the peer timeout, whatever the keepalive. */
+UCTUD_EXPORT void uctud_endpoint_set_expecting(uctud_endpoint* endpoint, bool expecting);
 
 UCTUD_EXPORT uctud_status uctud_endpoint_connect(uctud_endpoint* endpoint,
                                                  const uctud_address* peer, uctud_error* error);
@@ -352,6 +354,8 @@ UCTUD_EXPORT uctud_address uctud_endpoint_peer_address(const uctud_endpoint* end
 
 /* UCTUD_OK, or why the endpoint failed. */
 UCTUD_EXPORT uctud_status uctud_endpoint_status(const uctud_endpoint* endpoint, uctud_error* error);
+/* Whether it failed only through silence, so that a new connection may work. */
+UCTUD_EXPORT bool uctud_endpoint_lapsed(const uctud_endpoint* endpoint);
 UCTUD_EXPORT bool uctud_endpoint_connected(const uctud_endpoint* endpoint);
 UCTUD_EXPORT size_t uctud_endpoint_max_message(const uctud_endpoint* endpoint);
 UCTUD_EXPORT size_t uctud_endpoint_max_large_header(const uctud_endpoint* endpoint);

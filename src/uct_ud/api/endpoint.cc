@@ -62,6 +62,14 @@ Status Endpoint::check(Completion* completion) noexcept {
     });
 }
 
+void Endpoint::set_expecting(bool expecting) noexcept {
+    static_cast<void>(change(this, [&](Engine& engine, Connection& connection) {
+        connection.lifecycle().set_expecting(expecting);
+        engine.loop().keepalive().watch(connection);
+        return Status::kOk;
+    }));
+}
+
 Status Endpoint::close(CloseMode mode, Completion* completion) noexcept {
     return change(this, [&](Engine& engine, Connection& connection) {
         return engine.endpoints().close(connection, mode, completion);
@@ -118,6 +126,11 @@ Error Endpoint::error() const noexcept {
     Engine& engine = engine_of(iface());
     const Call call{engine};
     return error_of(connection_of(this), engine.port());
+}
+
+bool Endpoint::lapsed() const noexcept {
+    const Call call{engine_of(iface())};
+    return is_lapse(connection_of(this).lifecycle().cause());
 }
 
 bool Endpoint::connected() const noexcept {

@@ -144,6 +144,12 @@ uctud_status uctud_endpoint_status(const uctud_endpoint* endpoint, uctud_error* 
     return report(unwrap(endpoint)->error(), error);
 }
 
+void uctud_endpoint_set_expecting(uctud_endpoint* endpoint, bool expecting) {
+    unwrap(endpoint)->set_expecting(expecting);
+}
+
+bool uctud_endpoint_lapsed(const uctud_endpoint* endpoint) { return unwrap(endpoint)->lapsed(); }
+
 bool uctud_endpoint_connected(const uctud_endpoint* endpoint) {
     return unwrap(endpoint)->connected();
 }

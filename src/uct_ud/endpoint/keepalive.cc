@@ -19,13 +19,14 @@ Keepalive::Keepalive(const Port& port, Endpoints& endpoints) noexcept
       incarnation_{port.identity().incarnation},
       user_limit_{port.config().keepalive == kAutoTime ? port.peer_timeout()
                                                        : or_never(port.config().keepalive)},
-      library_limit_{std::min(user_limit_, or_never(port.config().idle_timeout))} {}
+      library_limit_{std::min(user_limit_, or_never(port.config().idle_timeout))},
+      shortest_limit_{std::min(library_limit_, port.peer_timeout())} {}
 
 void Keepalive::sweep(Nanos now) noexcept {
     const ConnectionTable& table = endpoints_.table();
     if (slot_ == 0) {
         next_round_ = kNever;
-        earliest_round_ = now + std::max(library_limit_ / 16, kMicrosecond);
+        earliest_round_ = now + std::max(shortest_limit_ / 16, kMicrosecond);
     }
     const std::size_t end = std::min(slot_ + kSlotsPerStep, table.slot_count());
     for (unsigned checks = 0; slot_ < end && checks < kChecksPerStep; ++slot_) {
@@ -43,7 +44,7 @@ void Keepalive::sweep(Nanos now) noexcept {
         watch(*connection);
     }
     if (slot_ >= table.slot_count()) slot_ = 0;
-    next_step_ = now + std::min(kLongestStepInterval, library_limit_ / 1024);
+    next_step_ = now + std::min(kLongestStepInterval, shortest_limit_ / 1024);
 }
 
 }  // namespace uct_ud

@@ -12,8 +12,9 @@ class Keepalive {
     Keepalive(const Port& port, Endpoints& endpoints) noexcept;
 
     /// How long a connection may be idle before its peer is checked, or kNever.
-    [[nodiscard]] Nanos limit(bool library_owns) const noexcept {
-        return library_owns ? library_limit_ : user_limit_;
+    [[nodiscard]] Nanos limit(const Lifecycle& lifecycle) const noexcept {
+        if (lifecycle.is_expecting()) return shortest_limit_;
+        return lifecycle.library_owns() ? library_limit_ : user_limit_;
     }
     /// Sees to it that a round comes in time for this connection.
     void watch(const Peer& peer) noexcept {
@@ -27,7 +28,7 @@ class Keepalive {
   private:
     [[nodiscard]] Nanos check_time(const Peer& peer) const noexcept {
         const Lifecycle& lifecycle = peer.lifecycle();
-        const Nanos idle_limit = limit(lifecycle.library_owns());
+        const Nanos idle_limit = limit(lifecycle);
         const bool watched = idle_limit != kNever && lifecycle.is_connected();
         // One side waits a little longer, and so is spared its probe by the other's.
         const bool second = peer.identity().incarnation < incarnation_;
@@ -38,6 +39,7 @@ class Keepalive {
     std::uint64_t incarnation_;
     Nanos user_limit_;
     Nanos library_limit_;
+    Nanos shortest_limit_;
     Nanos next_round_ = kNever;
     Nanos earliest_round_ = 0;
     Nanos next_step_ = 0;

@@ -38,6 +38,7 @@ class ProgressLoop {
     [[nodiscard]] Nanos next_work_time() const noexcept;
     /// The same for run_in_background().
     [[nodiscard]] Nanos next_background_time() const noexcept;
+    [[nodiscard]] Keepalive& keepalive() noexcept { return keepalive_; }
 
   private:
     /// run() after the background thread has done some work, or with a backlog of callbacks.

@@ -57,6 +57,11 @@ bool is_wanted(Cause cause) noexcept {
            cause == Cause::kDrained;
 }
 
+bool is_lapse(Cause cause) noexcept {
+    return status_of(cause) == Status::kTimedOut || cause == Cause::kPeerForgot ||
+           cause == Cause::kPeerGaveUp;
+}
+
 bool is_ours_to_announce(Cause cause) noexcept {
     return is_wanted(cause) || cause == Cause::kNoHandler || cause == Cause::kBadPacket ||
            cause == Cause::kNoMemory || cause == Cause::kBlackHole ||

@@ -43,6 +43,8 @@ enum class [[nodiscard]] Cause : std::uint8_t {
 [[nodiscard]] Status status_of(Cause cause) noexcept;
 /// Whether the user asked for it, and so needs no report.
 [[nodiscard]] bool is_wanted(Cause cause) noexcept;
+/// Whether it came of silence, on this side or the other.
+[[nodiscard]] bool is_lapse(Cause cause) noexcept;
 /// Whether the peer can learn of it only from our CLOSE.
 [[nodiscard]] bool is_ours_to_announce(Cause cause) noexcept;
 [[nodiscard]] wire::Reason reason_to_tell(Cause cause) noexcept;

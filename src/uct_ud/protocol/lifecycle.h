@@ -41,6 +41,7 @@ class Lifecycle {
     /// The user connects to an interface whose own request has made this endpoint.
     void on_claim() noexcept;
     void on_adopt() noexcept { library_owns_ = false; }
+    void set_expecting(bool expecting) noexcept { expecting_ = expecting; }
     /// The interface drains. Returns whether that concerns this connection.
     [[nodiscard]] bool on_drain() noexcept { return refusing_ = made_by_peer_ && !closed_; }
     /// It is being closed before all that it took has been handled.
@@ -99,6 +100,8 @@ class Lifecycle {
     [[nodiscard]] bool awaits_intro() const noexcept { return has_intro_ && !shown_; }
     /// Whether it is to deliver no more messages, though it still sends.
     [[nodiscard]] bool is_refusing() const noexcept { return refusing_; }
+    /// Whether the user waits for a message that the peer owes.
+    [[nodiscard]] bool is_expecting() const noexcept { return expecting_; }
     /// Whether it is freed at its end without a close().
     [[nodiscard]] bool library_owns() const noexcept { return library_owns_; }
 
@@ -141,6 +144,7 @@ class Lifecycle {
     bool has_intro_ : 1 = false;
     bool refusing_ : 1 = false;
     bool canceled_receive_ : 1 = false;
+    bool expecting_ : 1 = false;
 };
 
 [[nodiscard]] const char* to_string(Lifecycle::Phase phase) noexcept;

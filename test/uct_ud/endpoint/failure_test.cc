@@ -311,6 +311,50 @@ TEST_F(Failure, AnIdleEndpointWithoutKeepaliveSendsNothing) {
     EXPECT_EQ(ab->status(), Status::kOk);
 }
 
+TEST_F(Failure, AnEndpointWithoutKeepaliveChecksItsPeerOnlyWhileItExpectsSomething) {
+    config.keepalive = 0s;
+    config.idle_timeout = 0s;
+    Node& a = add();
+    Node& b = add();
+    Stream& ab = establish(a, b);
+    ab->set_expecting(true);
+    run_for(5 * kTimeout);
+    ab->set_expecting(false);
+    run_for(kTick);
+    b.kill();
+    run_for(10 * kTimeout);
+    EXPECT_EQ(ab->status(), Status::kOk);
+    ab->set_expecting(true);
+    EXPECT_EQ(wait_for_failure(a, 2 * kTimeout), Status::kTimedOut);
+}
+
+TEST_F(Failure, SilenceIsALapseOnEitherSideAndACloseIsNot) {
+    config.keepalive = 0s;
+    config.idle_timeout = 1s;
+    Node& a = add();
+    Node& b = add();
+    Stream& forgotten = establish(a, b);
+    a.pause();
+    EXPECT_EQ(wait_for_failure(b, 2 * kSecond + kTimeout), Status::kTimedOut);
+    a.resume();
+    EXPECT_FALSE(forgotten->lapsed());
+    forgotten.send(1);
+    EXPECT_EQ(wait_for_failure(a, kTimeout), Status::kClosedByPeer);
+    EXPECT_TRUE(forgotten->lapsed());
+
+    Node& leaving = add();
+    Node& dying = add();
+    Stream& closed = establish(a, leaving);
+    Stream& silent = establish(a, dying);
+    EXPECT_EQ(leaving.close(), Status::kOk);
+    dying.kill();
+    silent.send(1);
+    run_for(2 * kTimeout);
+    EXPECT_EQ(closed->status(), Status::kClosedByPeer);
+    EXPECT_FALSE(closed->lapsed());
+    EXPECT_TRUE(silent->lapsed());
+}
+
 TEST_F(Failure, KeepaliveSparesALivePeerAndFindsADeadOne) {
     Node& b = add();
     config.keepalive = 1s;
