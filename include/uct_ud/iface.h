@@ -142,8 +142,8 @@ class Iface {
     /// Call it with the stand-in's lock held. Null ends that; so does close().
     UCTUD_EXPORT void set_stand_in(StandIn* stand_in) noexcept;
     /// The application is about to wait for what the stand-in does. The background thread takes
-    /// over at once, until the next progress(). On a Worker it does so even without
-    /// Config::background_progress; elsewhere that makes this return kInvalidState.
+    /// over at once, until the next progress(). On a Worker this turns
+    /// Config::background_progress on for good; elsewhere its lack makes this return kInvalidState.
     UCTUD_EXPORT Status hand_over() noexcept;
 
     [[nodiscard]] UCTUD_EXPORT IfaceStats stats() const noexcept;

@@ -34,6 +34,7 @@ void Background::set_stand_in(StandIn* stand_in) noexcept {
 
 Status Background::hand_over() noexcept {
     if (!thread_) return Status::kInvalidState;
+    is_allowed_ = true;
     user_ = User::kHandsOver;
     bell_.ring();
     return Status::kOk;
@@ -67,7 +68,7 @@ Rest Background::visit(bool device_has_event) noexcept {
         return only_called && is_watching_ ? nap(kShortestNap) : take_over();
     }
     is_watching_ = false;
-    if (!port_.config().background_progress) return {};
+    if (!is_allowed_) return {};
     if (user == User::kPolling) return nap(2 * nap_);
     // An application that has just called, or is being woken, has the first right to the work.
     return called || user_wakes ? nap(kShortestNap) : take_over();

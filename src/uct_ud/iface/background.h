@@ -56,6 +56,8 @@ class Background final : public BackgroundThread::Client {
     Bell bell_;
     Nanos nap_ = 0;
     Nanos retry_ = 0;
+    /// After a hand-over one thread may still sleep when another has polled and left.
+    std::atomic<bool> is_allowed_ = port_.config().background_progress;
     bool is_watching_ = false;
     bool user_wakes_too_ = false;
     std::shared_ptr<BackgroundThread> thread_;
