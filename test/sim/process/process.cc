@@ -12,13 +12,14 @@ constexpr Nanos kStepTime = 200;
 }  // namespace
 
 Process::Scope::Scope(Process& process, unsigned& depth) noexcept
-    : world_{process.world_}, outer_{std::exchange(world_.caller_, &process)}, depth_{depth} {
+    : process_{process}, outer_{std::exchange(process.world_.caller_, &process)}, depth_{depth} {
     ++depth_;
 }
 
 Process::Scope::~Scope() {
     --depth_;
-    world_.caller_ = outer_;
+    process_.has_run_ = true;
+    process_.world_.caller_ = outer_;
 }
 
 Process::Process(World& world, ProcessOptions options)
@@ -145,7 +146,10 @@ bool Process::may_run_application() const noexcept {
 
 bool Process::is_application_due() const {
     if (!may_run_application()) return false;
-    if (is_asleep()) return World::is_readable(sleeps_on_);
+    if (is_asleep()) {
+        if (options_.wakes_only_itself && !has_run_) return false;
+        return has_run_ = World::is_readable(sleeps_on_);
+    }
     return poll_due_ <= network_.now() ||
            (activity_ == Activity::kPolling && count_news() != news_seen_);
 }

@@ -24,6 +24,9 @@ struct ProcessOptions {
                                      .mtu = 4096}};
     /// The longest that a polling application pauses. From 4 ms on, the thread takes it for absent.
     Nanos poll_interval = 2 * kMillisecond;
+    /// Only its own code makes the descriptor of its sleep readable, never a device or a timer. So
+    /// that is not polled after every event, which is several times faster.
+    bool wakes_only_itself = false;
 };
 
 struct Application {
@@ -107,7 +110,7 @@ class Process {
         Scope& operator=(const Scope&) = delete;
 
       private:
-        World& world_;
+        Process& process_;
         Process* outer_;
         unsigned& depth_;
     };
@@ -145,6 +148,7 @@ class Process {
     Nanos spin_time_ = 0;
     std::uint64_t news_seen_ = 0;
     int sleeps_on_ = -1;
+    mutable bool has_run_ = false;  ///< Since `sleeps_on_` was last found unreadable.
     std::uint64_t wake_ups_ = 0;
 };
 
