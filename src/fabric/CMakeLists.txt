@@ -15,21 +15,26 @@ endif()
 find_package(Boost 1.74 REQUIRED)
 find_package(Threads REQUIRED)
 
-# libfabric loads only files whose name ends in fi.so, so this has no version.
+# The seeded model links these too.
 file(GLOB_RECURSE provider_sources CONFIGURE_DEPENDS *.cc)
-add_library(uctud-fi MODULE ${provider_sources})
-set_target_properties(uctud-fi PROPERTIES
-    CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON INSTALL_RPATH "$ORIGIN/.."
-    LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-uctud_build_as_one(uctud-fi)
-target_include_directories(uctud-fi PRIVATE ..)
-target_include_directories(uctud-fi SYSTEM PRIVATE ${UCTUD_LIBFABRIC_HEADERS})
-target_compile_definitions(uctud-fi PRIVATE UCTUD_FABRIC_MAJOR=${PROJECT_VERSION_MAJOR}
-                                            UCTUD_FABRIC_MINOR=${PROJECT_VERSION_MINOR})
+add_library(uctud-fi-objects OBJECT ${provider_sources})
+set_target_properties(uctud-fi-objects PROPERTIES POSITION_INDEPENDENT_CODE ON
+                      CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+uctud_build_as_one(uctud-fi-objects)
+target_include_directories(uctud-fi-objects PRIVATE .. ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(uctud-fi-objects SYSTEM PRIVATE ${UCTUD_LIBFABRIC_HEADERS})
+target_compile_definitions(uctud-fi-objects PRIVATE UCTUD_FABRIC_MAJOR=${PROJECT_VERSION_MAJOR}
+                                                    UCTUD_FABRIC_MINOR=${PROJECT_VERSION_MINOR})
 # A unique symbol would keep the provider loaded after dlclose().
-target_compile_options(uctud-fi PRIVATE -fno-plt $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
-target_link_libraries(uctud-fi PRIVATE uct_ud::uct_ud Boost::headers ${UCTUD_LIBFABRIC}
-                      Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_options(uctud-fi-objects PRIVATE -fno-plt $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
+target_link_libraries(uctud-fi-objects PRIVATE Boost::headers
+                      PUBLIC ${UCTUD_LIBFABRIC} Threads::Threads ${CMAKE_DL_LIBS})
+
+# libfabric loads only files whose name ends in fi.so, so this has no version.
+add_library(uctud-fi MODULE)
+set_target_properties(uctud-fi PROPERTIES INSTALL_RPATH "$ORIGIN/.."
+                      LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_link_libraries(uctud-fi PRIVATE uctud-fi-objects uct_ud::uct_ud)
 target_link_options(uctud-fi PRIVATE LINKER:-z,relro
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 

@@ -73,7 +73,10 @@ int open_domain(fid_fabric* fabric, fi_info* info, fid_domain** result, void* co
     return guarded([&] {
         Result<Config> config = make_config(info);
         if (!config) return refuse(config.error());
-        return create<Domain>(result, fabric, *info, std::move(*config), kDomainCalls, context);
+        Result<Worker::Ptr> worker = Worker::open();
+        if (!worker) return refuse(worker.error());
+        return create<Domain>(result, fabric, *info, std::move(*config), std::move(*worker),
+                              kDomainCalls, context);
     });
 }
 

@@ -19,8 +19,10 @@ target_link_libraries(fabric_node PUBLIC GTest::gtest ${UCTUD_LIBFABRIC})
 uctud_add_gtest(fabric_test
     SOURCES atomics_test.cc completions_test.cc counters_test.cc failure_test.cc
             foreign_peer_test.cc host_and_port_test.cc matching_test.cc memory_test.cc
-            messages_test.cc multi_receive_test.cc progress_test.cc rma_test.cc setup_test.cc
-    LIBRARIES fabric_node uct_ud::uct_ud DEPENDS uctud-fi ENVIRONMENT ${plain_crashes})
+            messages_test.cc multi_receive_test.cc order_test.cc progress_test.cc rma_test.cc
+            setup_test.cc
+    LIBRARIES fabric_node uct_ud::uct_ud ${CMAKE_DL_LIBS}
+    DEPENDS uctud-fi ENVIRONMENT ${plain_crashes})
 target_include_directories(fabric_test PRIVATE ${PROJECT_SOURCE_DIR}/src)
 uctud_add_gtest(fabric_threads_test SOURCES threads_test.cc LIBRARIES fabric_node
                 LABELS plain threads DEPENDS uctud-fi ENVIRONMENT ${plain_crashes})
@@ -41,12 +43,17 @@ target_link_libraries(fuzz_envelopes PRIVATE fabric_node uct_ud::uct_ud)
 target_compile_options(fuzz_envelopes PRIVATE -O0 -fno-sanitize=fuzzer-no-link)
 
 set(transfers Messages.* Completions.* LeavingPeer.* Rma.* Atomics.* Counters.* MultiReceive.*
-    Progress.* HostAndPort.* Discovery.*Rdma* Discovery.Names*)
+    Order.* Progress.* HostAndPort.* Discovery.*Rdma* Discovery.Names*)
 list(JOIN transfers : transfers)
 uctud_add_test(fabric_test_on_shmverbs COMMAND fabric_test --gtest_filter=${transfers}
     LABELS release DEPENDS uctud-fi shmverbs
     ENVIRONMENT LD_PRELOAD=$<TARGET_FILE:shmverbs> TEST_VERBS_DEVICE=shm0 SHMVERBS_ABORT=1
                 SHMVERBS_LOSS=0.01 SHMVERBS_DUP=0.01 SHMVERBS_REORDER=0.01)
+
+uctud_add_test(fabric_test_on_libfabric_2 LABELS release DEPENDS fabric_test uctud-fi
+    COMMAND sh -c "prefix=$($0 --existing mpich) || exit 77
+                   LD_PRELOAD=$prefix/lib/libfabric.so.1 $1 '--gtest_filter=Counters.*:RawKeys.*'"
+            ${PROJECT_SOURCE_DIR}/scripts/conda-env $<TARGET_FILE:fabric_test>)
 
 set(old_headers ${CMAKE_CURRENT_BINARY_DIR}/old_headers)
 file(WRITE ${old_headers}/rdma/fabric.h "#define FI_MAJOR_VERSION 1\n#define FI_MINOR_VERSION 16\n")

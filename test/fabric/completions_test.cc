@@ -155,7 +155,7 @@ TEST(SelectiveCompletion, ReportsOnlyWhatAsksForItAndEveryError) {
 
     const Event error = net.next(b);
     EXPECT_EQ(error.err, FI_ETRUNC);
-    EXPECT_EQ(error.op_context, &b) << "the endpoint's context stands in for a missing one";
+    EXPECT_EQ(error.op_context, nullptr);
     EXPECT_EQ(net.next(b).op_context, &reported);
     EXPECT_EQ(net.next(a).op_context, &loud);
     net.run_until([&] { return unreported == quiet; });
@@ -260,6 +260,18 @@ TEST_F(Completions, ABlockingReadEndsWithAnEntryASignalOrItsTimeout) {
 
     EXPECT_EQ(fi_cq_sread(a.cq, &entry, 1, nullptr, 0), -FI_EINVAL);
     EXPECT_EQ(fi_cq_signal(a.cq), -FI_EINVAL);
+}
+
+TEST(ErrorEntries, HaveASourceOnlyInTheApisThatHaveRoomForOne) {
+    constexpr std::size_t kSourceWord = 10;  // Older headers lack the field.
+    for (const std::uint32_t minor : {19U, 20U}) {
+        Node node;
+        node.fabric->api_version = FI_VERSION(1, minor);
+        check(node.receive_with(FI_PEEK, 1, &node));
+        std::array<std::uint64_t, kSourceWord + 1> words{};
+        ASSERT_EQ(fi_cq_readerr(node.cq, reinterpret_cast<fi_cq_err_entry*>(words.data()), 0), 1);
+        EXPECT_EQ(words[kSourceWord], minor == 20 ? FI_ADDR_NOTAVAIL : 0);
+    }
 }
 
 }  // namespace

@@ -38,6 +38,30 @@ TEST(Counters, CountEachKindOfOperationWhetherOrNotItHasAnEntry) {
     EXPECT_TRUE(a.events.empty());
 }
 
+TEST(Counters, TakeAFetchingAtomicForARemoteRead) {
+    Node a, b{{.counted = {FI_REMOTE_READ, FI_REMOTE_WRITE, 0}}};
+    const Window window{b, Bytes(8), 1};
+    check(fi_mr_bind(window.mr, &b.counters[2]->fid, FI_REMOTE_WRITE));
+    const fi_addr_t to_b = a.insert(b);
+    std::uint64_t one = 1, old = 0;
+    for (const fi_op op : {FI_SUM, FI_ATOMIC_READ}) {
+        check(
+            fi_fetch_atomic(a.ep, &one, 1, nullptr, &old, nullptr, to_b, 0, 1, FI_UINT64, op, &a));
+    }
+    check(fi_compare_atomic(a.ep, &one, 1, nullptr, &one, nullptr, &old, nullptr, to_b, 0, 1,
+                            FI_UINT64, FI_CSWAP, &a));
+    Network{&a, &b}.run_until([&] { return a.events.size() == 3; });
+    EXPECT_EQ(counts(b), (std::vector<std::uint64_t>{3, 0, 2}));
+}
+
+TEST(Counters, HaveTheirLimitsWhereLibfabricHasFieldsForThem) {
+    if (fi_version() < FI_VERSION(2, 5)) GTEST_SKIP() << "needs libfabric 2.5 at run time";
+    const std::string text = fi_tostr(get_info(make_hints())->domain_attr, FI_TYPE_DOMAIN_ATTR);
+    for (const std::string field : {"max_cntr_value: ", "max_err_cntr_value: "}) {
+        EXPECT_NE(text.find(field + std::to_string(UINT64_MAX)), std::string::npos) << text;
+    }
+}
+
 TEST(Counters, AWaitEndsAtItsThresholdItsTimeoutOrAnError) {
     const WithoutThreads polled;
     Node a{{.counted = {FI_WRITE}}};

@@ -1,5 +1,8 @@
 // Peers that die, leave or talk nonsense, and closing with work outstanding.
+#include <dlfcn.h>
+
 #include <algorithm>
+#include <chrono>
 #include <cstring>
 
 #include "node.h"
@@ -23,18 +26,16 @@ class DeadPeer : public Impatient {
     Network both{&a, &b};
     Network alone{&a};
 
-    /// Polls `node` until it has given `peer` up, in a way that leaves no operation to fail.
+    /// Polls `node` until a receive from `peer` has failed.
     static void await_death(Node& node, fi_addr_t peer) {
-        Network{&node}.run_until([&] {
-            Bytes probe;
-            node.receive(probe, 99, peer);
-            check(fi_cancel(&node.ep->fid, &probe));
-            node.poll();
-            const auto event = std::ranges::find(node.events, &probe, &Event::op_context);
-            const int error = event->err;
-            node.events.erase(event);
-            return error != FI_ECANCELED;
-        });
+        Bytes probe;
+        node.receive(probe, 99, peer);
+        const auto find = [&] {
+            return std::ranges::find(node.events, &probe, &Event::op_context);
+        };
+        Network{&node}.run_until([&] { return find() != node.events.end(); });
+        EXPECT_EQ(find()->err, FI_ETIMEDOUT);
+        node.events.erase(find());
     }
 
     /// Leaves `a` with sends that completed early, and have since been acknowledged.
@@ -85,9 +86,9 @@ TEST_F(DeadPeer, FailsTheAccessesThatItHadNotAnswered) {
     }
 }
 
-TEST_F(DeadPeer, StaysDeadUntilItsAddressIsInsertedAgain) {
+TEST_F(DeadPeer, ThatLeftAGapStaysDeadUntilItsAddressIsInsertedAgain) {
     Bytes bytes;
-    a.receive(bytes, 1, to_b);
+    a.send(to_b, bytes, 1, FI_DELIVERY_COMPLETE);
     EXPECT_EQ(alone.next(a).err, FI_ETIMEDOUT);
     EXPECT_EQ(fi_tinject(a.ep, nullptr, 0, to_b, 1), -FI_ETIMEDOUT);
     a.send(to_b, bytes, 1);
@@ -108,37 +109,80 @@ TEST_F(DeadPeer, IsNoticedByAReceiveOnAnIdleConnection) {
     EXPECT_EQ(alone.next(a).err, FI_ETIMEDOUT);
 }
 
-TEST_F(DeadPeer, ThatLosesAnInjectGivesAnErrorWithTheEndpointsContext) {
-    check(fi_tinject(a.ep, nullptr, 0, to_b, 1));
-    const Event event = alone.next(a);
-    EXPECT_EQ(event.err, FI_ETIMEDOUT);
-    EXPECT_EQ(event.op_context, &a);
+TEST_F(DeadPeer, ThatLosesAnInjectGivesAnErrorEntryWithoutAContext) {
+    for (const bool has_context : {true, false}) {
+        Node sender{{.has_context = has_context}};
+        const fi_addr_t peer = sender.insert(b);
+        check(fi_tinject(sender.ep, nullptr, 0, peer, 1));
+        const Event event = Network{&sender}.next(sender);
+        EXPECT_EQ(event.err, FI_ETIMEDOUT);
+        EXPECT_EQ(event.op_context, nullptr);
+        EXPECT_EQ(fi_tinject(sender.ep, nullptr, 0, peer, 1), -FI_ETIMEDOUT);
+    }
 }
 
-TEST_F(DeadPeer, ThatLosesAnInjectFailsTheNextSendIfTheEndpointHasNoContext) {
-    for (const bool returns : {false, true}) {
-        Node bare{
-            {.bind_flags = FI_TRANSMIT | FI_RECV | FI_SELECTIVE_COMPLETION, .has_context = false}};
-        const fi_addr_t peer = bare.insert(b);
-        const Network net{&bare, &b};
-        net.exchange(bare, b);
-        check(fi_tinject(bare.ep, nullptr, 0, peer, 1));
-        // Like an inject, this has no context to report, but it is still under way.
-        const fi_msg_tagged unnamed{.addr = peer, .tag = 1};
-        check(fi_tsendmsg(bare.ep, &unnamed, FI_DELIVERY_COMPLETE));
-        await_death(bare, peer);
-        EXPECT_TRUE(bare.events.empty());
-        if (returns) {
-            Bytes bytes;
-            fi_addr_t back = b.insert(bare);
-            await_death(b, back);
-            check(fi_av_remove(b.av, &back, 1, 0));
-            b.send(b.insert(bare), bytes, 2);
-            net.await_unexpected(bare, 2);
-        }
-        EXPECT_EQ(fi_tinject(bare.ep, nullptr, 0, peer, 1), -FI_ETIMEDOUT);
-        EXPECT_EQ(fi_tinject(bare.ep, nullptr, 0, peer, 1), returns ? 0 : -FI_ETIMEDOUT);
-    }
+TEST_F(DeadPeer, ThatLosesAnInjectEndsAProgramThatCannotBeTold) {
+    const auto lose_an_inject = [&] {
+        Node deaf{{.bind_flags = FI_RECV, .counted = {FI_WRITE}}};
+        check(fi_tinject(deaf.ep, nullptr, 0, deaf.insert(b), 1));
+        Network{&deaf}.next(deaf);
+    };
+    GTEST_FLAG_SET(death_test_style, "threadsafe");
+    EXPECT_DEATH(lose_an_inject(), "uctud: messages may have been lost: .*UCTUD_PEER_TIMEOUT");
+}
+
+TEST_F(DeadPeer, ThatLosesAnInjectEndsAJobOfOpenMpi) {
+    constexpr const char* kOpenMpi = "libmpi.so.40";
+    if (dlopen(kOpenMpi, RTLD_LAZY) == nullptr) GTEST_SKIP() << "needs Open MPI";
+    const auto lose_an_inject = [&] {
+        dlopen(kOpenMpi, RTLD_LAZY | RTLD_GLOBAL);
+        Node rank{{.has_context = false}};
+        check(fi_tinject(rank.ep, nullptr, 0, rank.insert(b), 1));
+        Network{&rank}.next(rank);
+    };
+    GTEST_FLAG_SET(death_test_style, "threadsafe");
+    EXPECT_DEATH(lose_an_inject(), "uctud: messages may have been lost");
+}
+
+TEST_F(DeadPeer, ThatOwedNothingIsReachedAgainOnceItIsBack) {
+    settle();
+    await_death(a, to_b);
+    both.exchange(a, b);
+    EXPECT_TRUE(a.events.empty());
+    EXPECT_TRUE(b.events.empty());
+}
+
+/// The default keepalive. A node that is not polled is as good as stopped.
+class StoppedPeer : WithoutThreads, public testing::Test {
+    Setting timeout_{"UCTUD_PEER_TIMEOUT", "300ms"};
+
+  protected:
+    Node a;
+    Node b;
+    fi_addr_t to_b = a.insert(b);
+    fi_addr_t to_a = b.insert(a);
+    Network both{&a, &b};
+};
+
+TEST_F(StoppedPeer, ThatOwesNothingIsWaitedForAndMaySendFirst) {
+    Bytes sent = pattern(kSmall), received(kSmall);
+    // The answer carries the last acknowledgement that `b` owes.
+    a.send(to_b, sent, 2, FI_DELIVERY_COMPLETE);
+    ASSERT_EQ(both.next(a).err, 0);
+    a.receive(received, 1, to_b);
+    const auto end = std::chrono::steady_clock::now() + std::chrono::seconds{1};
+    Network{&a}.run_until([&] { return std::chrono::steady_clock::now() > end; });
+    b.send(to_a, sent, 1);
+    EXPECT_EQ(both.next(a).err, 0);
+    EXPECT_EQ(received, sent);
+}
+
+TEST_F(StoppedPeer, ThatOwesAMatchIsGivenUp) {
+    Bytes offered = pattern(kLarge), bytes;
+    a.send(to_b, offered, 1);
+    a.send(to_b, bytes, 2, FI_DELIVERY_COMPLETE);
+    ASSERT_EQ(both.next(a).op_context, &bytes);
+    EXPECT_EQ(Network{&a}.next(a).err, FI_ETIMEDOUT);
 }
 
 TEST_F(DeadPeer, ThatMissesOnlyANoticeCausesNoError) {
@@ -165,7 +209,7 @@ TEST_F(DeadPeer, ThatMissesAnInjectBeforeANoticeCausesAnError) {
     Bytes bytes;
     b.send(to_a, bytes, 1, FI_DELIVERY_COMPLETE);
     check(fi_tinject(a.ep, nullptr, 0, to_b, 1));
-    EXPECT_EQ(alone.next(a).op_context, &a);
+    EXPECT_EQ(alone.next(a).err, FI_ETIMEDOUT);
 }
 
 TEST_F(DeadPeer, FailsAPeekThatNamesItAndFindsNothing) {

@@ -102,5 +102,14 @@ TEST(Source, IsTheSendersIndexWhileItIsInTheAddressVector) {
     EXPECT_EQ(source_of_a_message(), FI_ADDR_NOTAVAIL);
 }
 
+TEST(Receives, IgnoreTheFlagForRemoteData) {
+    Node node;
+    check(node.receive_with(FI_PEEK | FI_COMPLETION | FI_REMOTE_CQ_DATA, 1, &node));
+    EXPECT_EQ(Network{&node}.next(node).err, FI_ENOMSG);
+    check(node.receive_with(FI_COMPLETION | FI_REMOTE_CQ_DATA, 1, &node));
+    check(fi_tinject(node.ep, nullptr, 0, node.insert(node), 1));
+    EXPECT_EQ(Network{&node}.next(node).flags, FI_RECV | FI_TAGGED);
+}
+
 }  // namespace
 }  // namespace fabric_test

@@ -120,6 +120,7 @@ TEST_F(NoMemory, ForACompletionOverrunsTheQueueAfterWhatItHolds) {
 TEST(NoMemoryInAConnectionStorm, LeavesNoEndpointThatCrashesWhenItFails) {
     constexpr std::size_t kDeadPeers = 150;
     const Setting timeout{"UCTUD_PEER_TIMEOUT", "50ms"};
+    const Setting keepalive{"UCTUD_KEEPALIVE", "auto"};
     const WithoutThreads polled;
     Node a;
     std::vector<fi_addr_t> peers;

@@ -4,6 +4,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
+#include <csignal>
+#include <filesystem>
+#include <thread>
+
 #include "node.h"
 
 namespace fabric_test {
@@ -48,20 +53,73 @@ TEST(ManyUnmatchedMessages, DoNotHoldUpALaterOne) {
     net.run_until([&] { return a.events.size() == kCount && b.events.size() == kCount; });
 }
 
-TEST_F(Progress, AReceiverThatStaysAwayStopsItsSenderUntilItIsBack) {
-    constexpr std::size_t kFarTooMuch = std::size_t{64} << 20U;
-    const Bytes sent = pattern(960);
-    const auto inject = [&] { return fi_tinject(a.ep, sent.data(), sent.size(), to_b, 1); };
+constexpr std::size_t kFarTooMuch = std::size_t{64} << 20U;
+
+/// Repeats `inject`, which takes `size` bytes at the peer, until that stops it.
+void flood(Node& from, fi_addr_t to, std::size_t size, const std::function<ssize_t()>& inject) {
     // A full window also refuses a send, but not once a read has come back through it.
     const auto is_stopped = [&] {
         if (inject() == 0) return false;
-        Network{&a}.run_until(
-            [&] { return fi_read(a.ep, nullptr, 0, nullptr, to_b, 0, 1, &a) == 0; });
-        Network{&a}.next(a);
+        Network{&from}.run_until(
+            [&] { return fi_read(from.ep, nullptr, 0, nullptr, to, 0, 99, &from) == 0; });
+        Network{&from}.next(from);
         return inject() == -FI_EAGAIN;
     };
-    for (std::size_t bytes = 0; !is_stopped(); bytes += sent.size()) ASSERT_LT(bytes, kFarTooMuch);
-    net.run_until([&] { return inject() == 0; });
+    for (std::size_t bytes = 0; !is_stopped(); bytes += size) ASSERT_LT(bytes, kFarTooMuch);
+}
+
+TEST_F(Progress, AReceiverThatStaysAwayStopsItsSenderUntilItIsBack) {
+    const Bytes sent = pattern(960);
+    for (const fi_progress mode : {FI_PROGRESS_MANUAL, FI_PROGRESS_AUTO}) {
+        Node away{{.edit_hints = [=](fi_info& h) { h.domain_attr->data_progress = mode; },
+                   .wait = FI_WAIT_FD}};
+        pollfd descriptor{.events = POLLIN};
+        check(fi_control(&away.cq->fid, FI_GETWAIT, &descriptor.fd));
+        Node sender;
+        const fi_addr_t to = sender.insert(away);
+        const auto inject = [&] { return fi_tinject(sender.ep, sent.data(), sent.size(), to, 1); };
+        flood(sender, to, sent.size(), inject);
+        EXPECT_EQ(poll(&descriptor, 1, 30'000), 1) << "it may be waiting for a later message";
+        Network{&sender, &away}.run_until([&] { return inject() == 0; });
+    }
+}
+
+TEST_F(Progress, AReceiverThatStaysAwayStopsWritesThatMakeEntries) {
+    const Window window{b, Bytes(8), 1};
+    const auto inject = [&] { return fi_inject_writedata(a.ep, nullptr, 0, 5, to_b, 0, 1); };
+    flood(a, to_b, 2 * sizeof(fi_cq_tagged_entry), inject);
+    Network{&a}.run_until([&] { return fi_cq_read(b.cq, nullptr, 0), inject() == 0; });
+}
+
+TEST_F(Progress, AReceiverThatSleepsGetsAMessageFromBehindAFlood) {
+    const Bytes sent = pattern(960);
+    Node sleeper{{.wait = FI_WAIT_UNSPEC}};
+    Bytes last(sent.size());
+    sleeper.receive(last, 2);
+    const std::jthread reader{[&] {
+        fi_cq_tagged_entry entry{};
+        EXPECT_EQ(fi_cq_sread(sleeper.cq, &entry, 1, nullptr, 60'000), 1);
+    }};
+    const fi_addr_t to = a.insert(sleeper);
+    for (int left = 20'000; left >= 0; --left) {
+        Network{}.run_until(
+            [&] { return fi_tinject(a.ep, sent.data(), sent.size(), to, left == 0 ? 2 : 1) == 0; });
+    }
+}
+
+TEST(Domain, EndpointsOfOneDomainShareAThread) {
+    const auto threads = [] {
+        return std::distance(std::filesystem::directory_iterator{"/proc/self/task"}, {});
+    };
+    const Node node;
+    const auto before = threads();
+    fid_ep* ep = nullptr;
+    check(fi_endpoint(node.domain, node.info.get(), &ep, nullptr));
+    check(fi_ep_bind(ep, &node.av->fid, 0));
+    check(fi_ep_bind(ep, &node.cq->fid, FI_TRANSMIT | FI_RECV));
+    check(fi_enable(ep));
+    EXPECT_LE(threads(), before);
+    check(fi_close(&ep->fid));
 }
 
 TEST(AutomaticProgress, IsGrantedAndOverridesTheSetting) {
@@ -86,6 +144,39 @@ TEST(Sleeping, AnIdleBlockingReadDoesNotKeepWakingUp) {
     EXPECT_EQ(fi_cq_sread(waiter.cq, &entry, 1, nullptr, 500), -FI_EAGAIN);
     // Going to sleep takes a few, in both threads. Naps of 4 ms would make 125.
     EXPECT_LT(sleeps() - before, 20);
+}
+
+TEST(Sleeping, ASignalEndsABlockingRead) {
+    Node waiter{{.wait = FI_WAIT_UNSPEC}};
+    const auto before = std::signal(SIGUSR1, [](int) {});
+    std::atomic<ssize_t> result{0};
+    std::thread reader{[&] {
+        fi_cq_tagged_entry entry{};
+        result = fi_cq_sread(waiter.cq, &entry, 1, nullptr, -1);
+    }};
+    EXPECT_NO_THROW(Network{}.run_until([&] {
+        pthread_kill(reader.native_handle(), SIGUSR1);
+        std::this_thread::sleep_for(std::chrono::milliseconds{1});
+        return result != 0;
+    }));
+    check(fi_cq_signal(waiter.cq));
+    reader.join();
+    EXPECT_EQ(result, -FI_EAGAIN);
+    static_cast<void>(std::signal(SIGUSR1, before));
+}
+
+TEST(Sleeping, GoesOnAfterAPollOfAnotherThreadEvenWithoutBackgroundProgress) {
+    const WithoutThreads setting;
+    Node sender, waiter{{.wait = FI_WAIT_FD}};
+    pollfd descriptor{.events = POLLIN};
+    fid* queue = &waiter.cq->fid;
+    check(fi_control(queue, FI_GETWAIT, &descriptor.fd));
+    Bytes sent, received;
+    waiter.receive(received, 1);
+    check(fi_trywait(waiter.fabric, &queue, 1));
+    waiter.poll();
+    sender.send(sender.insert(waiter), sent, 1);
+    Network{&sender}.run_until([&] { return poll(&descriptor, 1, 1) == 1; });
 }
 
 TEST(Sleeping, ADescriptorIsReadableFromAnEntryUntilTheNextTrywait) {

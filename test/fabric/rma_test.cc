@@ -166,5 +166,25 @@ TEST_F(Rma, BadCallsAreRefused) {
     }
 }
 
+TEST(RawKeys, OfAnyRegionMapToItsKeyAndBase) {
+    for (const int mode : {0, 1}) {  // 1 is FI_MR_BASIC.
+        Node node{{.edit_hints = [=](fi_info& h) { h.domain_attr->mr_mode = mode; }}};
+        const Window window{node, Bytes(8), 77};
+        std::array<std::uint8_t, 16> raw{};
+        std::uint64_t base = 1, key = 0;
+        std::size_t size = 1;
+        EXPECT_EQ(fi_mr_raw_attr(window.mr, &base, raw.data(), &size, 0), -FI_ETOOSMALL);
+        EXPECT_EQ(size, node.info->domain_attr->mr_key_size);
+        check(fi_mr_raw_attr(window.mr, &base, raw.data(), &size, 0));
+        EXPECT_EQ(fi_mr_map_raw(node.domain, base, raw.data(), size - 1, &key, 0), -FI_EINVAL);
+        check(fi_mr_map_raw(node.domain, base, raw.data(), size, &key, 0));
+        const Bytes written = pattern(8);
+        check(fi_write(node.ep, written.data(), 8, nullptr, node.insert(node), base, key, &node));
+        EXPECT_EQ(Network{&node}.next(node).err, 0);
+        EXPECT_EQ(window.bytes, written);
+        check(fi_mr_unmap_key(node.domain, key));
+    }
+}
+
 }  // namespace
 }  // namespace fabric_test

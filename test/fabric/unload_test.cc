@@ -69,20 +69,27 @@ void send_to_self(const fi_provider& provider) {
     fi_freeinfo(info);
 }
 
-TEST(Unloading, LeavesNothingBehind) {
-    constexpr const char* kProvider = PROVIDER_DIRECTORY "/libuctud-fi.so";
+class Unloading : public testing::Test {
+  protected:
+    static constexpr const char* kProvider = PROVIDER_DIRECTORY "/libuctud-fi.so";
 
-    setenv("FI_PROVIDER", "uctud", 1);
-    setenv("UCTUD_DATAPATH", "udp", 1);
-    setenv("UCTUD_DEVICE", "127.0.0.1", 1);
+    Unloading() {
+        setenv("FI_PROVIDER", "uctud", 1);
+        setenv("UCTUD_DATAPATH", "udp", 1);
+        setenv("UCTUD_DEVICE", "127.0.0.1", 1);
+    }
+    static const fi_provider& start(void* library) {
+        return *reinterpret_cast<fi_provider* (*)()>(dlsym(library, "fi_prov_ini"))();
+    }
+};
+
+TEST_F(Unloading, LeavesNothingBehind) {
     const auto environment = walk_environment();
     const auto descriptors = count_files("/proc/self/fd");
     for (int round = 0; round < 2; ++round) {
         void* library = dlopen(kProvider, RTLD_NOW);
         ASSERT_NE(library, nullptr) << dlerror();
-        const auto start = reinterpret_cast<fi_provider* (*)()>(dlsym(library, "fi_prov_ini"));
-        ASSERT_NE(start, nullptr);
-        const fi_provider& provider = *start();
+        const fi_provider& provider = start(library);
         send_to_self(provider);
         provider.cleanup();
         ASSERT_TRUE(is_loaded(kProvider));
@@ -91,6 +98,28 @@ TEST(Unloading, LeavesNothingBehind) {
         EXPECT_EQ(walk_environment(), environment);
         EXPECT_EQ(count_files("/proc/self/fd"), descriptors);
     }
+}
+
+// libfabric unloads its providers during exit(), whatever the program has left open.
+TEST_F(Unloading, WaitsForTheLastDomainWhoseThreadRunsTheProvidersCode) {
+    void* library = dlopen(kProvider, RTLD_NOW);
+    ASSERT_NE(library, nullptr) << dlerror();
+    const fi_provider& provider = start(library);
+    fi_info* info = nullptr;
+    fid_fabric* fabric = nullptr;
+    fid_domain* domain = nullptr;
+    ASSERT_EQ(provider.getinfo(FI_VERSION(1, 9), nullptr, nullptr, 0, nullptr, &info), 0);
+    ASSERT_EQ(provider.fabric(info->fabric_attr, &fabric, nullptr), 0);
+    ASSERT_EQ(fi_domain(fabric, info, &domain, nullptr), 0);
+    fi_freeinfo(info);
+    provider.cleanup();
+    ASSERT_EQ(dlclose(library), 0);
+    library = dlopen(kProvider, RTLD_NOW | RTLD_NOLOAD);
+    ASSERT_NE(library, nullptr);
+    EXPECT_EQ(fi_close(&domain->fid), 0);
+    EXPECT_EQ(fi_close(&fabric->fid), 0);
+    ASSERT_EQ(dlclose(library), 0);
+    EXPECT_FALSE(is_loaded(kProvider));
 }
 
 }  // namespace

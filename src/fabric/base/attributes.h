@@ -14,7 +14,8 @@ inline constexpr std::size_t kInjectSize = 960;
 inline constexpr std::size_t kEagerSize = std::size_t{64} << 10U;
 /// With this much of a peer's data unmatched, so do all its messages above kInjectSize.
 inline constexpr std::size_t kHoldBackBytes = std::size_t{4} << 20U;
-/// With this much, it may send no message at all while the application stays away.
+/// With this much, or as much in unread completions, it may send no message at all while the
+/// application stays away.
 inline constexpr std::size_t kPauseBytes = std::size_t{16} << 20U;
 inline constexpr std::size_t kMaxMessageSize = std::size_t{1} << 40U;
 /// The most bytes of one atomic operation, and of a read that later writes cannot change.
@@ -23,6 +24,9 @@ inline constexpr std::size_t kMaxAtomicSize = 4096;
 inline constexpr std::size_t kSendQueueSize = 16384;
 /// Local buffers of one operation.
 inline constexpr std::size_t kMaxPieces = 4;
+
+/// These make accesses wait for earlier long messages, so they are granted only on request.
+inline constexpr std::uint64_t kOrderAfterSends = FI_ORDER_RAS | FI_ORDER_WAS;
 
 inline constexpr std::uint64_t kCompletionLevels =
     FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE;

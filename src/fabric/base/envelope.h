@@ -19,6 +19,7 @@ namespace uct_ud::fabric {
 enum class Kind : HandlerId {
     kSend,         ///< A message and its payload. It is answered if `wants_answer`.
     kAnnounce,     ///< A message that waits at the sender; `address` is its number there.
+                   ///< If it `wants_answer` and no receive matches it, a kUnmatched says so.
     kPull,         ///< Asks for the first `size` bytes of an announced message.
     kRelease,      ///< The receiver is done with an announced message.
     kWrite,        ///< Answered once the payload is in the region.
@@ -29,6 +30,7 @@ enum class Kind : HandlerId {
     kMoreAnswer,   ///< No envelope: more of the last answer's payload.
     kAbort,        ///< The last answer ends here, with the error in `code`.
     kFlow,         ///< In neither stream: `code` is a Flow.
+    kUnmatched,    ///< A request that says so of the announced message with the number in `key`.
 };
 
 /// Which messages a receiver wants, given how many of the sender's lie unmatched.
@@ -136,7 +138,7 @@ struct Envelope {
 /// form, and the packet's length the size.
 class ShortForm {
   public:
-    static constexpr HandlerId kFirstId = static_cast<HandlerId>(Kind::kFlow) + 1;
+    static constexpr HandlerId kFirstId = static_cast<HandlerId>(Kind::kUnmatched) + 1;
     static constexpr HandlerId kCount = 6;
 
     constexpr explicit ShortForm(HandlerId id) noexcept

@@ -8,6 +8,10 @@
 namespace uct_ud::fabric {
 namespace {
 
+/// A rank at a breakpoint may send on its old connection before it learns that its peer has ended
+/// it, and that message would be lost. So silence ends an idle one only to free a vanished peer.
+constexpr std::chrono::hours kKeepalive{24};
+
 /// Only opening tells a machine without RDMA, which gets UDP, from one with a faulty port.
 Error choose_datapath_by_opening(Config& config) {
     Config trial = config;
@@ -58,6 +62,7 @@ Error choose_device(Config& config, bool named_by_hints) {
 
 Result<Config> make_config(const fi_info* info) {
     Config config;
+    config.keepalive = kKeepalive;
     if (const Error error = config.read_environment()) return error;
     if (info == nullptr) return config;
     if (info->fabric_attr != nullptr && info->fabric_attr->name != nullptr) {

@@ -175,12 +175,28 @@ std::uint64_t granted_caps(std::uint64_t wanted) noexcept {
     return caps;
 }
 
+/// From this release on, libfabric allocates these fields, whether or not our headers have them.
+constexpr std::uint32_t kCounterLimitsVersion = FI_VERSION(2, 5);
+
+void set_counter_limits(fi_domain_attr& domain) noexcept {
+    struct Tail {
+        std::size_t mr_cnt;
+        std::uint32_t tclass;
+        std::size_t max_ep_auth_key;
+        std::uint32_t max_group_id;
+        std::array<std::uint64_t, 2> limits;  ///< max_cntr_value and max_err_cntr_value
+    };
+    constexpr std::size_t kOffset = offsetof(fi_domain_attr, mr_cnt) + offsetof(Tail, limits);
+    constexpr decltype(Tail::limits) kLimits{UINT64_MAX, UINT64_MAX};
+    std::memcpy(reinterpret_cast<std::byte*>(&domain) + kOffset, &kLimits, sizeof kLimits);
+}
+
 void describe(fi_info& info, std::uint64_t caps) noexcept {
     info.caps = caps;
 
     fi_tx_attr& tx = *info.tx_attr;
     tx.caps = caps & kTxCaps;
-    tx.msg_order = kOrder;
+    tx.msg_order = kOrder & ~kOrderAfterSends;
     tx.inject_size = kInjectSize;
     tx.size = kSendQueueSize;
     tx.iov_limit = kMaxPieces;
@@ -188,7 +204,7 @@ void describe(fi_info& info, std::uint64_t caps) noexcept {
 
     fi_rx_attr& rx = *info.rx_attr;
     rx.caps = caps & kRxCaps;
-    rx.msg_order = kOrder;
+    rx.msg_order = tx.msg_order;
     rx.size = kSendQueueSize;
     rx.iov_limit = kMaxPieces;
 
@@ -214,15 +230,21 @@ void describe(fi_info& info, std::uint64_t caps) noexcept {
     domain.max_ep_tx_ctx = domain.max_ep_rx_ctx = 1;
     domain.caps = kReach;
     domain.max_err_data = sizeof(Error);
+    if (fi_version() >= kCounterLimitsVersion) set_counter_limits(domain);
 }
 
 /// Takes over the choices that are the caller's to make.
 void follow(fi_info& info, const fi_info& hints) {
-    if (hints.tx_attr != nullptr) info.tx_attr->op_flags = hints.tx_attr->op_flags;
+    if (hints.tx_attr != nullptr) {
+        info.tx_attr->op_flags = hints.tx_attr->op_flags;
+        info.tx_attr->msg_order |= hints.tx_attr->msg_order;
+    }
     if (hints.rx_attr != nullptr) {
+        info.tx_attr->msg_order |= hints.rx_attr->msg_order;
         info.rx_attr->op_flags = hints.rx_attr->op_flags;
         info.rx_attr->size = std::max(info.rx_attr->size, hints.rx_attr->size);
     }
+    info.rx_attr->msg_order = info.tx_attr->msg_order;
     if (hints.ep_attr != nullptr && hints.ep_attr->mem_tag_format != 0) {
         info.ep_attr->mem_tag_format = hints.ep_attr->mem_tag_format;
     }

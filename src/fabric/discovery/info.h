@@ -3,6 +3,8 @@
 
 #include <rdma/fabric.h>
 
+#include <cstdint>
+
 namespace uct_ud::fabric {
 
 int get_info(std::uint32_t version, const char* node, const char* service, std::uint64_t flags,

@@ -114,6 +114,17 @@ void Matcher::cancel(void* context) noexcept {
     }
 }
 
+bool Matcher::awaits(const Peer& source) noexcept {
+    bool found = false;
+    for (Queues* kind : {&tagged_, &untagged_}) {
+        kind->posted.visit_while([&](const Receive& receive) {
+            found |= receive.pattern.source == &source;
+            return !found;
+        });
+    }
+    return found;
+}
+
 void Matcher::fail_receives_from(Peer& source) noexcept {
     for (Queues* kind : {&tagged_, &untagged_}) {
         kind->posted.visit_while([&](Receive& receive) {
@@ -164,7 +175,30 @@ Receive* Matcher::match(const Envelope& envelope, Peer& source) {
     heap_.destroy(message);
 }
 
+void Matcher::keep_order(Receive& receive) noexcept {
+    if (!has_any(receive.flags, FI_COMPLETION)) receive.source->ordered.push_back(receive);
+}
+
 void Matcher::finish(Receive& receive) noexcept {
+    if (!receive.source->ordered.empty()) [[unlikely]]
+        return finish_in_order(receive);
+    report(receive);
+}
+
+[[gnu::noinline]] void Matcher::finish_in_order(Receive& receive) noexcept {
+    const PeerRef source = receive.source;
+    receive.is_finished = true;
+    if (!receive.Link<>::is_linked()) source->ordered.push_back(receive);
+    report_finished(*source);
+}
+
+void Matcher::report_finished(Peer& source) noexcept {
+    while (!source.ordered.empty() && static_cast<Receive&>(source.ordered.front()).is_finished) {
+        report(static_cast<Receive&>(pop(source.ordered)));
+    }
+}
+
+void Matcher::report(Receive& receive) noexcept {
     const bool fits = receive.entry.len <= receive.capacity;
     if (fits && receive.whole == nullptr) [[likely]] {
         reporter_.succeed(receive.flags, receive.entry, index_of(*receive.source));
@@ -177,9 +211,11 @@ void Matcher::finish(Receive& receive) noexcept {
 }
 
 void Matcher::fail(Receive& receive, const Failure& failure) noexcept {
-    if (receive.source && failure.error != FI_ECANCELED) receive.source->failed_a_receive = true;
+    const PeerRef source = receive.source;
+    if (source && failure.error != FI_ECANCELED) source->failed_a_receive = true;
     receive.entry.len = 0;
     conclude(receive, &failure);
+    if (source) report_finished(*source);
 }
 
 [[gnu::noinline]] void Matcher::withdraw(Receive& receive, const Failure& failure) noexcept {

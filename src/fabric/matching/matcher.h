@@ -39,9 +39,14 @@ class Matcher {
     [[nodiscard]] Receive* match(const Envelope& envelope, Peer& source);
     /// Queues a message that matched nothing, with room for the payload that follows its envelope.
     Unexpected& hold(const Envelope& envelope, Peer& source, Supplier& supplier);
+    /// The bytes of `receive` come after later messages. If it makes no entry of its own, a later
+    /// one stands for it, so those wait.
+    static void keep_order(Receive& receive) noexcept;
     /// These two report `receive` and free it.
     void finish(Receive& receive) noexcept;
     void fail(Receive& receive, const Failure& failure) noexcept;
+    /// Whether a posted receive names `source`.
+    [[nodiscard]] bool awaits(const Peer& source) noexcept;
     /// Ends the receives that only `source` could satisfy.
     void fail_receives_from(Peer& source) noexcept;
     /// The source that a completion gives.
@@ -60,6 +65,9 @@ class Matcher {
     Queues& queues(bool tagged) noexcept { return tagged ? tagged_ : untagged_; }
     /// Takes over `message`, which has left its queue. A null `receive` discards it.
     void deliver(Unexpected& message, Receive* receive) noexcept;
+    void report(Receive& receive) noexcept;
+    void finish_in_order(Receive& receive) noexcept;
+    void report_finished(Peer& source) noexcept;
     void report_peek(const ReceiveRequest& request, const Unexpected& message) const noexcept;
     /// Ends a receive that is not posted, and has no message.
     void withdraw(Receive& receive, const Failure& failure) noexcept;

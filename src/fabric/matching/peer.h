@@ -6,9 +6,12 @@
 #include <boost/intrusive/set.hpp>
 #include <boost/smart_ptr/intrusive_ptr.hpp>
 #include <boost/smart_ptr/intrusive_ref_counter.hpp>
+#include <chrono>
 #include <string>
 
+#include "fabric/base/lists.h"
 #include "fabric/base/log.h"
+#include "fabric/base/object.h"
 #include "uct_ud/address.h"
 
 namespace uct_ud::fabric {
@@ -23,20 +26,36 @@ struct Peer
     explicit Peer(const Address& name) noexcept : address{name} {}
 
     /// Nothing more will come from it.
-    [[nodiscard]] bool gone() const noexcept { return connections == 0 && failure != Status::kOk; }
+    [[nodiscard]] bool gone() const noexcept {
+        return connections.empty() && failure != Status::kOk;
+    }
     [[nodiscard]] Failure why() const noexcept {
         return Failure::of(failure, failure_text.empty() ? nullptr : failure_text.c_str());
     }
 
+    /// Without memory for the text, the status stands alone.
+    void fail(const Error& error) noexcept {
+        failure = error.status();
+        may_return = false;
+        failure_text.clear();
+        guarded([&] {
+            failure_text = error.message();
+            return 0;
+        });
+    }
+
     /// All operations use one connection, to stay in order. Messages may arrive on any.
     Initiator* initiator = nullptr;
-    unsigned connections = 0;
+    List<Link<Initiator>, Initiator> connections;
     /// Why `initiator` ended. Sending on would hide the gap, so this lasts until the peer connects
     /// again or is removed from the address vector.
     Status failure = Status::kOk;
-    /// Why sends were lost that no error entry could report. It fails the next send, even if the
-    /// peer has connected again.
-    Status unreported_loss = Status::kOk;
+    /// The failure is mere silence and has left no gap, so the next operation tries again.
+    bool may_return = false;
+    /// For how long it has left connections unanswered on which nothing was owed.
+    std::chrono::nanoseconds silence{0};
+    /// Receives that wait for bytes and will make no entry, and those that have ended since.
+    List<Link<>> ordered;
     /// A receive has failed because of this peer since it last connected.
     bool failed_a_receive = false;
     /// The memory that its unmatched messages take.

@@ -26,7 +26,7 @@ int PeerTable::look_up(fi_addr_t index) {
 void PeerTable::forget(fi_addr_t index) noexcept {
     if (index >= by_index_.size() || !by_index_[index]) return;
     const PeerRef peer = std::move(by_index_[index]);
-    peer->failure = peer->unreported_loss = Status::kOk;
+    peer->failure = Status::kOk;
     peer->index = FI_ADDR_NOTAVAIL;
 }
 

@@ -47,6 +47,8 @@ struct Receive : Link<>, Link<Pattern> {
     /// Such a buffer's unfinished parts, and why it takes no more messages.
     std::uint32_t parts = 0;
     enum class Use : std::uint8_t { kOpen, kFull, kCanceled } use = Use::kOpen;
+    /// It has its message, and waits in Peer::ordered to be reported.
+    bool is_finished = false;
     /// Its age among the receives in an index.
     std::uint64_t number = 0;
 };

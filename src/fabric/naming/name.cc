@@ -1,8 +1,10 @@
 #include "fabric/naming/name.h"
 
 #include <netdb.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cstdio>
 #include <cstring>
 #include <utility>
@@ -47,6 +49,14 @@ Result<Location> Location::look_up(const char* node, const char* service,
     }
     freeaddrinfo(found);
     return location;
+}
+
+int Location::check_binding() const noexcept {
+    const int fd = socket(address_.sin6_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (fd < 0) return -errno;
+    const int result = bind(fd, get(), size()) == 0 ? 0 : -errno;
+    close(fd);
+    return result;
 }
 
 std::string Location::to_string() const {

@@ -52,6 +52,9 @@ class Location {
     }
     /// Both families keep it in the same place.
     [[nodiscard]] bool has_port() const noexcept { return address_.sin6_port != 0; }
+    /// 0 if a UDP socket can be bound to it, or the negative errno.
+    [[nodiscard]] int check_binding() const noexcept;
+    void set_port(std::uint16_t port) noexcept { address_.sin6_port = htons(port); }
     /// May throw std::bad_alloc.
     [[nodiscard]] std::string to_string() const;
 

@@ -8,10 +8,6 @@
 namespace uct_ud::fabric {
 namespace {
 
-constexpr std::chrono::milliseconds kQueryInterval{50};
-/// The first call waits this long for the answer, which spares most programs an -FI_EAGAIN.
-constexpr std::chrono::milliseconds kFirstWait{2};
-
 std::size_t hash_of(const Address& address) noexcept {
     return std::hash<std::string_view>{}(key_of(address));
 }
@@ -102,7 +98,7 @@ int AddressVector::add(const Name& name, fi_addr_t& index) {
     const std::optional<Location> location = Location::parse(name);
     const bool fits = location && location->size() <= name_size(domain_->address_format());
     if (fits && location->has_port()) {
-        searches_.emplace(unused_.top(), Search{*location, ++last_token_});
+        searches_.emplace(unused_.top(), *location);
     } else if (const Result<Address> address = Address::parse(name)) {
         set_address(unused_.top(), *address);
     } else {
@@ -136,8 +132,9 @@ int AddressVector::lookup(fi_addr_t index, void* name, std::size_t* size) noexce
     const auto lock = domain_->lock();
     const auto search = searches_.find(index);
     if (search == searches_.end() && find(index) == nullptr) return -FI_EINVAL;
-    give_name(search != searches_.end() ? search->second.location.name() : make_name(*find(index)),
-              domain_->address_format(), name, size);
+    give_name(
+        search != searches_.end() ? search->second.location().name() : make_name(*find(index)),
+        domain_->address_format(), name, size);
     return 0;
 }
 
@@ -145,34 +142,11 @@ int AddressVector::resolve(fi_addr_t index) {
     if (find(index) != nullptr) return 0;
     const auto found = searches_.find(index);
     if (found == searches_.end()) return -FI_EINVAL;
-    Search& search = found->second;
-    take_answers({});
-    if (find(index) != nullptr) return 0;
-    const auto now = std::chrono::steady_clock::now();
-    if (search.queries != 0 && now - search.asked_at < kQueryInterval) return -FI_EAGAIN;
-    // Queries are counted rather than time, as a program that stays away sends none.
-    if (search.queries * kQueryInterval >= domain_->config().peer_timeout) {
-        search.queries = 0;
-        return refuse({Status::kTimedOut,
-                       "no endpoint answers at %s: open one with that service and FI_SOURCE",
-                       search.location.to_string().c_str()});
-    }
-    if (const int error = client_.ask(search.location, {.index = index, .token = search.token})) {
+    Address address;
+    if (const int error = found->second.go_on(domain_->config().peer_timeout, address))
         return error;
-    }
-    search.asked_at = now;
-    if (search.queries++ == 0) take_answers(kFirstWait);
-    return find(index) != nullptr ? 0 : -FI_EAGAIN;
-}
-
-void AddressVector::take_answers(std::chrono::milliseconds first_wait) {
-    for (auto entry = client_.answer(first_wait); entry; entry = client_.answer({})) {
-        const auto search = searches_.find(entry->index);
-        if (search == searches_.end() || search->second.token != entry->token) continue;
-        const Result<Address> address = Address::parse(entry->name);
-        if (!address) log(LogLevel::kWarning, address.error().message());
-        if (address && find(entry->index) == nullptr) set_address(entry->index, *address);
-    }
+    set_address(index, address);
+    return 0;
 }
 
 const Address* AddressVector::find(fi_addr_t index) const noexcept {

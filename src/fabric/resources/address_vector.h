@@ -8,7 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "fabric/naming/directory.h"
+#include "fabric/naming/search.h"
 #include "fabric/resources/domain.h"
 #include "uct_ud/address.h"
 
@@ -55,17 +55,8 @@ class AddressVector : public fid_av {
     [[nodiscard]] const Use<Domain>& domain() const noexcept { return domain_; }
 
   private:
-    /// An index that was inserted as a host and port.
-    struct Search {
-        Location location;
-        std::uint64_t token;  ///< Tells its answers from those for an earlier use of the index.
-        unsigned queries = 0;
-        std::chrono::steady_clock::time_point asked_at{};
-    };
-
     int add(const Name& name, fi_addr_t& index);
     void set_address(fi_addr_t index, const Address& address);
-    void take_answers(std::chrono::milliseconds first_wait);
 
     Use<Domain> domain_;
     std::vector<Address> addresses_;
@@ -73,9 +64,7 @@ class AddressVector : public fid_av {
     std::priority_queue<fi_addr_t, std::vector<fi_addr_t>, std::greater<>> unused_;
     std::set<std::pair<std::size_t, fi_addr_t>> indices_;  ///< By the hash of their address.
     std::vector<Listener*> listeners_;
-    std::unordered_map<fi_addr_t, Search> searches_;
-    std::uint64_t last_token_ = 0;
-    DirectoryClient client_;
+    std::unordered_map<fi_addr_t, Search> searches_;  ///< The indices that are a host and port.
 };
 
 }  // namespace uct_ud::fabric

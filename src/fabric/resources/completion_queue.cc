@@ -38,6 +38,15 @@ const char* describe_error(fid_cq* /*cq*/, int status, const void* data, char* b
     return buffer;
 }
 
+/// From this API on, src_addr follows err_data_size, whether or not our headers have it.
+constexpr std::uint32_t kErrorSourceVersion = FI_VERSION(1, 20);
+
+void give_no_source(fi_cq_err_entry& entry) noexcept {
+    constexpr fi_addr_t kNone = FI_ADDR_NOTAVAIL;
+    constexpr std::size_t kOffset = offsetof(fi_cq_err_entry, err_data_size) + sizeof(std::size_t);
+    std::memcpy(reinterpret_cast<std::byte*>(&entry) + kOffset, &kNone, sizeof kNone);
+}
+
 CompletionQueue& self(fid_cq* cq) noexcept { return static_cast<CompletionQueue&>(*cq); }
 
 constexpr fi_ops_cq kQueueOps{
@@ -61,7 +70,7 @@ constexpr fi_ops_cq kQueueOps{
 
 CompletionQueue::CompletionQueue(fid_domain* domain, const fi_cq_attr& attr, void* context)
     : fid_cq{{FI_CLASS_CQ, context, table(kFidOps<CompletionQueue>)}, table(kQueueOps)},
-      Waitable{static_cast<Domain*>(domain)->monitor(), attr.wait_obj},
+      Waitable{attr.wait_obj},
       domain_{domain},
       entries_{kFirstCapacity},
       entry_size_{entry_size(attr.format)} {}
@@ -85,7 +94,7 @@ int CompletionQueue::close() noexcept {
 [[gnu::flatten]] ssize_t CompletionQueue::read(void* entries, std::size_t count,
                                                fi_addr_t* sources) noexcept {
     {
-        const std::lock_guard lock{monitor()};
+        const std::lock_guard held{*this};
         // Programs read until the queue is empty before they act, so a poll here would delay them.
         if (std::exchange(has_just_polled_, false) && !has_news()) return -FI_EAGAIN;
         if (entries_.empty() || count == 0 ||
@@ -124,24 +133,25 @@ ssize_t CompletionQueue::take(void* entries, std::size_t count, fi_addr_t* sourc
 ssize_t CompletionQueue::wait_and_read(void* entries, std::size_t count, fi_addr_t* sources,
                                        int timeout_ms) noexcept {
     if (!can_wait()) return -FI_EINVAL;
-    const std::lock_guard lock{monitor()};
-    const int result = wait(timeout_ms, [this] { return has_news() || signaled_; });
+    const std::lock_guard held{*this};
+    const int result =
+        wait(timeout_ms, /*heeds_signals=*/true, [this] { return has_news() || signaled_; });
     if (has_news()) return take(entries, count, sources);
     signaled_ = false;
     on_drained();
-    return result == 0 || result == -FI_ETIMEDOUT ? -FI_EAGAIN : result;
+    return result == 0 || result == -FI_ETIMEDOUT || result == -FI_EINTR ? -FI_EAGAIN : result;
 }
 
 int CompletionQueue::signal() noexcept {
     if (!can_wait()) return -FI_EINVAL;
-    const std::lock_guard lock{monitor()};
+    const std::lock_guard held{*this};
     signaled_ = true;
     notify();
     return 0;
 }
 
 ssize_t CompletionQueue::read_error(fi_cq_err_entry& result) noexcept {
-    const std::lock_guard lock{monitor()};
+    const std::lock_guard held{*this};
     fi_cq_tagged_entry fields{};
     Failure failure{.error = FI_EOVERRUN};
     lent_text_.clear();
@@ -166,6 +176,7 @@ ssize_t CompletionQueue::read_error(fi_cq_err_entry& result) noexcept {
     result.prov_errno =
         failure.status != Status::kOk ? static_cast<int>(failure.status) : failure.error;
     give_text(result);
+    if (domain_->api_version() >= kErrorSourceVersion) give_no_source(result);
     return 1;
 }
 

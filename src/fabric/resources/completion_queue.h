@@ -25,6 +25,8 @@ class CompletionQueue final : public fid_cq, public Waitable {
                           int timeout_ms) noexcept;
     ssize_t read_error(fi_cq_err_entry& result) noexcept;
     int signal() noexcept;
+    void lock() noexcept override { domain_->worker().lock(); }
+    void unlock() noexcept override { domain_->worker().unlock(); }
 
     // The rest needs the domain's lock.
 
@@ -35,6 +37,9 @@ class CompletionQueue final : public fid_cq, public Waitable {
         notify();
     }
     void fail(const fi_cq_tagged_entry& entry, const Failure& failure) noexcept;
+    [[nodiscard]] std::size_t unread_bytes() const noexcept {
+        return entries_.size() * sizeof(Entry);
+    }
     [[nodiscard]] const Use<Domain>& domain() const noexcept { return domain_; }
 
   private:

@@ -20,7 +20,7 @@ constexpr fi_ops_cntr kCounterOps{
 
 Counter::Counter(fid_domain* domain, const fi_cntr_attr& attr, void* context)
     : fid_cntr{{FI_CLASS_CNTR, context, table(kFidOps<Counter>)}, table(kCounterOps)},
-      Waitable{static_cast<Domain*>(domain)->monitor(), attr.wait_obj},
+      Waitable{attr.wait_obj},
       domain_{domain} {}
 
 int Counter::open(fid_domain* domain, fi_cntr_attr* attr, fid_cntr** result,
@@ -62,7 +62,8 @@ int Counter::wait_for(std::uint64_t threshold, int timeout_ms) noexcept {
     const auto lock = domain_->lock();
     const std::uint64_t errors = counts_[kErrors];
     const auto reached = [&] { return counts_[kSuccesses] >= threshold; };
-    const int result = wait(timeout_ms, [&] { return reached() || counts_[kErrors] != errors; });
+    const int result = wait(timeout_ms, /*heeds_signals=*/false,
+                            [&] { return reached() || counts_[kErrors] != errors; });
     return result != 0 || reached() ? result : -FI_EAVAIL;
 }
 

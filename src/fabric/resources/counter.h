@@ -19,6 +19,8 @@ class Counter final : public fid_cntr, public Waitable {
     int set(Outcome outcome, std::uint64_t value) noexcept;
     /// -FI_EAVAIL if the errors change first.
     int wait_for(std::uint64_t threshold, int timeout_ms) noexcept;
+    void lock() noexcept override { domain_->worker().lock(); }
+    void unlock() noexcept override { domain_->worker().unlock(); }
 
     /// Needs the domain's lock.
     void count(Outcome outcome) noexcept { store(outcome, counts_[outcome] + 1); }

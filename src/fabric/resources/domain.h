@@ -1,4 +1,4 @@
-// A device's settings, and the one lock over everything opened from it.
+// A device's settings, and the one thread and lock of everything opened from it.
 #pragma once
 
 #include <rdma/fi_domain.h>
@@ -8,10 +8,11 @@
 #include <mutex>
 
 #include "fabric/base/heap.h"
+#include "fabric/base/process.h"
 #include "fabric/resources/fabric.h"
 #include "fabric/resources/region_table.h"
 #include "fabric/resources/waitable.h"
-#include "uct_ud/config.h"
+#include "uct_ud/worker.h"
 
 namespace uct_ud::fabric {
 
@@ -24,13 +25,15 @@ class Domain : public fid_domain {
         fi_ops_mr regions;
     };
 
-    Domain(fid_fabric* fabric, const fi_info& info, Config config, const Calls& calls,
-           void* context) noexcept;
+    Domain(fid_fabric* fabric, const fi_info& info, Config config, Worker::Ptr worker,
+           const Calls& calls, void* context) noexcept;
     int close() noexcept;
+    /// Maps and unmaps raw keys.
+    static int control(int command, void* argument) noexcept;
 
-    /// Every threading model needs the lock, as each endpoint has a thread.
-    [[nodiscard]] std::unique_lock<Monitor> lock() noexcept { return std::unique_lock{monitor_}; }
-    [[nodiscard]] Monitor& monitor() noexcept { return monitor_; }
+    /// Every threading model needs the lock, as the domain has a thread.
+    [[nodiscard]] std::unique_lock<Worker> lock() noexcept { return std::unique_lock{*worker_}; }
+    [[nodiscard]] Worker& worker() noexcept { return *worker_; }
     [[nodiscard]] const Config& config() const noexcept { return config_; }
     [[nodiscard]] std::uint32_t api_version() const noexcept { return fabric_->api_version; }
     [[nodiscard]] std::uint32_t address_format() const noexcept { return address_format_; }
@@ -44,7 +47,8 @@ class Domain : public fid_domain {
   private:
     friend Use<Domain>;
 
-    Monitor monitor_;
+    CodePin code_;
+    Worker::Ptr worker_;
     Heap heap_;
     RegionTable regions_;
     Use<Fabric> fabric_;

@@ -22,7 +22,7 @@ constexpr fi_ops_eq kEventOps{
 
 EventQueue::EventQueue(fid_fabric* fabric, const fi_eq_attr& attr, void* context)
     : fid_eq{{FI_CLASS_EQ, context, table(kFidOps<EventQueue>)}, table(kEventOps)},
-      Waitable{own_monitor_, attr.wait_obj},
+      Waitable{attr.wait_obj},
       fabric_{fabric} {}
 
 int EventQueue::open(fid_fabric* fabric, fi_eq_attr* attr, fid_eq** result,
@@ -41,7 +41,7 @@ int EventQueue::close() noexcept {
 ssize_t EventQueue::write(std::uint32_t event, const void* bytes, std::size_t size,
                           std::uint64_t flags) noexcept {
     if (flags != 0) return -FI_EBADFLAGS;
-    const std::lock_guard lock{own_monitor_};
+    const std::lock_guard held{*this};
     return guarded([&] {
         const auto* first = static_cast<const std::byte*>(bytes);
         events_.push_back({event, {first, first + size}});
@@ -53,8 +53,9 @@ ssize_t EventQueue::write(std::uint32_t event, const void* bytes, std::size_t si
 ssize_t EventQueue::read(std::uint32_t* event, void* bytes, std::size_t room, int timeout_ms,
                          std::uint64_t flags) noexcept {
     if (!within(flags, FI_PEEK)) return -FI_EBADFLAGS;
-    const std::lock_guard lock{own_monitor_};
-    if (wait(timeout_ms, [this] { return has_news(); }) != 0) return -FI_EAGAIN;
+    const std::lock_guard held{*this};
+    if (wait(timeout_ms, /*heeds_signals=*/true, [this] { return has_news(); }) != 0)
+        return -FI_EAGAIN;
     const Event& oldest = events_.front();
     const std::size_t size = oldest.bytes.size();
     if (size > room) return -FI_ETOOSMALL;

@@ -23,6 +23,8 @@ class EventQueue final : public fid_eq, public Waitable {
                   std::uint64_t flags) noexcept;
     ssize_t read(std::uint32_t* event, void* bytes, std::size_t room, int timeout_ms,
                  std::uint64_t flags) noexcept;
+    void lock() noexcept override { mutex_.lock(); }
+    void unlock() noexcept override { mutex_.unlock(); }
 
   private:
     struct Event {
@@ -32,7 +34,7 @@ class EventQueue final : public fid_eq, public Waitable {
 
     [[nodiscard]] bool has_news() const noexcept override { return !events_.empty(); }
 
-    Monitor own_monitor_;
+    std::mutex mutex_;
     Use<Fabric> fabric_;
     std::deque<Event> events_;
 };

@@ -1,5 +1,9 @@
 #include "fabric/resources/memory_region.h"
 
+#include <endian.h>
+
+#include <cstring>
+
 #include "fabric/resources/counter.h"
 
 namespace uct_ud::fabric {
@@ -52,6 +56,18 @@ int MemoryRegion::bind(struct fid* object, std::uint64_t flags) noexcept {
     if (region_->writes != nullptr) return -FI_EINVAL;
     counter.pin();
     region_->writes = &counter;
+    return 0;
+}
+
+int MemoryRegion::control(int command, void* argument) noexcept {
+    if (command == FI_ENABLE) return 0;
+    if (command != FI_GET_RAW_MR) return -FI_ENOSYS;
+    const auto& raw = *static_cast<struct fi_mr_raw_attr*>(argument);
+    if (raw.flags != 0) return -FI_EBADFLAGS;
+    const std::uint64_t bytes = htole64(key);
+    if (std::exchange(*raw.key_size, sizeof bytes) < sizeof bytes) return -FI_ETOOSMALL;
+    std::memcpy(raw.raw_key, &bytes, sizeof bytes);
+    *raw.base_addr = domain_->regions().base_of(region_->bytes);
     return 0;
 }
 

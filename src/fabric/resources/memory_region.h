@@ -16,9 +16,7 @@ class MemoryRegion : public fid_mr {
     int close() noexcept;
     /// Takes a counter of remote writes.
     int bind(struct fid* object, std::uint64_t flags) noexcept;
-    int control(int command, void* /*argument*/) noexcept {
-        return command == FI_ENABLE ? 0 : -FI_ENOSYS;
-    }
+    int control(int command, void* argument) noexcept;
 
   private:
     [[nodiscard]] bool is_remote() const noexcept {

@@ -46,6 +46,10 @@ class RegionTable {
     [[nodiscard]] std::uint64_t key_for(std::uint64_t requested) noexcept {
         return picks_keys_ ? ++last_key_ : requested;
     }
+    /// The address by which peers name the first of a region's bytes.
+    [[nodiscard]] std::uint64_t base_of(std::span<std::byte> bytes) const noexcept {
+        return uses_pointers_ ? reinterpret_cast<std::uintptr_t>(bytes.data()) : 0;
+    }
     /// False if the key is taken. May throw std::bad_alloc.
     [[nodiscard]] bool add(std::uint64_t key, const RegionRef& region) {
         return regions_.try_emplace(key, region).second;
@@ -58,8 +62,7 @@ class RegionTable {
         if (found == regions_.end()) return {.refusal = FI_ENOKEY};
         const std::span bytes = found->second->bytes;
         // An address below the region wraps round to far above it.
-        const std::uint64_t offset =
-            address - (uses_pointers_ ? reinterpret_cast<std::uintptr_t>(bytes.data()) : 0);
+        const std::uint64_t offset = address - base_of(bytes);
         if ((rights & ~found->second->rights) != 0) return {.refusal = FI_EACCES};
         if (offset > bytes.size() || size > bytes.size() - offset) return {.refusal = FI_EFAULT};
         return {found->second, bytes.subspan(offset, size)};

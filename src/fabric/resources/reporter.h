@@ -17,8 +17,7 @@ struct Reporter {
         if (has_any(flags, FI_COMPLETION) && queue != nullptr) queue->succeed(entry, source);
         count(Counter::kSuccesses);
     }
-    void fail(fi_cq_tagged_entry entry, const Failure& failure) const noexcept {
-        if (entry.op_context == nullptr) entry.op_context = endpoint_context;
+    void fail(const fi_cq_tagged_entry& entry, const Failure& failure) const noexcept {
         if (queue != nullptr) queue->fail(entry, failure);
         count(Counter::kErrors);
     }
@@ -26,15 +25,19 @@ struct Reporter {
         if (counter != nullptr) counter->count(outcome);
     }
     /// For an entry that is no transfer.
-    [[nodiscard]] Reporter uncounted() const noexcept { return {queue, nullptr, endpoint_context}; }
-    /// Whether an error entry would have a context. Open MPI crashes on one that has none.
-    [[nodiscard]] bool can_name(const void* context) const noexcept {
-        return context != nullptr || endpoint_context != nullptr;
+    [[nodiscard]] Reporter uncounted() const noexcept { return {queue, nullptr, needs_context}; }
+    /// Whether the program would learn of a failure with this context.
+    [[nodiscard]] bool can_tell(const void* context) const noexcept {
+        return queue != nullptr ? context != nullptr || !needs_context : counter != nullptr;
+    }
+    void wake_sleepers() const noexcept {
+        if (queue != nullptr) queue->notify();
+        if (counter != nullptr) counter->notify();
     }
 
     CompletionQueue* queue = nullptr;
     Counter* counter = nullptr;
-    void* endpoint_context = nullptr;
+    bool needs_context = false;  ///< The program would crash on an error entry without one.
 };
 
 /// A Reporter for each of the flags in kEvents.
@@ -44,13 +47,17 @@ class Reporters {
     static constexpr std::uint64_t kIncoming = FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE;
     static constexpr std::uint64_t kEvents = kOutgoing | kIncoming;
 
-    explicit Reporters(void* endpoint_context) noexcept {
-        reporters_.fill({.endpoint_context = endpoint_context});
+    explicit Reporters(bool needs_context) noexcept {
+        reporters_.fill({.needs_context = needs_context});
     }
 
     /// Requires that `flags` has exactly one of kEvents.
     [[nodiscard]] const Reporter& operator[](std::uint64_t flags) const noexcept {
         return reporters_[static_cast<std::size_t>(std::countr_zero(flags & kEvents) - kFirst)];
+    }
+
+    void wake_sleepers() const noexcept {
+        for (const Reporter& reporter : reporters_) reporter.wake_sleepers();
     }
 
     template <class Visit>

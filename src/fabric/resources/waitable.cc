@@ -1,6 +1,10 @@
 #include "fabric/resources/waitable.h"
 
+#include <linux/futex.h>
+#include <sys/syscall.h>
+
 #include <algorithm>
+#include <climits>
 
 namespace uct_ud::fabric {
 
@@ -13,10 +17,9 @@ int Waitable::control(int command, void* argument) noexcept {
         return 0;
     }
     if (kind != FI_WAIT_FD) return -FI_ENODATA;
-    const std::lock_guard lock{monitor_};
+    const std::lock_guard held{*this};
     if (!descriptor_.is_open()) {
         if (const int error = descriptor_.open()) return error;
-        ++monitor_.waiters;
         if (has_news()) wake();
     }
     *static_cast<int*>(argument) = descriptor_.get();
@@ -25,7 +28,7 @@ int Waitable::control(int command, void* argument) noexcept {
 
 int Waitable::try_wait() noexcept {
     if (!can_wait()) return -FI_EINVAL;
-    const std::lock_guard lock{monitor_};
+    const std::lock_guard held{*this};
     if (poll()) return -FI_EAGAIN;
     on_drained();
     return hand_over();
@@ -41,10 +44,8 @@ void Waitable::attach(Driver& driver) {
 }
 
 bool Waitable::retire() noexcept {
-    const std::lock_guard lock{monitor_};
-    if (!drivers_.empty() || pins_ != 0) return false;
-    if (descriptor_.is_open()) --monitor_.waiters;
-    return true;
+    const std::lock_guard held{*this};
+    return drivers_.empty() && pins_ == 0;
 }
 
 int Waitable::hand_over() noexcept {
@@ -54,18 +55,26 @@ int Waitable::hand_over() noexcept {
     return 0;
 }
 
-int Waitable::sleep_until(Clock::time_point deadline) noexcept {
+// A condition variable would sleep on through a signal, and so would a futex with no time limit.
+int Waitable::sleep_for(Clock::duration limit) noexcept {
     if (const int error = hand_over()) return error;
+    const auto seconds = std::chrono::floor<std::chrono::seconds>(limit);
+    const timespec timeout{seconds.count(), std::chrono::nanoseconds{limit - seconds}.count()};
+    const std::uint32_t seen = wake_ups_.load(std::memory_order_relaxed);
     ++sleepers_;
-    ++monitor_.waiters;
-    changed_.wait_until(monitor_, deadline);
-    --monitor_.waiters;
+    unlock();
+    const bool interrupted =
+        syscall(SYS_futex, &wake_ups_, FUTEX_WAIT_PRIVATE, seen, &timeout) != 0 && errno == EINTR;
+    lock();
     --sleepers_;
-    return 0;
+    return interrupted ? -FI_EINTR : 0;
 }
 
 [[gnu::noinline]] void Waitable::wake() noexcept {
-    if (sleepers_ != 0) changed_.notify_all();
+    if (sleepers_ != 0) {
+        wake_ups_.fetch_add(1, std::memory_order_relaxed);
+        syscall(SYS_futex, &wake_ups_, FUTEX_WAKE_PRIVATE, INT_MAX);
+    }
     if (raised_ || !descriptor_.is_open()) return;
     raised_ = true;
     descriptor_.raise();

@@ -27,6 +27,7 @@ class Inbox::Pull final : public Question, public Supplier {
         receive_ = receive;
         if (receive != nullptr) receive->buffer.truncate(receive->entry.len);
         if (receive == nullptr || result().size() == 0) return answered(0);
+        Matcher::keep_order(*receive);
         restart({.size = result().size(), .address = envelope.address, .kind = Kind::kPull});
         inbox_.outbox_.push(*this);
     }
@@ -57,6 +58,20 @@ class Inbox::Pull final : public Question, public Supplier {
     Inbox& inbox_;
     Unexpected* message_ = nullptr;
     Receive* receive_ = nullptr;
+};
+
+/// Tells the sender that nothing needs to wait for an announced message.
+class Inbox::Unmatched final : public Outgoing {
+  public:
+    Unmatched(Heap& heap, std::uint64_t number) noexcept : heap_{heap} {
+        envelope = {.key = number, .kind = Kind::kUnmatched, .has_key = true};
+    }
+
+  private:
+    void sent() noexcept override { heap_.destroy(*this); }
+    void abandon(const Failure& /*failure*/) noexcept override { sent(); }
+
+    Heap& heap_;
 };
 
 void Inbox::begin(const Envelope& envelope) {
@@ -100,12 +115,17 @@ void Inbox::on_announce(const Envelope& envelope) {
     } else {
         Unexpected& message = services_.matcher.hold(envelope, peer_, *pull);
         pull.release()->wait_as(message);
+        if (envelope.wants_answer) {
+            outbox_.push(
+                *services_.heap.make<Unmatched>(services_.heap, envelope.address).release());
+        }
     }
     update_flow();
 }
 
 [[gnu::noinline]] void Inbox::update_flow() noexcept {
-    const bool pauses = peer_.unexpected_bytes > kPauseBytes && services_.unattended;
+    const bool pauses =
+        services_.unattended && (services_.is_flooded || peer_.unexpected_bytes > kPauseBytes);
     services_.has_paused |= pauses;
     const Flow otherwise = peer_.unexpected_bytes > kHoldBackBytes ? Flow::kHoldBack : Flow::kOpen;
     outbox_.set_flow(pauses ? Flow::kPause : otherwise);

@@ -30,6 +30,7 @@ class Inbox final : public Sink, private Supplier {
 
   private:
     class Pull;
+    class Unmatched;
 
     void redirect(Receive* receive) noexcept override;
 

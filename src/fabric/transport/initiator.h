@@ -33,7 +33,7 @@ class Initiator {
     [[nodiscard]] bool try_send(const Request& request) noexcept {
         const bool is_welcome = flow_ == Flow::kOpen ||
                                 (flow_ == Flow::kHoldBack && request.envelope.size <= kInjectSize);
-        if (has_any(request.flags, kNeedsPeer) || !is_welcome ||
+        if (has_any(request.flags, kNeedsPeer) || !is_welcome || !held_.empty() ||
             !outbox_.try_send(request.envelope, request.payload)) [[unlikely]] {
             return false;
         }
@@ -44,15 +44,19 @@ class Initiator {
     int submit(const Request& request);
     /// The operations that wait for the window or for an answer.
     [[nodiscard]] std::size_t backlog() const noexcept { return backlog_; }
+    [[nodiscard]] bool has_announced() const noexcept { return !announced_.empty(); }
+    /// The endpoint is closing, so no announced message will be sent: nothing waits for one now.
+    void stop_ordering() noexcept;
 
     // From the peer. These may throw Violation.
     void on_pull(const Envelope& pull);
     void on_release(const Envelope& release);
+    void on_unmatched(const Envelope& notice);
     void on_flow(const Envelope& notice);
 
     /// Call after the outbox and the questions have been abandoned.
     void abandon(const Failure& failure) noexcept;
-    /// Operations failed that had no context to report it with.
+    /// Operations failed that could not be reported.
     [[nodiscard]] bool failed_silently() const noexcept { return failed_silently_; }
     [[nodiscard]] bool reported_failure() const noexcept { return reported_failure_; }
 
@@ -70,6 +74,10 @@ class Initiator {
 
         void abandon(const Failure& failure) noexcept override;
         void answered(int error) noexcept override;
+        /// A message that later accesses must not overtake, until settle().
+        void unsettle() noexcept;
+        /// Its bytes are ahead of whatever is sent next, or no receive is waiting for them.
+        void settle() noexcept;
 
       private:
         void prepare() noexcept override;
@@ -82,19 +90,28 @@ class Initiator {
         std::uint64_t nature_;
         std::uint64_t flags_;
         std::uint64_t number_ = 0;  ///< From 1, once it is announced.
+        bool is_unsettled_ = false;
         Block copy_;
         Buffers result_;
     };
 
     /// The announced message of this number, which must be neither sending nor waiting to.
     Operation& find_announced(std::uint64_t number);
+    [[nodiscard]] bool must_wait(const Outgoing& operation) const noexcept {
+        return orders_accesses_ && unsettled_ != 0 && operation.envelope.kind != Kind::kSend;
+    }
+    void start(Operation& operation) noexcept;
+    void start_held() noexcept;
 
     Outbox& outbox_;
     Questions& questions_;
     const Services& services_;
     Flow flow_ = Flow::kOpen;
+    bool orders_accesses_ = services_.orders_accesses;
     bool failed_silently_ = false;
     bool reported_failure_ = false;
+    List<Outgoing> held_;  ///< An access that waits for unsettled messages, and all after it.
+    std::size_t unsettled_ = 0;
     std::size_t backlog_ = 0;
     std::uint64_t last_number_ = 0;
     boost::intrusive::set<Operation, boost::intrusive::key_of_value<Operation::NumberOf>>

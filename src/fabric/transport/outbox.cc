@@ -12,11 +12,12 @@ constexpr int kPacketsPerTurn = 16;
 
 }  // namespace
 
-Outbox::Outbox(Endpoint& endpoint, bool& has_stalled) noexcept
+Outbox::Outbox(Endpoint& endpoint, Change& connection, Services& services) noexcept
     : PendingRequest{.callback = on_turn},
       endpoint_{endpoint},
       packet_size_{endpoint.max_message()},
-      has_stalled_{has_stalled} {}
+      connection_{connection},
+      services_{services} {}
 
 void Outbox::push(Outgoing& item) noexcept {
     (item.envelope.kind == Kind::kAnswer ? answers_ : requests_).push_back(item);
@@ -37,7 +38,7 @@ void Outbox::pump() noexcept {
         }
         if (is_error(status)) {
             // An endpoint that has failed will say so through the error handler.
-            has_stalled_ |= endpoint_.status() == Status::kOk;
+            services_.has_stalled |= endpoint_.status() == Status::kOk;
             return;
         }
     }
@@ -51,7 +52,7 @@ Status Outbox::on_turn(PendingRequest& self, Status turn) noexcept {
         status = outbox.step();
     }
     if (status == Status::kNoResource) return status;
-    outbox.has_stalled_ |= turn == Status::kOk && status != Status::kOk;
+    outbox.services_.has_stalled |= turn == Status::kOk && status != Status::kOk;
     outbox.queued_ = false;
     return Status::kOk;
 }
@@ -77,10 +78,12 @@ Status Outbox::step() noexcept {
 }
 
 Status Outbox::send_packet(Outgoing& item, Kind more) noexcept {
+    services_.note(connection_);
     item.prepare();
     const Envelope& envelope = item.envelope;
     const Kind kind = envelope.kind;
-    if (more == Kind::kMoreAnswer || kind == Kind::kPull || kind == Kind::kRelease) {
+    if (more == Kind::kMoreAnswer || kind == Kind::kPull || kind == Kind::kRelease ||
+        kind == Kind::kUnmatched) {
         watch_early_sends();
     }
     const bool has_payload = envelope.payload_size() != 0;

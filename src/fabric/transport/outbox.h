@@ -6,6 +6,7 @@
 #include "fabric/base/envelope.h"
 #include "fabric/base/lists.h"
 #include "fabric/base/log.h"
+#include "fabric/transport/services.h"
 #include "uct_ud/endpoint.h"
 
 namespace uct_ud::fabric {
@@ -37,8 +38,8 @@ class Outgoing : public Link<> {
 /// What the window does not admit waits here, in order.
 class Outbox : private PendingRequest {
   public:
-    /// Sets `has_stalled` when it needs a call of pump().
-    Outbox(Endpoint& endpoint, bool& has_stalled) noexcept;
+    /// Sets Services::has_stalled when it needs a call of pump().
+    Outbox(Endpoint& endpoint, Change& connection, Services& services) noexcept;
     Outbox(const Outbox&) = delete;
     Outbox& operator=(const Outbox&) = delete;
 
@@ -93,7 +94,8 @@ class Outbox : private PendingRequest {
     bool answer_is_next_ = false;
     Flow flow_ = Flow::kOpen;
     Flow told_flow_ = Flow::kOpen;
-    bool& has_stalled_;
+    Change& connection_;
+    Services& services_;
     std::unique_ptr<Completion, Orphan> watch_;
 };
 

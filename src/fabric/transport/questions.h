@@ -22,6 +22,8 @@ class Questions final : public Sink {
     /// Call once the request has been sent.
     void push(Question& question) noexcept { waiting_.push_back(question); }
 
+    [[nodiscard]] bool empty() const noexcept { return waiting_.empty(); }
+
     void begin(const Envelope& answer) {
         require(!waiting_.empty());
         result_ = &waiting_.front().result();

@@ -7,8 +7,9 @@ namespace {
 
 constexpr std::uint64_t kSendFlags = kSendDefaults | FI_REMOTE_CQ_DATA | FI_MORE;
 // A receive's data is always in place when it completes, so it meets any level.
+// FI_REMOTE_CQ_DATA means nothing here, but MPICH 3 passes it.
 constexpr std::uint64_t kReceiveFlags =
-    kReceiveDefaults | FI_MORE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE;
+    kReceiveDefaults | FI_REMOTE_CQ_DATA | FI_MORE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE;
 constexpr std::uint64_t kPeekFlags = FI_PEEK | FI_CLAIM | FI_DISCARD;
 
 RdmEndpoint& self(fid* handle) noexcept { return from_fid<RdmEndpoint>(handle); }
@@ -67,8 +68,8 @@ RdmEndpoint::RdmEndpoint(fid_domain* domain, const fi_info& info, Iface::Ptr ifa
              .cm = table(kNameOps)},
       domain_{domain},
       directed_{has_any(info.caps, FI_DIRECTED_RECV)},
-      reporters_{context},
-      transport_{*domain_, std::move(iface), reporters_, has_any(info.caps, FI_SOURCE)} {
+      reporters_{context == nullptr && is_open_mpi_loaded()},
+      transport_{*domain_, std::move(iface), reporters_, info} {
     sending_.wanted = implies(info.caps, FI_MSG | FI_TAGGED, FI_SEND, FI_RECV) ||
                       implies(info.caps, FI_RMA | FI_ATOMIC, FI_READ | FI_WRITE,
                               FI_REMOTE_READ | FI_REMOTE_WRITE);
@@ -80,35 +81,39 @@ RdmEndpoint::RdmEndpoint(fid_domain* domain, const fi_info& info, Iface::Ptr ifa
 int RdmEndpoint::open(fid_domain* domain, const fi_info& info, fid_ep** result,
                       void* context) noexcept {
     return guarded([&] {
-        Config config = static_cast<Domain*>(domain)->config();
-        // The endpoint has a thread of its own, and the domain's lock covers the interface.
-        config.background_progress = false;
-        config.thread_mode = ThreadMode::kSingle;
-        Result<Iface::Ptr> iface = Iface::open(config);
+        auto& owner = *static_cast<Domain*>(domain);
+        Config config = owner.config();
+        config.thread_mode = ThreadMode::kSingle;  // The domain's lock covers the interface.
+        Result<Iface::Ptr> iface = owner.worker().open_iface(config);
         if (!iface) return refuse(iface.error());
         auto made = std::make_unique<RdmEndpoint>(domain, info, std::move(*iface), context);
-        if (const int error = made->open_directory(info)) return error;
+        if (const int error = made->listen(info)) return error;
         *result = made.release();
         return 0;
     });
 }
 
-int RdmEndpoint::open_directory(const fi_info& info) {
+int RdmEndpoint::listen(const fi_info& info) {
     const bool is_its_name = is_socket_format(domain_->address_format());
-    const auto location = Location::parse(make_name(info.src_addr, info.src_addrlen));
+    auto location = Location::parse(make_name(info.src_addr, info.src_addrlen));
     if (!location) return is_its_name ? -FI_EINVAL : 0;
     if (!is_its_name && !location->has_port()) return 0;
-    const int error = transport_.directory().open(*location, transport_.address());
-    if (error == 0) return 0;
-    log(LogLevel::kWarning,
-        Error{Status::kInvalidArgument, "peers cannot find this endpoint at %s (%s): pick another",
-              location->to_string().c_str(), fi_strerror(-error)}
-            .message());
+    Result<Listener::Ptr> listener = Listener::open(location->to_string(), transport_.address());
+    if (listener) {
+        listener_ = std::move(*listener);
+        location->set_port(listener_->port());
+        location_ = location->name();
+        return 0;
+    }
+    log(LogLevel::kWarning, listener.error().message());
+    const int error = location->check_binding();
     // Programs that exchange names themselves give every endpoint on a host the same service.
-    return !is_its_name && error == -FI_EADDRINUSE ? 0 : error;
+    if (!is_its_name && error == -FI_EADDRINUSE) return 0;
+    return error != 0 ? error : -to_errno(listener.status());
 }
 
 int RdmEndpoint::close() noexcept {
+    listener_.reset();
     if (domain_->is_inherited()) return 0;
     {
         const auto lock = domain_->lock();
@@ -202,7 +207,8 @@ int RdmEndpoint::enable() noexcept {
         (receiving_.wanted && !is_reported(FI_RECV))) {
         return -FI_ENOCQ;
     }
-    return transport_.enable();
+    transport_.enable();
+    return 0;
 }
 
 int RdmEndpoint::access_defaults(bool set, std::uint64_t& flags) noexcept {
@@ -222,8 +228,7 @@ int RdmEndpoint::access_defaults(bool set, std::uint64_t& flags) noexcept {
 int RdmEndpoint::get_name(void* name, std::size_t* size) noexcept {
     const auto lock = domain_->lock();
     const std::uint32_t format = domain_->address_format();
-    const Name own = is_socket_format(format) ? transport_.directory().location()
-                                              : make_name(transport_.address());
+    const Name own = is_socket_format(format) ? location_ : make_name(transport_.address());
     return give_name(own, format, name, size) ? 0 : -FI_ETOOSMALL;
 }
 
@@ -260,7 +265,7 @@ ssize_t RdmEndpoint::submit(fi_addr_t destination, const Request& request) noexc
     const bool copies = has_any(request.flags, FI_INJECT) && !request.payload.empty();
     if (request.envelope.size > (copies ? kInjectSize : kMaxMessageSize)) return -FI_EMSGSIZE;
     if (!sending_.wanted) return -FI_EOPNOTSUPP;
-    const std::lock_guard lock{domain_->monitor()};
+    const std::lock_guard lock{domain_->worker()};
     if (!transport_.enabled()) return -FI_EOPBADSTATE;
     return guarded([&] { return transport_.submit(destination, request); });
 }
@@ -271,7 +276,7 @@ ssize_t RdmEndpoint::receive(fi_addr_t source, ReceiveRequest& request) noexcept
     }
     if (!receiving_.wanted) return -FI_EOPNOTSUPP;
     request.flags |= receiving_.implied;
-    const std::lock_guard lock{domain_->monitor()};
+    const std::lock_guard lock{domain_->worker()};
     if (!transport_.enabled()) return -FI_EOPBADSTATE;
     return guarded(
         [&] { return transport_.receive(directed_ ? source : FI_ADDR_UNSPEC, request); });

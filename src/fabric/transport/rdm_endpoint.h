@@ -4,6 +4,7 @@
 #include <rdma/fi_endpoint.h>
 
 #include "fabric/transport/transport.h"
+#include "uct_ud/listener.h"
 
 namespace uct_ud::fabric {
 
@@ -47,7 +48,7 @@ class RdmEndpoint : public fid_ep {
     };
 
     ssize_t submit(fi_addr_t destination, const Request& request) noexcept;
-    int open_directory(const fi_info& info);
+    int listen(const fi_info& info);
     int bind_addresses(AddressVector& addresses);
     int bind_queue(CompletionQueue& queue, std::uint64_t flags);
     int bind_counter(Counter& counter, std::uint64_t events);
@@ -60,6 +61,8 @@ class RdmEndpoint : public fid_ep {
     bool directed_;
     Reporters reporters_;
     Transport transport_;
+    Listener::Ptr listener_;
+    Name location_{};  ///< The listener's host and port.
 };
 
 }  // namespace uct_ud::fabric

@@ -76,7 +76,7 @@ void Target::complete() {
     if (const int error = grant_.error()) {
         answer({.refusal = error}, {});
     } else if (request_.kind == Kind::kWrite) {
-        report_write(FI_RMA);
+        report(FI_RMA, FI_REMOTE_WRITE);
         confirm();
     } else {
         request_.kind == Kind::kRead ? complete_read() : complete_atomic();
@@ -95,26 +95,25 @@ void Target::complete_read() {
 void Target::complete_atomic() {
     Block old_values = request_.wants_answer ? copy_of(services_.heap, grant_.bytes) : Block{};
     request_.atomic().apply(grant_.bytes, operands_.bytes().data());
-    if (request_.atomic().op != FI_ATOMIC_READ) {
-        report_write(FI_ATOMIC);
-    } else {
-        services_.reporters[FI_REMOTE_READ].count(Counter::kSuccesses);
-    }
+    report(FI_ATOMIC, request_.wants_answer ? FI_REMOTE_READ : FI_REMOTE_WRITE);
     answer({}, std::move(old_values));
 }
 
-void Target::report_write(std::uint64_t nature) const noexcept {
-    const Reporter& reporter = services_.reporters[FI_REMOTE_WRITE];
+void Target::report(std::uint64_t nature, std::uint64_t event) const noexcept {
+    const Reporter& reporter = services_.reporters[event];
     if (request_.has_data) {
         reporter.succeed(FI_COMPLETION,
-                         {.flags = nature | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA,
+                         {.flags = nature | event | FI_REMOTE_CQ_DATA,
                           .len = request_.size,
                           .data = request_.data},
                          services_.matcher.index_of(peer_));
     } else {
         reporter.count(Counter::kSuccesses);
     }
-    if (Counter* counter = grant_.region->writes) counter->count(Counter::kSuccesses);
+    Counter* writes = grant_.region->writes;
+    if (writes != nullptr && has_any(rights_for(request_), FI_REMOTE_WRITE)) {
+        writes->count(Counter::kSuccesses);
+    }
 }
 
 [[gnu::noinline]] void Target::answer(Grant source, Block copy) {

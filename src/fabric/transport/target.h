@@ -23,7 +23,8 @@ class Target final : public Sink {
 
     void complete_read();
     void complete_atomic();
-    void report_write(std::uint64_t nature) const noexcept;
+    /// For a write or an atomic. `event` says which of the endpoint's counters it goes to.
+    void report(std::uint64_t nature, std::uint64_t event) const noexcept;
     /// The payload is `copy`, or else the bytes of `source`, as they are when they are sent.
     void answer(Grant source, Block copy);
 

@@ -9,56 +9,63 @@ namespace {
 
 /// A program that only sends must still take in the acknowledgements that open the window.
 constexpr unsigned kQueuedPerPoll = 32;
+/// A program that polls another endpoint of the domain leaves the lock only for moments.
+constexpr unsigned kTriesForLock = 4096;
 /// So that a close notices the end of Config::linger.
 constexpr int kLongestSleepMs = 10;
 
 }  // namespace
 
 Transport::Transport(Domain& domain, Iface::Ptr iface, const Reporters& reporters,
-                     bool names_sources) noexcept
+                     const fi_info& info) noexcept
     : domain_{domain},
       iface_{std::move(iface)},
-      matcher_{std::in_place, domain.heap(), reporters[FI_RECV], names_sources ? &peers_ : nullptr},
-      services_{domain.heap(), domain.regions(), reporters, *matcher_},
-      thread_{*iface_, directory_, domain.monitor(), *this, domain.config()} {
+      matcher_{std::in_place, domain.heap(), reporters[FI_RECV],
+               has_any(info.caps, FI_SOURCE) ? &peers_ : nullptr},
+      services_{domain.heap(), domain.regions(), reporters, *matcher_,
+                info.tx_attr != nullptr && has_any(info.tx_attr->msg_order, kOrderAfterSends)},
+      connections_{*iface_, peers_, services_, domain.config()} {
     const auto on_log = [](void*, LogLevel level, const char* text) { log(level, text); };
-    const auto on_accept = [](void* self, Endpoint& endpoint) {
-        const int outcome = guarded([&] {
-            static_cast<Transport*>(self)->add_connection(endpoint);
-            return 0;
-        });
-        if (outcome != 0) log(LogLevel::kError, "out of memory: refused a peer's connection");
-    };
     iface_->set_log_handler(log_level(), on_log, nullptr);
-    iface_->set_accept_handler(on_accept, this);
-    Connection::install_handlers(*iface_, services_);
 }
 
-int Transport::enable() noexcept {
-    const bool needs_thread = domain_.config().background_progress || directory_.fd() >= 0;
-    const int result = needs_thread ? thread_.take_over() : 0;
-    enabled_ = result == 0;
-    return result;
+bool Transport::Deputy::try_lock() noexcept {
+    for (unsigned tries = 0; tries < kTriesForLock; ++tries) {
+        if (transport_.domain_.worker().try_lock()) return true;
+    }
+    return false;
+}
+
+void Transport::enable() noexcept {
+    enabled_ = true;
+    iface_->set_stand_in(&deputy_);
+}
+
+int Transport::take_over() noexcept {
+    const Status status = enabled_ ? iface_->hand_over() : Status::kOk;
+    if (!is_error(status)) return 0;
+    return refuse({status, "the domain's thread cannot take over: %s", to_string(status)});
 }
 
 void Transport::disable() noexcept {
-    services_.closing = true;
+    iface_->set_stand_in(nullptr);
+    connections_.begin_closing();
     peers_.unbind();
 }
 
 void Transport::close() noexcept {
-    thread_.stop();
     const bool sent_all = send_backlog();
     {
         const auto lock = domain_.lock();
-        iface_->set_accept_handler(nullptr, nullptr);
-        iface_->set_error_handler(nullptr, nullptr);
-        while (!connections_.empty()) connections_.front().dissolve();
+        connections_.dissolve();
         matcher_->clear();
         matcher_.reset();
     }
     // No callback reaches the domain now, so this waits without holding it up.
-    if (iface_.release()->close() != Status::kOk || !sent_all) {
+    const Status status = iface_.release()->close();
+    if (status == Status::kTimedOut && domain_.config().linger == kAutoTime) {
+        tell_of_loss("an endpoint was closed, and a peer was silent for UCTUD_PEER_TIMEOUT");
+    } else if (status != Status::kOk || !sent_all) {
         log(LogLevel::kWarning, "closed an endpoint before its peers had taken all that it sent");
     }
 }
@@ -66,10 +73,12 @@ void Transport::close() noexcept {
 bool Transport::send_backlog() noexcept {
     // A peer that takes nothing fails its connection, so this ends without a limit too.
     const std::chrono::nanoseconds linger = domain_.config().linger;
+    const std::chrono::nanoseconds limit =
+        linger == kAutoTime ? std::chrono::nanoseconds::max() : linger;
     const auto start = std::chrono::steady_clock::now();
-    for (auto lock = domain_.lock(); std::ranges::any_of(connections_, &Connection::has_unsent);) {
-        if (linger != kAutoTime && std::chrono::steady_clock::now() - start >= linger) return false;
-        const bool sleeps = !step_in_background() && iface_->arm() == Status::kOk;
+    for (auto lock = domain_.lock(); connections_.have_unsent();) {
+        if (std::chrono::steady_clock::now() - start >= limit) return false;
+        const bool sleeps = !progress() && !services_.has_stalled && iface_->arm() == Status::kOk;
         lock.unlock();
         if (sleeps) {
             pollfd interface{*iface_->event_fd(), POLLIN, 0};
@@ -83,38 +92,42 @@ bool Transport::send_backlog() noexcept {
 bool Transport::progress() noexcept {
     if (!enabled_) [[unlikely]]
         return false;
-    thread_.on_application_poll();
     queued_since_poll_ = 0;
-    if (services_.has_paused || services_.has_stalled) [[unlikely]]
-        revisit_connections();
+    if (services_.has_paused || services_.has_stalled) [[unlikely]] {
+        services_.is_flooded = false;
+        connections_.revisit();
+    }
+    if (!services_.changed.empty()) [[unlikely]]
+        connections_.update_expectations();
     return iface_->progress() != 0;
 }
 
-bool Transport::step_in_background() noexcept {
-    services_.unattended = domain_.monitor().waiters == 0;
-    if (services_.has_stalled) revisit_connections();
+bool Transport::progress_unattended() noexcept {
+    const bool had_paused = services_.has_paused;
+    const CompletionQueue* queue = services_.reporters[FI_RECV].queue;
+    const bool is_flooded = queue != nullptr && queue->unread_bytes() > kPauseBytes;
+    services_.unattended = true;
+    if (std::exchange(services_.is_flooded, is_flooded) != is_flooded || services_.has_stalled) {
+        connections_.revisit();
+    }
+    connections_.update_expectations();
     const bool busy = iface_->progress() != 0;
     services_.unattended = false;
+    // A sleeper may be waiting for a later message. Its next poll lets the peers go on.
+    if (services_.has_paused && !had_paused) services_.reporters.wake_sleepers();
     return busy || services_.has_stalled;
 }
 
-[[gnu::noinline]] void Transport::revisit_connections() noexcept {
-    services_.has_paused = services_.has_stalled = false;
-    for (Connection& connection : connections_) connection.revisit();
-}
-
 [[gnu::noinline]] int Transport::queue(Peer& peer, Request request) {
-    if (peer.initiator == nullptr) connect(peer);
-    const Status loss = std::exchange(peer.unreported_loss, Status::kOk);
-    if (peer.initiator != nullptr && loss == Status::kOk) {
+    if (peer.initiator == nullptr) connections_.connect(peer);
+    if (peer.initiator != nullptr) {
         const int outcome = peer.initiator->submit(request);
         const bool waits = peer.initiator->backlog() != 0;
         if (outcome != 0 || (waits && ++queued_since_poll_ == kQueuedPerPoll)) progress();
         return outcome;
     }
-    const Failure failure = loss != Status::kOk ? Failure::of(loss) : peer.why();
-    if (!has_any(request.flags, FI_COMPLETION)) return -failure.error;
-    services_.reporters[request.nature].fail(request.entry(), failure);
+    if (!has_any(request.flags, FI_COMPLETION)) return -peer.why().error;
+    services_.reporters[request.nature].fail(request.entry(), peer.why());
     return 0;
 }
 
@@ -125,39 +138,23 @@ int Transport::receive(fi_addr_t source, const ReceiveRequest& request) {
     if (source != FI_ADDR_UNSPEC) {
         if (const int error = peers_.learn(source)) return error;
         peer = peers_.at(source);
-        // Without a connection we would never learn that the peer has died.
-        if (peer->initiator == nullptr) [[unlikely]]
-            connect(*peer);
     }
-    if (has_any(request.flags, FI_PEEK)) [[unlikely]] {
-        progress();
-        // Not as an error entry, which a program that probes in a loop may take for a miss.
-        return matcher_->peek(request, peer) ? 0 : -to_errno(peer->failure);
-    }
+    if (has_any(request.flags, FI_PEEK)) [[unlikely]]
+        return peek(request, peer);
+    if (peer != nullptr && peer->connections.empty()) [[unlikely]]
+        connections_.watch(*peer);
     matcher_->post(request, peer);
     return 0;
 }
 
-[[gnu::noinline]] void Transport::connect(Peer& peer) {
-    if (peer.failure != Status::kOk) return;
-    const Result<Endpoint*> endpoint = iface_->connect(peer.address);
-    if (endpoint) return add_connection(**endpoint);
-    if (endpoint.status() == Status::kNoMemory) throw std::bad_alloc{};
-    log(LogLevel::kWarning, endpoint.error().message());
-    peer.failure_text = endpoint.error().message();
-    peer.failure = endpoint.status();
-}
-
-void Transport::add_connection(Endpoint& endpoint) {
-    // connect() may have returned it before its accept handler ran.
-    if (endpoint.user_data() != nullptr) return;
-    try {
-        PeerRef peer = peers_.named(endpoint.peer_address());
-        connections_.push_back(*new Connection{endpoint, std::move(peer), services_});
-    } catch (const std::bad_alloc&) {
-        static_cast<void>(endpoint.close(CloseMode::kCancel));
-        throw;
-    }
+[[gnu::noinline]] int Transport::peek(const ReceiveRequest& request, Peer* source) {
+    if (source != nullptr && !source->gone()) connections_.watch(*source);
+    progress();
+    if (matcher_->peek(request, source)) return 0;
+    // Not as an error entry, which a program that probes in a loop may take for a miss.
+    const int error = to_errno(source->failure);
+    connections_.watch(*source);
+    return -error;
 }
 
 }  // namespace uct_ud::fabric

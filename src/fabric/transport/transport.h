@@ -1,28 +1,25 @@
 // The data path of one libfabric endpoint: an interface, its peers and its connections.
 #pragma once
 
-#include "fabric/transport/connection.h"
-#include "fabric/transport/progress_thread.h"
+#include "fabric/transport/connections.h"
 
 namespace uct_ud::fabric {
 
 /// Connects to a peer at the first operation on it, or the first receive or peek that names it.
 /// Everything but construction and close() needs the domain's lock.
-class Transport final : public Driver, private ProgressThread::Work {
+class Transport final : public Driver {
   public:
     Transport(Domain& domain, Iface::Ptr iface, const Reporters& reporters,
-              bool names_sources) noexcept;
+              const fi_info& info) noexcept;
     Transport(const Transport&) = delete;
     Transport& operator=(const Transport&) = delete;
 
     [[nodiscard]] Address address() const noexcept { return iface_->address(); }
-    /// Open it, if at all, before enable().
-    [[nodiscard]] Directory& directory() noexcept { return directory_; }
     [[nodiscard]] PeerTable& peers() noexcept { return peers_; }
     [[nodiscard]] Matcher& matcher() noexcept { return *matcher_; }
 
-    /// Until this, messages wait in the library. Returns 0 or a negative FI_E* number.
-    [[nodiscard]] int enable() noexcept;
+    /// Until this, messages wait in the library.
+    void enable() noexcept;
     [[nodiscard]] bool enabled() const noexcept { return enabled_; }
     /// Takes no more from peers, and lets go of the address vector.
     void disable() noexcept;
@@ -30,15 +27,14 @@ class Transport final : public Driver, private ProgressThread::Work {
     void close() noexcept;
 
     bool progress() noexcept override;
-    int take_over() noexcept override { return enabled_ ? thread_.take_over() : 0; }
+    int take_over() noexcept override;
 
     /// These two return 0 or a negative FI_E* number, and may throw std::bad_alloc.
     int submit(fi_addr_t destination, const Request& request) {
         if (const int error = peers_.learn(destination)) [[unlikely]]
             return error;
         Peer* peer = peers_.at(destination);
-        const bool is_sound = peer->initiator != nullptr && peer->unreported_loss == Status::kOk;
-        if (is_sound && request.envelope.kind == Kind::kSend &&
+        if (peer->initiator != nullptr && request.envelope.kind == Kind::kSend &&
             peer->initiator->try_send(request)) {
             return 0;
         }
@@ -47,12 +43,22 @@ class Transport final : public Driver, private ProgressThread::Work {
     int receive(fi_addr_t source, const ReceiveRequest& request);
 
   private:
-    bool step_in_background() noexcept override;
+    /// Answers pulls and reads, and sends what waits, while the application is away.
+    class Deputy final : public StandIn {
+      public:
+        explicit Deputy(Transport& transport) noexcept : transport_{transport} {}
+
+      private:
+        bool try_lock() noexcept override;
+        void unlock() noexcept override { transport_.domain_.worker().unlock(); }
+        unsigned progress() noexcept override { return transport_.progress_unattended() ? 1 : 0; }
+
+        Transport& transport_;
+    };
+
+    bool progress_unattended() noexcept;
     int queue(Peer& peer, Request request);
-    /// Leaves `peer` with an initiator or a failure.
-    void connect(Peer& peer);
-    void add_connection(Endpoint& endpoint);
-    void revisit_connections() noexcept;
+    int peek(const ReceiveRequest& request, Peer* source);
     /// False if it gave up.
     bool send_backlog() noexcept;
 
@@ -64,9 +70,8 @@ class Transport final : public Driver, private ProgressThread::Work {
     /// Optional, so that close() can return its memory under the lock.
     std::optional<Matcher> matcher_;
     Services services_;
-    List<Connection> connections_;
-    Directory directory_;
-    ProgressThread thread_;
+    Connections connections_;
+    Deputy deputy_{*this};
 };
 
 }  // namespace uct_ud::fabric
