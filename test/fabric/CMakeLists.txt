@@ -30,6 +30,8 @@ uctud_add_gtest(fabric_unload_test SOURCES unload_test.cc
                 LIBRARIES ${UCTUD_LIBFABRIC} ${CMAKE_DL_LIBS}
                 DEPENDS uctud-fi ENVIRONMENT ${plain_crashes})
 
+add_subdirectory(model)
+
 # The program needs the fuzz preset. Elsewhere its source is only listed, for clang-tidy.
 if(UCTUD_SANITIZE MATCHES fuzzer)
     add_executable(fuzz_envelopes fuzz_envelopes.cc)
