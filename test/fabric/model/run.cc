@@ -35,7 +35,7 @@ Run::Run(std::uint64_t seed)
         setenv("UCTUD_MTU", one_of(random_, {"1024", "4096", "4096"}), 1);
         setenv("UCTUD_MAX_WINDOW", one_of(random_, {"4", "1024", "1024"}), 1);
         setenv("UCTUD_TX_BUFFERS", one_of(random_, {"64", "256"}), 1);
-        uct_ud::sim::ProcessOptions options{.wakes_only_itself = true};
+        uct_ud::sim::ProcessOptions options{.wakes_only_itself = true, .has_recursive_lock = false};
         options.host.device.read_delay = one_of<Nanos>(random_, {0, 3 * kMicrosecond});
         options.host.device.completion_delay = one_of<Nanos>(random_, {0, 20 * kMicrosecond});
         const ProgramOptions wishes{random_.chance(0.5), random_.chance(0.3)};

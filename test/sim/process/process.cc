@@ -125,8 +125,8 @@ void Process::visit(std::size_t index) {
         const Scope scope{*this, visiting_};
         rest = visit_in_background(*member.iface, has_event);
     };
-    // A recursive or biased lock that the application holds would let its own thread in.
-    if (calls_ > 0 || world_.holds_all_applications()) {
+    // A recursive lock that the application holds would let its own thread in.
+    if (options_.has_recursive_lock && (calls_ > 0 || world_.holds_all_applications())) {
         world_.run_on_other_thread(visit_now);
     } else {
         visit_now();

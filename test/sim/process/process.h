@@ -27,6 +27,8 @@ struct ProcessOptions {
     /// Only its own code makes the descriptor of its sleep readable, never a device or a timer. So
     /// that is not polled after every event, which is several times faster.
     bool wakes_only_itself = false;
+    /// If not, a visit during a call that blocks needs no real thread, whose start is slow.
+    bool has_recursive_lock = true;
 };
 
 struct Application {

@@ -17,6 +17,7 @@ namespace uct_ud::sim {
 using SteadyTime = std::chrono::steady_clock::time_point;
 
 // clang-format off
+SEAM("sched_yield", yield, int, void);
 SEAM("clock_gettime", clock_gettime, int, clockid_t, timespec*);
 SEAM("_ZNSt6chrono3_V212steady_clock3nowEv", steady_now, SteadyTime, void);
 SEAM("nanosleep", nanosleep, int, const timespec*, timespec*);
@@ -82,6 +83,9 @@ SteadyTime simulated_steady_now() noexcept {
     if (world->count_clock_reading() > kMostReadings) world->compute(kSpinStep);
     return SteadyTime{std::chrono::nanoseconds{uptime(*world)}};
 }
+
+// On a busy machine a real one would cost a time slice.
+int simulated_yield() noexcept { return World::current() != nullptr ? 0 : real_yield(); }
 
 int simulated_nanosleep(const timespec* duration, timespec* left) noexcept {
     World* world = World::current();
