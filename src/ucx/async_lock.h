@@ -28,7 +28,7 @@ class AsyncLock {
         return mode_ == UCS_ASYNC_MODE_THREAD_SPINLOCK || mode_ == UCS_ASYNC_MODE_THREAD_MUTEX;
     }
 
-    void lock() noexcept {
+    [[gnu::always_inline]] void lock() noexcept {
         if (mode_ == UCS_ASYNC_MODE_THREAD_SPINLOCK) [[likely]] {
             const pthread_t self = pthread_self();
             if (spin_owner().load(std::memory_order_relaxed) != self) {
@@ -55,7 +55,7 @@ class AsyncLock {
         return true;
     }
 
-    void unlock() noexcept {
+    [[gnu::always_inline]] void unlock() noexcept {
         if (mode_ == UCS_ASYNC_MODE_THREAD_SPINLOCK) [[likely]] {
             if (--spinlock()->count > 0) return;
             spin_owner().store(UCS_ASYNC_PTHREAD_ID_NULL, std::memory_order_relaxed);

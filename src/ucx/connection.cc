@@ -145,7 +145,9 @@ Status Connection::on_turn(PendingRequest& request, Status turn) noexcept {
 }
 
 bool Connection::run() noexcept {
-    const bool moved = !queued_ && wants_turn() && take_turn();
+    if (!queued_ && wants_turn()) queued_ = endpoint_.add_pending(*this) == Status::kOk;
+    const bool had_backlog = has_backlog();
+    const bool moved = !queued_ && wants_turn() && (take_turn() || had_backlog != has_backlog());
     if (wants_turn()) request_turn();
     return moved;
 }
