@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "ucx/private_abi.h"
+#include "ucx/selection.h"
 #include "ucx/status.h"
 
 namespace uct_ud::ucx {
@@ -239,6 +240,12 @@ ucs_status_t Endpoint::flush(uct_completion_t* completion) noexcept {
         state_ == State::kCanceled) {
         return to_ucs(completions_.add_barrier(completion));
     }
+    // UCP 1.22 says that it has handled every failure. But it then cancels an endpoint that has
+    // error handling, and flushes one that has none. It does so too while a job's ranks leave.
+    if (in_error_handler_ && lost_data_ && failure_ != UCS_ERR_CONNECTION_RESET &&
+        is_called_by_ucp()) [[unlikely]] {
+        report_unhandled();
+    }
     if (!may_send()) return admit();
     if (paired_ && partner_ == nullptr) return UCS_OK;
     const Status status = completion == nullptr
@@ -344,7 +351,12 @@ bool Endpoint::run() noexcept {
 
 void Endpoint::call_error_handler() noexcept {
     state_ = State::kFailed;
-    if (abi::uct_iface_handle_ep_err(iface, this, failure_) == UCS_OK) return;
+    in_error_handler_ = true;
+    if (abi::uct_iface_handle_ep_err(iface, this, failure_) != UCS_OK) report_unhandled();
+    in_error_handler_ = false;
+}
+
+void Endpoint::report_unhandled() const noexcept {
     const char* cause = cause_ != nullptr ? cause_->message() : ucs_status_string(failure_);
     if (!lost_data_) {
         ucs_error("uctud: no error handler took a failure: %s", cause);

@@ -91,6 +91,7 @@ class Endpoint final : public Task, public uct_ep_t, private Connection::User {
     void fail(const Error& error) noexcept;
     void fail_in_progress() noexcept;
     void call_error_handler() noexcept;
+    void report_unhandled() const noexcept;
     void continue_cancel() noexcept;
     void leave_connection() noexcept;
     void reset_connection() noexcept;
@@ -102,6 +103,7 @@ class Endpoint final : public Task, public uct_ep_t, private Connection::User {
     bool paired_;
     bool destroyed_ = false;
     bool lost_data_ = false;
+    bool in_error_handler_ = false;
     ucs_status_t failure_ = UCS_OK;
     PendingQueue pending_;
     Completions completions_;

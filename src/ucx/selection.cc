@@ -29,6 +29,8 @@ std::string read_ucx_setting(const char* setting) {
     return text;
 }
 
+}  // namespace
+
 // UCT's calls do not say who makes them, but the stack does.
 bool is_called_by_ucp() {
     std::array<void*, 8> frames{};
@@ -42,8 +44,6 @@ bool is_called_by_ucp() {
                                            std::string_view::npos;
                             });
 }
-
-}  // namespace
 
 bool ucx_setting_names(const char* setting, std::string_view item) {
     std::istringstream list{read_ucx_setting(setting)};

@@ -14,4 +14,6 @@ bool ucx_setting_names(const char* setting, std::string_view item);
 /// A program that uses UCT directly names its transport itself.
 bool is_visible_to_caller();
 
+bool is_called_by_ucp();
+
 }  // namespace uct_ud::ucx

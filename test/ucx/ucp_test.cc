@@ -140,6 +140,28 @@ TEST_F(Ucp, AKilledPeerReachesTheErrorHandlerOfBusyAndIdleEndpoints) {
     for (ucp_ep_h ep : {busy, idle}) node.wait(UcpNode::close(ep, true));
 }
 
+using UcpDeathTest = Ucp;
+
+TEST_F(UcpDeathTest, ALossOnAnEndpointWithoutErrorHandlingEndsTheProcess) {
+    GTEST_FLAG_SET(death_test_style, "threadsafe");
+    const Variable timeout{"UCTUD_PEER_TIMEOUT", "200ms"};
+    const auto lose_a_message = [] {
+        prctl(PR_SET_DUMPABLE, 0);
+        const UcpNode node;
+        const std::string gone = UcpNode{}.address();
+        const ucp_ep_params_t params{
+            .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS,
+            .address = reinterpret_cast<const ucp_address_t*>(gone.data())};
+        ucp_ep_h ep = nullptr;
+        require(ucp_ep_create(node.worker, &params, &ep));
+        node.wait(UcpNode::send(ep, "lost", 1));
+        const ucp_request_param_t plain{};
+        node.wait(ucp_ep_flush_nbx(ep, &plain));
+        node.progress();
+    };
+    EXPECT_DEATH(lose_a_message(), "aborting, as messages were lost");
+}
+
 TEST_F(Ucp, TenThousandRoundsOfConnectAndCloseLeaveMemoryFlat) {
     UcpNode client;
     UcpNode server;
