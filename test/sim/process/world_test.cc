@@ -1,6 +1,7 @@
 // The simulated processes, tried on the native API.
 #include "sim/process/world.h"
 
+#include <gtest/gtest.h>
 #include <linux/futex.h>
 #include <poll.h>
 #include <sys/syscall.h>
