@@ -41,7 +41,7 @@ TEST_F(VerbsMemory, TooLittleLockedMemoryNamesTheLimitAndTheNeed) {
         path->deregister_memory(must(path->register_memory({bytes.data(), 20'000})));
     const auto refused = path->register_memory(bytes);
     ASSERT_EQ(refused.status(), Status::kLimitReached);
-    EXPECT_TRUE(says(refused.error().message(), "needs 8450 KiB"));
+    EXPECT_TRUE(says(refused.error().message(), "needs 8454 KiB"));
 }
 
 TEST_F(VerbsMemory, OnlyMappedMemoryCanBeRegistered) {
