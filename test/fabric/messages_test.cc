@@ -188,8 +188,6 @@ TEST_F(Messages, WaitAtTheSenderWhileTheReceiverHoldsTooMany) {
     net.run_until([&] { return b.events.size() == kCount + 1 && a.events.size() == 1; });
     EXPECT_TRUE(received == sent);
 
-    // The next offer shows the receiver that it may let the sender go.
-    a.send(to_b, sent, 2);
     net.exchange(a, b);
     a.send(to_b, sent, 2);
     net.exchange(a, b);

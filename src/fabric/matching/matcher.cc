@@ -161,7 +161,12 @@ Receive* Matcher::match(const Envelope& envelope, Peer& source) {
 }
 
 [[gnu::noinline]] void Matcher::deliver(Unexpected& message, Receive* receive) noexcept {
-    message.source->unexpected_bytes -= footprint(message);
+    Peer& source = *message.source;
+    const bool was_held_back = source.unexpected_bytes > kHoldBackBytes;
+    source.unexpected_bytes -= footprint(message);
+    if (was_held_back && source.unexpected_bytes <= kHoldBackBytes) {
+        for (Route& connection : source.connections) connection.revisit();
+    }
     if (receive != nullptr) {
         assign(*receive, message.envelope, *message.source);
         receive->buffer.fill(message.payload.bytes().first(message.received));

@@ -18,6 +18,16 @@ namespace uct_ud::fabric {
 
 class Initiator;
 
+/// A connection, as its peer sees it.
+class Route : public Link<Route> {
+  public:
+    /// Tells the peer what it may send, and sends what had stalled.
+    virtual void revisit() noexcept = 0;
+
+  protected:
+    ~Route() = default;
+};
+
 /// There is one for each address, so comparing pointers compares sources. It leaves its table when
 /// no index, connection, receive or message refers to it.
 struct Peer
@@ -46,7 +56,7 @@ struct Peer
 
     /// All operations use one connection, to stay in order. Messages may arrive on any.
     Initiator* initiator = nullptr;
-    List<Link<Initiator>, Initiator> connections;
+    List<Route, Route> connections;
     /// Why `initiator` ended. Sending on would hide the gap, so this lasts until the peer connects
     /// again or is removed from the address vector.
     Status failure = Status::kOk;

@@ -174,7 +174,7 @@ void Connection::end(const Error& error) noexcept {
     abandon(Failure::of(error.status(), error.message()));
     static_cast<void>(endpoint_.close(CloseMode::kCancel));
 
-    Link<Initiator>::unlink();
+    Route::unlink();
     if (peer_->initiator == &initiator_) peer_->initiator = nullptr;
     if (peer_->initiator == nullptr && !is_harmless) peer_->fail(error);
     if (peer_->gone()) services_.matcher.fail_receives_from(*peer_);

@@ -7,7 +7,7 @@
 namespace uct_ud::fabric {
 
 /// Checks what arrives and passes it on. Frees itself, and leaves its list, when it ends.
-class Connection : public Link<>, public Link<Initiator>, public Change {
+class Connection final : public Link<>, public Route, public Change {
   public:
     /// Routes the messages of `iface` to its connections.
     static void install_handlers(Iface& iface, Services& services) noexcept;
@@ -28,7 +28,7 @@ class Connection : public Link<>, public Link<Initiator>, public Change {
     /// connection if that keeps their order.
     void doubt() noexcept;
     /// Acts on Services::has_paused, Services::has_stalled and Services::is_flooded.
-    void revisit() noexcept;
+    void revisit() noexcept override;
     /// Has the library watch the peer for as long as that owes us something.
     void update_expectation() noexcept;
     void begin_closing() noexcept { initiator_.stop_ordering(); }

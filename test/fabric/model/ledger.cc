@@ -188,8 +188,11 @@ void Ledger::check_settled() {
             require(sent == nullptr || !must_arrive(*sent) || holds(operation.buffer, *sent),
                     "a message has not reached its receive, which makes no entry");
         } else if (is_sound(operation.owner, operation.peer)) {
-            require(sent != nullptr && sent->waits_for_match && sent->taker == nullptr,
-                    "a send or an access has not completed");
+            if (sent != nullptr && sent->waits_for_match && sent->taker == nullptr) continue;
+            throw Breach{std::string{sent != nullptr ? "a send" : "an access"} + " of " +
+                         std::to_string(operation.buffer.size()) + " bytes from program " +
+                         std::to_string(operation.owner) + " to " + std::to_string(operation.peer) +
+                         " has not completed"};
         }
     }
 }

@@ -226,9 +226,10 @@ void Run::flood() {
     settle(kCalm);
     while (receiver.discard_flood_message()) --sent;
     require(sent == 0, "a flood did not arrive whole");
-    // The next message tells the receiver that its sender need hold nothing back.
-    sender.inject(receiver.index(), 0, 0);
     network_.run_for(kSecond);
+    // It is held back no longer, so this completes without a match.
+    sender.send(receiver.index(), 0, kEagerSize);
+    settle(kCalm);
 }
 
 void Run::finish() {
