@@ -17,7 +17,7 @@ set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O0)
 uctud_build_as_one(ud_sim)
 target_link_libraries(ud_sim PRIVATE uct_ud_sim_traffic CLI11::CLI11 fmt::fmt)
 
-foreach(experiment loss reorder long-path incast share isolation memory idle connect)
+foreach(experiment loss reorder long-path rare-loss incast share isolation memory idle connect)
     uctud_add_test(ud_sim_${experiment} COMMAND ud_sim --busy-machine ${experiment} LABELS release)
 endforeach()
 uctud_add_test(ud_sim_fabric_incast COMMAND ud_sim fabric load=incast most=1.02 LABELS release)

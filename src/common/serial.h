@@ -17,7 +17,7 @@ class Serial {
     [[nodiscard]] constexpr Raw raw() const noexcept { return raw_; }
     [[nodiscard]] constexpr Serial plus(Raw steps) const noexcept { return Serial{raw_ + steps}; }
     [[nodiscard]] constexpr Serial next() const noexcept { return plus(1); }
-    /// Signed steps from `from` to here; meaningful while they are under half a turn apart.
+    /// Signed steps from `from` to here; meaningful while they are under half the circle apart.
     [[nodiscard]] constexpr std::make_signed_t<Raw> since(Serial from) const noexcept {
         return static_cast<std::make_signed_t<Raw>>(raw_ - from.raw_);
     }
@@ -25,6 +25,10 @@ class Serial {
     [[nodiscard]] constexpr Raw ahead_of(Serial from) const noexcept { return raw_ - from.raw_; }
     [[nodiscard]] constexpr bool before(Serial other) const noexcept { return since(other) < 0; }
     constexpr bool operator==(const Serial&) const = default;
+
+    [[nodiscard]] friend constexpr Serial earlier(Serial one, Serial other) noexcept {
+        return one.before(other) ? one : other;
+    }
 
   private:
     Raw raw_ = 0;

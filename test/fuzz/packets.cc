@@ -46,7 +46,6 @@ void retype(sim::Packet& packet, Input& input) {
         control.report.set_sacked(static_cast<std::uint32_t>(input.below(bits == 3 ? 1024 : 8)));
     }
     packet.set_control(control);
-    if (control.header.type == wire::Type::kReceipt) packet.bytes.resize(wire::kHeaderSize);
 }
 
 void forge(sim::Packet& packet, Input& input) {

@@ -23,8 +23,6 @@ const char* name_of(wire::Type type) {
             return "QUERY";
         case wire::Type::kReferral:
             return "REFERRAL";
-        case wire::Type::kReceipt:
-            return "RECEIPT";
         case wire::Type::kFragment:
             return "FRAGMENT";
         case wire::Type::kMtuProbe:

@@ -49,7 +49,8 @@ std::string control(Type type, const std::vector<std::uint32_t>& sacked = {},
     wire::Control fields{
         .header = {type, false, version, kConnection, Psn{5}, Psn{0xffff'fffe}},
         .hello = {{device, 0x15}, 0x16, 1, wire::Reason::kNoHandler, Psn{17}, 0x18, 0x19, 0x20},
-        .report = {.echo = wire::Stamp{21}, .echo_wait = 22, .credit = 300, .flags = 2}};
+        .report = {
+            .echo = wire::Stamp{21}, .echo_wait = 22, .credit = 300, .flags = 2, .ack_delay = 23}};
     for (const std::uint32_t offset : sacked) fields.report.set_sacked(offset);
     std::string packet(wire::kMaxControlSize, '\0');
     packet.resize(wire::write_control(bytes_of(packet), fields));
@@ -80,6 +81,13 @@ class Dissector : public testing::Test {
         const Outcome outcome = run(command);
         EXPECT_EQ(outcome.exit_status, 0) << outcome.err;
         return lines_of(outcome.out);
+    }
+
+    std::map<std::string, int> count_types() {
+        std::map<std::string, int> types;
+        for (const std::string& line : decode({"_ws.col.Info"}))
+            ++types[line.substr(0, line.find(' '))];
+        return types;
     }
 
     TemporaryFolder folder;
@@ -123,14 +131,13 @@ TEST_F(Dissector, ReadsEverySequencedType) {
 TEST_F(Dissector, ReadsEveryControlType) {
     capture({control(Type::kAck, {1, 2, 1023}), control(Type::kAckRequest),
              control(Type::kConnectRequest), control(Type::kConnectReply), control(Type::kClose),
-             control(Type::kReset), control(Type::kConnectRequest, {}, 99),
-             control(Type::kReceipt).substr(0, wire::kHeaderSize)});
+             control(Type::kReset), control(Type::kConnectRequest, {}, 99)});
     const std::string report = " ack=4294967294 credit=300";
-    EXPECT_EQ(decode({"_ws.col.Info", "uctud.report.sacked"}),
-              (Strings{"ACK" + report + " sacked=3|4294967295,0,1021", "ACK_REQ" + report + "|",
-                       "CREQ" + report + "|", "CREP" + report + "|",
-                       "CLOSE (no handler)" + report + "|", "RESET (no handler)" + report + "|",
-                       "CREQ version=99|", "RECEIPT ack=4294967294|"}));
+    EXPECT_EQ(
+        decode({"_ws.col.Info", "uctud.report.sacked"}),
+        (Strings{"ACK" + report + " sacked=3|4294967295,0,1021", "ACK_REQ" + report + "|",
+                 "CREQ" + report + "|", "CREP" + report + "|", "CLOSE (no handler)" + report + "|",
+                 "RESET (no handler)" + report + "|", "CREQ version=99|"}));
 }
 
 TEST_F(Dissector, ReadsARejectionAndTheDatagramsOfAListener) {
@@ -153,9 +160,7 @@ TEST_F(Dissector, ReadsARejectionAndTheDatagramsOfAListener) {
 // UCTUD_PCAP of release 0.1.0 wrote the file, at a client that sent each kind of message.
 TEST_F(Dissector, StillReadsACaptureOfProtocol1) {
     file = SOURCE_DIR "/test/tools/protocol-1.pcap";
-    std::map<std::string, int> types;
-    for (const std::string& line : decode({"_ws.col.Info"}))
-        ++types[line.substr(0, line.find(' '))];
+    auto types = count_types();
     for (const char* type : {"CREQ", "CREP", "MESSAGE", "BUNDLE", "OFFER", "ANSWER", "SEGMENT",
                              "ACK", "CLOSE", "RESET"}) {
         EXPECT_GT(types[type], 0) << type;
@@ -168,6 +173,19 @@ TEST_F(Dissector, StillReadsACaptureOfProtocol1) {
     EXPECT_EQ(payload, std::string(std::size_t{2} * 300, '7'));
     const Strings versions = decode({"uctud.version"});
     EXPECT_EQ(std::set(versions.begin(), versions.end()), (std::set<std::string>{"", "1"}));
+}
+
+// Packets that UCTUD_PCAP wrote under protocol 2: two runs of ud_perf, and one RECEIPT.
+TEST_F(Dissector, StillReadsACaptureOfProtocol2) {
+    file = SOURCE_DIR "/test/tools/protocol-2.pcap";
+    auto types = count_types();
+    for (const char* type : {"CREQ", "CREP", "MESSAGE", "BUNDLE", "OFFER", "ANSWER", "SEGMENT",
+                             "ACK", "RECEIPT", "CLOSE", "RESET"}) {
+        EXPECT_GT(types[type], 0) << type;
+    }
+    EXPECT_EQ(types["Malformed"], 0);
+    const Strings versions = decode({"uctud.version"});
+    EXPECT_EQ(std::set(versions.begin(), versions.end()), (std::set<std::string>{"", "2"}));
 }
 
 TEST_F(Dissector, FindsEachFieldOfAHandshake) {
@@ -187,6 +205,7 @@ TEST_F(Dissector, FindsEachFieldOfAHandshake) {
         {"hello.features", "0x00000018"},
         {"hello.target_device", "0x0000000000000019"},
         {"hello.target_incarnation", "0x0000000000000020"},
+        {"report.ack_delay", "23"},
         {"report.echo", "21"},
         {"report.echo_wait", "22"}};
     Strings fields;
@@ -206,7 +225,7 @@ TEST_F(Dissector, CallsEveryCutOrImpossiblePacketMalformed) {
                     sequenced(Type::kAck, std::string(wire::kReportSize, '\0'), true),
                     sequenced(Type::kBundle, std::string(8, '\xff')),
                     control(Type::kAck) + "x",
-                    control(Type::kReceipt)};
+                    control(Type{17})};
     for (const std::string& whole :
          {control(Type::kClose, {1}), sequenced(Type::kBundle, record(1, "abc")),
           sequenced(Type::kAnswer, transfer(1, 2))}) {
@@ -239,9 +258,7 @@ TEST_F(Dissector, UnderstandsAllOfARealRunOfTwoProcesses) {
     const Outcome outcome =
         run("UCTUD_PCAP=" + file + " " UD_PERF " -l -x udp -d lo -t am_lat -w 1 -n 5");
     ASSERT_EQ(outcome.exit_status, 0) << outcome.err;
-    std::map<std::string, int> types;
-    for (const std::string& line : decode({"_ws.col.Info"}))
-        ++types[line.substr(0, line.find(' '))];
+    auto types = count_types();
     EXPECT_EQ(types["Malformed"], 0);
     EXPECT_GE(types["CREQ"], 2);
     EXPECT_GE(types["CREP"] + types["ACK_REQ"], 2);  // the latter, if the CREQ came twice

@@ -8,7 +8,7 @@ local uctud = Proto("uctud", "uct_ud reliable active messages")
 
 local HEADER_SIZE, HELLO_SIZE, TRANSFER_SIZE, RECORD_HEADER_SIZE = 16, 72, 16, 8
 local TRANSFER_ID_SIZE, MAX_PRIVATE_DATA, LISTENER_PACKET_SIZE = 8, 128, 80
-local REPORT_SIZES = {12, 20}  -- by protocol version
+local REPORT_SIZES = {12, 20, 24}  -- by protocol version
 local MAX_SACK_WORDS = 16
 local STAMPED = 0x80
 local MESSAGE, BUNDLE, OFFER, ANSWER, SEGMENT, ACK, CLOSE, RESET = 1, 2, 3, 4, 5, 8, 12, 13
@@ -76,6 +76,7 @@ local f = {
     sack_words = ProtoField.uint8("uctud.report.sack_words", "Bitmap words"),
     undelivered = ProtoField.uint32("uctud.report.undelivered", "Received, not delivered"),
     probe_size = ProtoField.uint16("uctud.report.probe_size", "Largest probe of the round"),
+    ack_delay = ProtoField.uint32("uctud.report.ack_delay", "ACK delay (ns)"),
     sacked = ProtoField.uint32("uctud.report.sacked", "Arrived early"),
 }
 uctud.fields = f
@@ -206,6 +207,7 @@ local function decode_report(tree, tvb, at, version, rejects)
         add_layout(report, tvb, at, {{f.undelivered, 12, 4}, {f.probe_size, 16, 2}, {f.round, 18, 2}})
         undelivered = tvb(at + 12, 4):le_uint()
     end
+    if version >= 3 then add_layout(report, tvb, at, {{f.ack_delay, 20, 4}}) end
     for byte = 0, 8 * words - 1 do
         local range = tvb(bitmap + byte, 1)
         for place = 0, 7 do
@@ -256,6 +258,7 @@ local function decode_listener(tree, tvb, kind)
     return " token=" .. tvb(8, 8):le_uint64():tohex()
 end
 
+-- Only protocol 2 has it.
 local function decode_receipt(tree, tvb)
     if tvb:len() ~= HEADER_SIZE then return nil end
     add_layout(tree, tvb, 0, {{f.version, 1, 1}, {f.ack, 12, 4}})

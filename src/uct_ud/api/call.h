@@ -29,7 +29,7 @@ class Call {
     /// Whether the call may change the interface: not from a forked child or a pack callback.
     [[nodiscard]] bool begin_change() noexcept {
         if (!state_ || (*state_ & CallGate::kInside) != 0) return false;
-        engine_.scheduler().set_quiet_until(0);
+        engine_.scheduler().look_again();
         return true;
     }
 

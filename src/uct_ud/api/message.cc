@@ -50,7 +50,7 @@ void Offer::decline() noexcept {
     const Call call{engine};
     if (call.is_in_forked_child()) return;
     IncomingTransfers::decline(offer);
-    engine.scheduler().set_quiet_until(0);
+    engine.scheduler().look_again();
 }
 
 }  // namespace uct_ud

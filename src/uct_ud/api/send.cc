@@ -101,94 +101,81 @@ Status admit(Engine& engine, Connection& connection, std::size_t size) noexcept 
 }
 
 template <class Body>
-[[gnu::always_inline]] inline Status fill_and_commit(Engine& engine, Flow& flow, HandlerId id,
-                                                     const Body& body,
-                                                     Admission admission) noexcept {
-    Transmitter& tx = engine.port().tx();
-    Skb& skb = tx.take();
-    const Prepared prepared = body.prepare(engine, flow, skb);
-    if (is_error(prepared.status)) [[unlikely]] {
-        tx.ledger().release(skb);
-        return prepared.status;
-    }
-    const auto length = static_cast<std::uint32_t>(wire::kHeaderSize + prepared.size);
-    flow.sender().commit(tx, flow.receiver(), skb,
-                         {id, length, prepared.user_pieces, prepared.urgency}, admission,
-                         [&body](std::byte* at) { body.write(at); });
-    return prepared.status;
-}
+constexpr bool kIsShort = std::is_same_v<Body, ShortBody>;
 
-// Returns the flow, if there is one and the message fits a packet.
-[[gnu::always_inline]] inline Flow* fitting_flow(const Connection& connection,
-                                                 std::size_t size) noexcept {
-    return size <= connection.max_payload() ? connection.flow() : nullptr;
-}
-
-// Among many peers, a batch seldom has a second message for one that owes us nothing.
-bool may_skip_bundle(Engine& engine, const Flow& flow) noexcept {
-    return flow.sender().window().size() == 0 && engine.endpoints().has_many_flows();
-}
-
-template <class Body>
-[[gnu::always_inline]] inline bool joins_bundle(const Connection& connection, HandlerId id,
-                                                const Body& body) noexcept {
-    if constexpr (std::is_same_v<Body, ShortBody>) {
-        Flow* flow = fitting_flow(connection, body.size());
-        return flow != nullptr && flow->sender().add_to_bundle(id, body.data);
-    }
-    return false;
-}
-
-// The commonest way to join, which needs no call.
+// The commonest way to join a bundle, which needs no call.
 template <class Body>
 [[gnu::always_inline]] inline bool repeats_in_bundle(Flow* flow, HandlerId id,
                                                      const Body& body) noexcept {
-    if constexpr (std::is_same_v<Body, ShortBody>) {
+    if constexpr (kIsShort<Body>) {
         return flow != nullptr && is_tiny(body.data) &&
                flow->sender().repeat_in_bundle(id, body.data);
     }
     return false;
 }
 
-// Requires the gate.
-template <class Body>
-[[gnu::always_inline]] inline Status admit_and_send(Engine& engine, Connection& connection,
-                                                    HandlerId id, const Body& body) noexcept {
+// Requires the gate. With `kFast` also Sender::is_fast(), and otherwise that it has been admitted.
+template <bool kFast, class Body>
+[[gnu::always_inline]] inline Status fill_and_send(Engine& engine, Flow& flow, HandlerId id,
+                                                   const Body& body) noexcept {
     Transmitter& tx = engine.port().tx();
-    Flow* flow = fitting_flow(connection, body.size());
-    const bool plain = flow != nullptr && (!tx.in_batch() || may_skip_bundle(engine, *flow)) &&
-                       flow->sender().admit_plain(tx);
-    if (plain) {
-        flow->defer();
-    } else if (const Status status = admit(engine, connection, body.size());
-               status != Status::kOk) {
+    Sender& sender = flow.sender();
+    Skb& skb = tx.take();
+    std::byte* const payload = skb.data() + wire::kHeaderSize;
+    const auto [status, size, user_pieces, urgency] = body.prepare(engine, flow, skb);
+    if (is_error(status)) [[unlikely]] {
+        tx.ledger().release(skb);
         return status;
     }
-    return fill_and_commit(engine, *connection.flow(), id, body,
-                           plain ? Admission::kPlain : Admission::kChecked);
+    skb.own.length = static_cast<std::uint32_t>(wire::kHeaderSize + size);
+    if (kFast && urgency != Urgency::kAck && user_pieces <= 1) [[likely]] {
+        const Destination& to =
+            sender.enter_fast(skb, id, flow.receiver(), engine.port().time().last());
+        body.write(payload);  // last, so that little has to outlive a copy
+        user_pieces == 0 ? tx.post_fast(skb, to)
+                         : tx.post_fast_pair(skb, to, urgency == Urgency::kSignal);
+        return status;
+    }
+    body.write(payload);
+    if (!kIsShort<Body> && urgency == Urgency::kNone && sender.add_to_bundle(id, {payload, size})) {
+        tx.ledger().release(skb);
+    } else {
+        sender.enter_window(skb, wire::Type::kMessage, id, urgency);
+    }
+    return status;
+}
+
+// Requires the gate. A message that joins a bundle needs neither a buffer nor room in the window.
+template <class Body>
+[[gnu::noinline]] Status send_checked(Connection& connection, HandlerId id, Body body) noexcept {
+    Engine& engine = engine_of(connection.owner());
+    if constexpr (kIsShort<Body>) {
+        Flow* flow = connection.flow();
+        if (flow != nullptr && engine.port().tx().in_batch() &&
+            body.size() <= connection.max_payload() &&
+            flow->sender().add_to_bundle(id, body.data)) {
+            return Status::kOk;
+        }
+    }
+    engine.scheduler().look_again();
+    const Status status = admit(engine, connection, body.size());
+    return status == Status::kOk ? fill_and_send<false>(engine, *connection.flow(), id, body)
+                                 : status;
 }
 
 // These two are apart from send(), which then saves few registers. `state` is from the gate.
 template <class Body>
-[[gnu::noinline]] Status send_checked(Connection& connection, HandlerId id, Body body,
-                                      CallGate::State state) noexcept {
-    Engine& engine = engine_of(connection.owner());
-    Status status = Status::kOk;
-    if (!joins_bundle(connection, id, body)) {
-        engine.scheduler().set_quiet_until(0);
-        status = admit_and_send(engine, connection, id, body);
-    }
-    engine.gate().leave_fast(state);
+[[gnu::noinline]] Status send_and_leave(Connection& connection, HandlerId id, Body body,
+                                        CallGate::State state) noexcept {
+    const Status status = send_checked(connection, id, body);
+    engine_of(connection.owner()).gate().leave_fast(state);
     return status;
 }
 
 template <class Body>
 [[gnu::noinline]] Status send_locked(Connection& connection, HandlerId id, Body body) noexcept {
-    Engine& engine = engine_of(connection.owner());
-    return change_with(engine, [&] {
-        return joins_bundle(connection, id, body) ? Status::kOk
-                                                  : admit_and_send(engine, connection, id, body);
-    });
+    return change_with(engine_of(connection.owner()),
+                       [&] { return send_checked(connection, id, body); });
 }
 
 template <class Body>
@@ -198,14 +185,14 @@ template <class Body>
     CallGate::State state = 0;
     if (!engine.gate().try_enter(state)) [[unlikely]]
         return send_locked(connection, id, body);
-    Flow* flow = fitting_flow(connection, body.size());
-    if (flow == nullptr || !flow->sender().is_fast(engine.port().tx()) || !flow->awaits_service())
-        [[unlikely]] {
-        if (!repeats_in_bundle(flow, id, body)) return send_checked(connection, id, body, state);
-        engine.gate().leave_fast(state);
-        return Status::kOk;
+    Flow* flow = body.size() <= connection.max_payload() ? connection.flow() : nullptr;
+    Status status = Status::kOk;
+    if (flow != nullptr && flow->sender().is_fast(engine.port().tx()) && flow->is_watched())
+        [[likely]] {
+        status = fill_and_send<true>(engine, *flow, id, body);
+    } else if (!repeats_in_bundle(flow, id, body)) {
+        return send_and_leave(connection, id, body, state);
     }
-    const Status status = fill_and_commit(engine, *flow, id, body, Admission::kFast);
     engine.gate().leave_fast(state);
     return status;
 }

@@ -31,8 +31,7 @@ std::uint32_t Fragmenter::size_of(const Skb& skb) noexcept {
 
 bool Fragmenter::post(Skb& skb) noexcept {
     assert(is_needed(skb));
-    Port& port = link_.port();
-    Transmitter& tx = port.tx();
+    Transmitter& tx = port_.tx();
     const auto total = static_cast<std::uint32_t>(size_of(skb) - wire::kHeaderSize);
     const auto room = static_cast<std::uint32_t>(wire::fragment_room(mtu_.narrowed()));
     if (!has_begun(skb)) {
@@ -44,7 +43,7 @@ bool Fragmenter::post(Skb& skb) noexcept {
                 static_cast<std::uint32_t>(mix(tx.ledger().posted().raw()) % total) / room * room;
         }
         if (skb.marks.stamped) {
-            skb.stamp = data_stamp(port.time().read()).raw();
+            skb.stamp = data_stamp(port_.time().read()).raw();
             wire::store(skb.data() + wire::kAckOffset, skb.stamp);
         }
     }
@@ -56,7 +55,7 @@ bool Fragmenter::post(Skb& skb) noexcept {
         wire::write_fragment(fragment.data(), wire::read_header(skb.data()), next_, total);
         fragment.own.length = wire::kFragmentOverhead;
         append_part(fragment, skb, wire::kHeaderSize + next_, wire::kHeaderSize + next_ + size);
-        tx.post_and_release(fragment, link_.peer().destination());
+        tx.post_and_release(fragment, peer_.destination());
         next_ = (next_ + size) % total;
         sent_ += size;
     }
@@ -69,28 +68,27 @@ bool Fragmenter::post(Skb& skb) noexcept {
 
 void Fragmenter::consider_search(const Skb& skb, bool oldest_again) noexcept {
     if (oldest_again) mtu_.on_resend(skb.psn, size_of(skb), link_mtu());
-    if (mtu_.narrowed() != 0) mtu_.on_send(link_.port().time().read(), link_mtu());
-    if (mtu_.has_probe()) link_.wake_now();
+    if (mtu_.narrowed() != 0) mtu_.on_send(port_.time().read(), link_mtu());
+    if (mtu_.has_probe()) task_.wake_now();
 }
 
 void Fragmenter::on_report(const wire::Report& report, Psn oldest) noexcept {
     if (!mtu_.on_answer(report.mtu_probe, oldest)) return;
-    link_.port().log().write(LogLevel::kInfo, "the path to peer %s carries datagrams of %zu bytes",
-                             describe(link_.peer().identity().device).data(),
-                             path_payload() + wire::kHeaderSize);
+    port_.log().write(LogLevel::kInfo, "the path to peer %s carries datagrams of %zu bytes",
+                      describe(peer_.identity().device).data(), path_payload() + wire::kHeaderSize);
 }
 
 void Fragmenter::post_probes() noexcept {
-    if (!link_.lifecycle().is_connected()) return;
-    Transmitter& tx = link_.port().tx();
+    if (!peer_.lifecycle().is_connected()) return;
+    Transmitter& tx = port_.tx();
     while (mtu_.has_probe()) {
-        if (!tx.can_post_data() || !tx.can_take_data(false)) return link_.scheduler().block(link_);
+        if (!tx.can_post_data() || !tx.can_take_data(false)) return task_.block();
         tx.flush();  // in a train with a larger datagram, a probe could be dropped along with it
         const wire::MtuProbe probe = mtu_.take_probe();
         Skb& skb = tx.take();
-        wire::write_mtu_probe(skb.data(), link_.peer().remote_id(), probe);
+        wire::write_mtu_probe(skb.data(), peer_.remote_id(), probe);
         skb.own.length = probe.size;
-        tx.post_and_release(skb, link_.peer().destination());
+        tx.post_and_release(skb, peer_.destination());
     }
 }
 

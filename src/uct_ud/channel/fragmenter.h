@@ -1,22 +1,27 @@
 // Sends over a path that is narrower than the links: the probes, and packets in fragments.
 #pragma once
 
-#include "uct_ud/channel/link.h"
+#include "uct_ud/channel/peer.h"
+#include "uct_ud/channel/scheduler.h"
+#include "uct_ud/port/port.h"
 #include "uct_ud/protocol/path_mtu.h"
 
 namespace uct_ud {
 
 class Fragmenter {
   public:
-    Fragmenter(Link& link, const Checkpoint& saved) noexcept
-        // Starting from the PSN makes it unlikely that the peer remembers a round of this number.
-        : link_{link},
-          mtu_{saved.path_mtu, static_cast<std::uint16_t>(saved.next_psn.raw() * 61)} {}
+    Fragmenter(Port& port, const Peer& peer, Task& task) noexcept
+        : port_{port},
+          peer_{peer},
+          task_{task},
+          // Starting from the PSN makes it unlikely that the peer remembers a round of this number.
+          mtu_{peer.checkpoint().path_mtu,
+               static_cast<std::uint16_t>(peer.checkpoint().next_psn.raw() * 61)} {}
 
     [[nodiscard]] const PathMtu& mtu() const noexcept { return mtu_; }
     /// The most that may follow the header of a packet that needs no fragments.
     [[nodiscard]] std::uint32_t path_payload() const noexcept {
-        return mtu_.narrowed() == 0 ? link_.peer().max_payload()
+        return mtu_.narrowed() == 0 ? peer_.max_payload()
                                     : mtu_.narrowed() - std::uint32_t{wire::kHeaderSize};
     }
     [[nodiscard]] bool is_needed(const Skb& skb) const noexcept {
@@ -47,12 +52,14 @@ class Fragmenter {
   private:
     [[nodiscard]] static std::uint32_t size_of(const Skb& skb) noexcept;
     [[nodiscard]] std::uint32_t link_mtu() const noexcept {
-        return link_.peer().max_payload() + std::uint32_t{wire::kHeaderSize};
+        return peer_.max_payload() + std::uint32_t{wire::kHeaderSize};
     }
     [[gnu::noinline]] void consider_search(const Skb& skb, bool oldest_again) noexcept;
     [[gnu::cold]] void post_probes() noexcept;
 
-    Link& link_;
+    Port& port_;
+    const Peer& peer_;
+    Task& task_;
     PathMtu mtu_;
     Psn psn_;
     std::uint32_t next_ = 0;  ///< The offset in the body of packet `psn_` that goes next.

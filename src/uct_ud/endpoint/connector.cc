@@ -285,7 +285,7 @@ void Connector::on_established(Flow& flow, Phase before) noexcept {
         port_.log().write(LogLevel::kDebug, "connected to peer %s",
                           describe(flow.peer().identity().device).data());
     }
-    if (!flow.lifecycle().is_shown()) flow.scheduler().post_notice(flow);
+    if (!flow.lifecycle().is_shown()) flow.post_notice();
     flow.completions().on_ack();  // a flush may have waited for nothing else
     flow.wake_now();
 }

@@ -177,7 +177,7 @@ void Endpoints::drain() noexcept {
         if (!connection.lifecycle().on_drain()) return;
         table_.unshare(connection);
         if (Flow* flow = connection.flow_) {
-            services_.scheduler.post_notice(*flow);
+            flow->post_notice();
             flow->wake_now();
         }
     });

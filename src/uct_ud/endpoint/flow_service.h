@@ -12,16 +12,20 @@ class FlowService {
         : port_{port}, scheduler_{scheduler}, endpoints_{endpoints}, keepalive_{keepalive} {}
 
     /// Runs no callback, and may free flows and connections. Returns whether it sent anything.
-    bool service_awake(Nanos now) noexcept;
+    bool visit_awake(Nanos now) noexcept;
+    /// Has the next call of that send every ACK that waits. Returns whether there may be any.
+    bool hurry_acks() noexcept;
     /// One packet or pending request per turn, until the device or the pool runs out. Returns how
     /// many.
     unsigned give_turns() noexcept;
 
   private:
+    void visit(Flow& flow, Nanos now) noexcept;
     void service(Flow& flow, Nanos now) noexcept;
     [[nodiscard]] Nanos drain(Flow& flow, Nanos now) noexcept;
     void reopen_receiver(Flow& flow) noexcept;
     [[nodiscard]] Nanos probe_timeout(Flow& flow, Liveness::Wait wait) const noexcept;
+    [[nodiscard]] Nanos answer_due(Flow& flow) const noexcept;
     void watch_peer(Flow& flow, Nanos now) noexcept;
     void time_out(Flow& flow, Liveness::Verdict verdict) noexcept;
     void retire(Flow& flow, Nanos last_traffic, Nanos now) noexcept;

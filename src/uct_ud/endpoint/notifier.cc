@@ -72,7 +72,7 @@ void Notifier::deliver_offer(Delivery& header, HandlerId id) noexcept {
     Offer* offer = header.flow().incoming().on_offer(wire::read_transfer(header.data().data()));
     if (offer == nullptr) return refuse(header, Cause::kNoMemory);
     header.point_at(header.data().subspan(wire::kTransferSize));
-    scheduler_.run_callback([&] { handler.function(handler.arg, header, *offer); });
+    scheduler_.exit().call([&] { handler.function(handler.arg, header, *offer); });
 }
 
 // It counts as delivered only after the accept handler, so that the peer's flush has the verdict.
@@ -119,7 +119,7 @@ void Notifier::run_accept_handler(Flow& flow) noexcept {
     flow.owe_error_handler(lifecycle.has_ended());
     const auto handler = on_accept_;
     if (handler.function == nullptr) return;
-    scheduler_.run_callback([&] { handler.function(handler.arg, flow.connection()); });
+    scheduler_.exit().call([&] { handler.function(handler.arg, flow.connection()); });
 }
 
 void Notifier::dispatch(Flow& flow) noexcept {
@@ -136,7 +136,7 @@ void Notifier::dispatch(Flow& flow) noexcept {
         receiver.finish_with(packet);
     }
     flow.wake();
-    if (receiver.is_inbox_ready()) scheduler_.post_notice(flow);
+    if (receiver.is_inbox_ready()) flow.post_notice();
     if (receiver.has_inbox()) return;
     flow.completions().on_inbox_emptied();
     if (!lifecycle.is_open()) {
@@ -150,7 +150,7 @@ void Notifier::dispatch(Flow& flow) noexcept {
     flow.owe_error_handler(false);
     if (!owed || handler.function == nullptr) return;
     const Error error = error_of(flow.peer(), port_);
-    scheduler_.run_callback([&] { handler.function(handler.arg, flow.connection(), error); });
+    scheduler_.exit().call([&] { handler.function(handler.arg, flow.connection(), error); });
 }
 
 unsigned Notifier::dispatch_notices() noexcept {

@@ -34,12 +34,8 @@ class PacketInput {
     void receive_all(std::span<const Received> packets) noexcept;
     void finish_with(Packet& packet) noexcept;
     void prefetch(std::span<const Received> packets) noexcept;
-    [[nodiscard]] bool take_ack(Flow& flow, Psn ack) noexcept;
     [[nodiscard]] Connection* find_fast(const Received& packet) noexcept;
-    const Received* receive_plain(const Received* next, Cursor& cursor) noexcept;
-    void send_receipt(Flow& flow) noexcept;
-    void receive_receipt(const Received& packet) noexcept;
-    const Received* receive_receipts(const Received* next, const Received* end) noexcept;
+    const Received* receive_fast(const Received* next, Cursor& cursor) noexcept;
     void receive_any(Packet& packet, bool& clock_read) noexcept;
     void receive_sequenced(const wire::Header& header, Packet& packet) noexcept;
     void receive_fragment(const wire::Header& header, const Packet& part) noexcept;

@@ -53,7 +53,7 @@ class Engine : public Iface {
     std::shared_ptr<SharedDevice> domain_;  ///< Its regions outlive the posts of the port.
     Port port_;
     Capabilities capabilities_;
-    Scheduler scheduler_{gate_, port_.device().ack_delay};
+    Scheduler scheduler_{gate_};
     Operations operations_{port_.tx(), scheduler_};
     OutgoingTransfers::Pool transfers_{kCachedTransfers};
     OfferPool offers_{*this};

@@ -1,29 +1,19 @@
 #include "uct_ud/iface/progress_loop.h"
 
 namespace uct_ud {
-namespace {
-
-constexpr int kMostSkippedServices = 4;
-constexpr Nanos kLongAbsence = kMillisecond;
-
-}  // namespace
 
 bool ProgressLoop::waits_for_returns() const noexcept {
     return scheduler_.has_blocked() || scheduler_.has_turns() || operations_.has_draining() ||
            flushes_.is_waiting() || port_.routes().has_retired() || port_.resets().has_waiting();
 }
 
-Nanos ProgressLoop::next_service_time() const noexcept {
+Nanos ProgressLoop::next_background_time() const noexcept {
     if (scheduler_.is_urgent() || scheduler_.has_awake() || endpoints_.handshakes().can_start() ||
         (scheduler_.has_unblocked() && port_.tx().has_control_room()) ||
         (waits_for_returns() && seen_returns_ != port_.returns())) {
         return 0;
     }
     return std::min({scheduler_.next_timer(), port_.tail_due(), keepalive_.due(), dialer_.due()});
-}
-
-Nanos ProgressLoop::next_background_time() const noexcept {
-    return std::min(next_service_time(), scheduler_.rounds().due());
 }
 
 Nanos ProgressLoop::next_work_time() const noexcept {
@@ -67,7 +57,7 @@ void ProgressLoop::await_device() noexcept {
     if (std::exchange(seen_returns_, port_.returns()) != port_.returns()) scheduler_.unblock();
     if (scheduler_.has_unblocked() && port_.tx().can_post_control()) scheduler_.wake_unblocked();
     if (endpoints_.handshakes().can_start()) connector_.start_requests();
-    work += flows_.service_awake(now) ? 1U : 0U;
+    work += flows_.visit_awake(now) ? 1U : 0U;
     port_.routes().collect();
     if (scheduler_.has_turns() || port_.tx().is_contended()) work += flows_.give_turns();
     if (operations_.has_draining()) operations_.collect();
@@ -81,54 +71,42 @@ void ProgressLoop::await_device() noexcept {
 // Everything that a progress call does besides polling.
 [[gnu::noinline]] unsigned ProgressLoop::run_due_work(Nanos now) noexcept {
     const auto next_due = [this] {
-        return has_callbacks() ? 0 : std::min(next_service_time(), port_.maintenance_due());
+        return has_callbacks() ? 0 : std::min(next_background_time(), port_.maintenance_due());
     };
     unsigned work = port_.tx().reap() ? 1 : 0;
     if (now >= next_due()) work += service(now);
     // Send completions that nothing waits for can stay in their queue until the next ACK.
     const SendLedger& ledger = port_.tx().ledger();
     const bool awaits_device = ledger.expects_completion() && ledger.has_parked();
-    // An ack on a fast path can return what is waited for, and does not end the quiet.
-    scheduler_.set_quiet_until(awaits_device || waits_for_returns() ? 0 : next_due());
+    // An ack on a fast path can return what is waited for, and does not say so.
+    scheduler_.set_due(awaits_device || waits_for_returns() ? 0 : next_due());
     return work;
 }
 
-// A fast send does not end the quiet, but its post may need a signal later.
-bool ProgressLoop::is_quiet(Nanos now) const noexcept {
-    return now < scheduler_.quiet_until() && now < port_.tail_due();
-}
-
 [[gnu::noinline]] unsigned ProgressLoop::keep_time() noexcept {
-    const Nanos now = port_.time().read();
-    clock_skips_.on_reading(now);
-    scheduler_.step_round(now, port_.traffic(),
-                          [](Task& task) { return static_cast<Flow&>(task).skips_service(); });
-    return is_quiet(now) ? 0 : run_due_work(now);
+    has_let_reply_ = false;
+    const Nanos now = port_.time().tick();
+    port_.pace_acks(now, endpoints_.flow_count());
+    // A fast send leaves the scheduler alone, but its post may need a signal later.
+    return now < scheduler_.next_due() && now < port_.tail_due() ? 0 : run_due_work(now);
 }
 
-[[gnu::always_inline]] inline unsigned ProgressLoop::after_poll() noexcept {
-    skipped_services_ = 0;
-    const Nanos last = port_.time().last();
-    const bool skips = clock_skips_.take() && is_quiet(last) && last < scheduler_.rounds().due();
-    return skips ? 0 : keep_time();
-}
-
-[[gnu::noinline, gnu::flatten]] unsigned ProgressLoop::on_packets(
-    const ReceivedBatch batch) noexcept {
-    Stopwatch& time = port_.time();
-    const Nanos before_poll = time.last();
-    input_.receive(batch);
-    port_.tx().flush();
-    port_.on_polled(batch, before_poll);
-    // A caller that seldom comes has kept its peers waiting. A full batch pays for the clock.
-    const bool was_away = !batch.drained && time.read() - before_poll > kLongAbsence;
-    // The caller may be waiting for this very message, so what can wait does: for one call, or
-    // for a few while more packets are waiting.
-    if (!was_away && !scheduler_.is_urgent() &&
-        skipped_services_++ < (batch.drained ? 1 : kMostSkippedServices)) {
-        return batch.count;
+[[gnu::noinline, gnu::flatten]] unsigned ProgressLoop::on_packets(ReceivedBatch batch) noexcept {
+    const Nanos before_poll = port_.time().last();
+    unsigned count = 0;
+    // Only a second poll tells whether a full one was a backlog, for which credits are cut.
+    for (bool first = true; batch.count > 0; first = false) {
+        input_.receive(batch);
+        port_.tx().flush();
+        count += batch.count;
+        if (batch.drained || !first || is_behind_) break;
+        batch = port_.datapath().poll();
     }
-    return batch.count + after_poll();
+    port_.on_polled(batch, before_poll);
+    // The caller may be waiting for this very message, so what can wait does, for one call.
+    if (batch.drained && !scheduler_.is_urgent() && !std::exchange(has_let_reply_, true))
+        return count;
+    return count + keep_time();
 }
 
 [[gnu::always_inline]] inline unsigned ProgressLoop::step() noexcept {
@@ -137,15 +115,24 @@ bool ProgressLoop::is_quiet(Nanos now) const noexcept {
     if (batch.count > 0) return on_packets(batch);
     // A thread can be descheduled between a poll and a reading, so only the earlier one is safe.
     if (batch.drained) port_.on_polled(batch, port_.time().last());
-    return after_poll();
+    return keep_time();
 }
 
 [[gnu::noinline]] unsigned ProgressLoop::catch_up() noexcept {
     is_behind_ = false;
-    scheduler_.set_quiet_until(0);
+    scheduler_.look_again();
     const unsigned work = 1 + run_callbacks();
     // A poll would only lengthen a backlog. If that lasts, the background thread polls.
     return work + (scheduler_.has_notices() ? keep_time() : step());
+}
+
+void ProgressLoop::send_owed_acks() noexcept {
+    if (!flows_.hurry_acks()) return;
+    scheduler_.set_runner(Runner::kThread);  // arm() runs no callback
+    const Nanos now = port_.time().tick();
+    run_due_work(now);
+    scheduler_.expire_timers(now);  // so that those which were canceled wake nobody
+    scheduler_.set_runner(Runner::kApplication);
 }
 
 unsigned ProgressLoop::run() noexcept {
@@ -156,7 +143,7 @@ unsigned ProgressLoop::run() noexcept {
 
 unsigned ProgressLoop::run_in_background(bool under_callback) noexcept {
     scheduler_.set_runner(under_callback ? Runner::kThreadUnderCallback : Runner::kThread);
-    scheduler_.set_quiet_until(0);
+    scheduler_.look_again();
     input_.take_over_batch();
     const unsigned work = step();
     scheduler_.set_runner(Runner::kApplication);

@@ -5,7 +5,6 @@
 #include "uct_ud/endpoint/flow_service.h"
 #include "uct_ud/endpoint/flushes.h"
 #include "uct_ud/endpoint/packet_input.h"
-#include "uct_ud/protocol/clock_skips.h"
 
 namespace uct_ud {
 
@@ -33,6 +32,8 @@ class ProgressLoop {
     unsigned run_callbacks() noexcept;
     /// Returns when every post so far has finished. Runs no callback.
     void await_device() noexcept;
+    /// For one who is about to sleep, and so has no data that an ACK could wait for.
+    void send_owed_acks() noexcept;
 
     /// When run() next has work if the device has no news; 0 if it has some now.
     [[nodiscard]] Nanos next_work_time() const noexcept;
@@ -45,7 +46,6 @@ class ProgressLoop {
     unsigned catch_up() noexcept;
     unsigned step() noexcept;
     unsigned on_packets(ReceivedBatch batch) noexcept;
-    unsigned after_poll() noexcept;
     unsigned keep_time() noexcept;
     void maintain(Nanos now) noexcept;
     unsigned run_due_work(Nanos now) noexcept;
@@ -53,8 +53,6 @@ class ProgressLoop {
     [[nodiscard]] bool has_callbacks() const noexcept {
         return scheduler_.has_notices() || operations_.has_done();
     }
-    [[nodiscard]] bool is_quiet(Nanos now) const noexcept;
-    [[nodiscard]] Nanos next_service_time() const noexcept;
     [[nodiscard]] bool waits_for_returns() const noexcept;
 
     Port& port_;
@@ -68,8 +66,7 @@ class ProgressLoop {
     PacketInput input_;
     Keepalive keepalive_;
     FlowService flows_;
-    ClockSkips clock_skips_{port_.device().ack_delay / 2};
-    int skipped_services_ = 0;
+    bool has_let_reply_ = false;
     bool is_behind_ = false;
     std::uint64_t seen_returns_ = 0;  ///< Blocked flows are woken when Port::returns() differs.
 };

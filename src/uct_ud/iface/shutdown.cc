@@ -21,7 +21,7 @@ template <class Done>
 void Shutdown::progress_until(Nanos deadline, Done done) noexcept {
     Nanos busy_at = port_.time().read();
     for (Nanos nap = kFirstLingerNap;;) {
-        scheduler_.set_quiet_until(0);  // `done` may have collected send completions
+        scheduler_.look_again();  // `done` may have collected send completions
         const bool busy = loop_.run() > 0 || loop_.next_work_time() == 0;
         const Nanos now = port_.time().read();
         if (done() || now >= deadline) return;

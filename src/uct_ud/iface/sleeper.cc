@@ -12,12 +12,13 @@ Nanos Sleeper::prepare_sleep(Nanos due) noexcept {
     if (due <= now) return 0;
     const Nanos limit = port_.datapath().arm(port_.tx().ledger().expects_completion());
     if (limit == 0) port_.maintain_soon();
-    scheduler_.set_quiet_until(0);  // the first call after a sleep needs the time
+    scheduler_.look_again();
     return std::min(limit, due == kNever ? kNever : due - now);
 }
 
 Status Sleeper::arm() noexcept {
     if (!event_fd()) return Status::kLimitReached;
+    loop_.send_owed_acks();
     const Nanos due = loop_.next_work_time();
     const Nanos duration = prepare_sleep(due);
     if (duration == 0) {

@@ -9,7 +9,7 @@ namespace uct_ud {
 /// Once armed it stays so until it is woken, as no progress call proves that nobody sleeps.
 class Sleeper {
   public:
-    Sleeper(Port& port, Scheduler& scheduler, const ProgressLoop& loop) noexcept
+    Sleeper(Port& port, Scheduler& scheduler, ProgressLoop& loop) noexcept
         : port_{port}, scheduler_{scheduler}, loop_{loop} {}
 
     Result<int> event_fd() noexcept;
@@ -29,7 +29,7 @@ class Sleeper {
   private:
     Port& port_;
     Scheduler& scheduler_;
-    const ProgressLoop& loop_;
+    ProgressLoop& loop_;
     Waker waker_;
     bool armed_ = false;
     Nanos armed_until_ = kNever;

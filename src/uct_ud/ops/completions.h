@@ -38,7 +38,7 @@ class Completions {
     void await_window(Operation& operation) noexcept {
         operation.psn_ = channel_.sender().window().next();
         awaiting_ack_.push_back(operation);
-        if (channel_.is_plain()) channel_.wake();
+        if (channel_.is_routine()) channel_.wake();
     }
     /// The same with the packet that is about to enter the window.
     void await_next_packet(Operation& operation) noexcept {

@@ -81,7 +81,7 @@ void Operations::collect() noexcept {
         if (completion == nullptr) continue;
         if (completion->status == Status::kOk) completion->status = status;
         if (--completion->count == 0 && completion->callback != nullptr) {
-            scheduler_.run_callback([completion] { completion->callback(*completion); });
+            scheduler_.exit().call([completion] { completion->callback(*completion); });
         }
     }
     return count;

@@ -16,7 +16,7 @@ void PendingQueue::publish() noexcept {
 
 Status PendingQueue::call(PendingRequest& request, Status turn) noexcept {
     Status result = Status::kOk;
-    channel_.scheduler().run_callback([&] { result = request.callback(request, turn); });
+    channel_.scheduler().exit().call([&] { result = request.callback(request, turn); });
     return result;
 }
 

@@ -10,14 +10,28 @@ namespace uct_ud {
 /// The packet's length and its last record's repeats are right only after seal().
 class OpenBundle {
   public:
-    /// `skb` holds one record of one message. Requires that the previous bundle is sealed.
-    void open(Skb& skb, std::size_t max_payload) noexcept {
-        assert(skb_ == nullptr);
+    /// Turns the message in `skb` into a bundle's first record. Returns false, with nothing
+    /// changed, unless it and the next message of `next_size` are both small. Requires !is_open().
+    [[nodiscard]] bool open(Skb& skb, std::size_t next_size, std::size_t max_payload) noexcept {
+        const wire::Header header = wire::read_header(skb.data());
+        const wire::Record record{header.handler, skb.own.length - wire::kHeaderSize};
+        if (header.type != wire::Type::kMessage || skb.marks.user_piece_count > 0 ||
+            skb.marks.resent ||
+            4 * wire::Record{0, std::max(record.size, next_size)}.length() > max_payload) {
+            return false;
+        }
         skb_ = &skb;
         record_ = skb.data() + wire::kHeaderSize;
-        at_ = skb.data() + skb.own.length;
+        at_ = record_ + record.length();
         end_ = record_ + max_payload;
-        kind_ = wire::load<std::uint64_t>(record_);
+        kind_ = record.header();
+        std::byte* const data = record_ + wire::kRecordHeaderSize;
+        std::memmove(data, record_, record.size);
+        std::fill(data + record.size, at_, std::byte{0});
+        wire::store(record_, kind_);
+        wire::store(skb.data(),
+                    wire::with_stamp(wire::kind_of(wire::Type::kBundle, 0), header.stamped));
+        return true;
     }
 
     /// Adds a message like the last one, if it fits. Requires that it is not empty.

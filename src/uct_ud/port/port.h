@@ -5,9 +5,11 @@
 
 #include "uct_ud/memory/rx_descriptors.h"
 #include "uct_ud/port/resets.h"
+#include "uct_ud/protocol/ack_policy.h"
 #include "uct_ud/protocol/backlog.h"
 #include "uct_ud/protocol/credits.h"
 #include "uct_ud/protocol/reassembly.h"
+#include "uct_ud/protocol/recent_loss.h"
 
 namespace uct_ud {
 
@@ -72,9 +74,17 @@ class Port {
     [[nodiscard]] std::uint64_t traffic() const noexcept {
         return data_received() + tx_.data_post_count();
     }
-    /// A later packet has arrived, and this one has not.
-    void on_proven_loss() noexcept { lossy_until_ = traffic() + kLossMemory; }
-    [[nodiscard]] bool is_lossy() const noexcept { return traffic() < lossy_until_; }
+    /// A later packet has arrived, here or at a peer, and this one has not.
+    void on_loss() noexcept { loss_.on_loss(traffic()); }
+    [[nodiscard]] bool loses_often() const noexcept { return loss_.is_frequent(traffic()); }
+    /// What a peer may have in flight.
+    [[nodiscard]] std::uint32_t credit() const noexcept { return credits_.share(loses_often()); }
+    [[nodiscard]] const AckPolicy& ack_policy() const noexcept { return ack_policy_; }
+    /// Once for each progress call that reads the clock.
+    void pace_acks(Nanos now, std::size_t flows) noexcept {
+        if (ack_policy_.on_traffic(now, traffic()))
+            ack_policy_.decide(flows, loss_.spacing(traffic()));
+    }
     void on_control_received() noexcept { ++control_received_; }
 
     /// After a poll that began no earlier than `before_poll`.
@@ -114,8 +124,6 @@ class Port {
     [[nodiscard]] IfaceStats stats() const noexcept;
 
   private:
-    static constexpr std::uint64_t kLossMemory = 8192;  // packets
-
     [[nodiscard]] std::uint64_t data_received() const noexcept {
         return counters_.packets_received - control_received_;
     }
@@ -142,7 +150,8 @@ class Port {
     Nanos drained_at_ = 0;
     std::uint64_t data_when_drained_ = 0;
     std::uint64_t control_received_ = 0;
-    std::uint64_t lossy_until_ = 0;
+    RecentLoss loss_;
+    AckPolicy ack_policy_{device_.ack_delay};
     Backlog backlog_;
     Nanos maintenance_due_ = 0;
     Nanos tail_due_ = kNever;

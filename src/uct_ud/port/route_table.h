@@ -4,8 +4,8 @@
 #include <memory>
 
 #include "common/hash_index.h"
+#include "common/stopwatch.h"
 #include "uct_ud/memory/send_ledger.h"
-#include "uct_ud/port/stopwatch.h"
 #include "uct_ud/wire/format.h"
 
 namespace uct_ud {

@@ -26,15 +26,13 @@ Transmitter::Transmitter(Datapath& datapath, SkbPool& pool, Stopwatch& time,
       control_buffers_{std::max(2U, pool.available() / 16)},
       lent_buffers_{std::max(2 * control_buffers_ + 1, pool.available() / 4)} {}
 
-// One peer may use the whole budget, and may pin only half of what is holdable.
 int Transmitter::fast_limit() const noexcept {
     const auto left = [](std::uint32_t limit, std::uint32_t used) {
         return static_cast<int>(limit - std::min(limit, used));
     };
-    return in_batch() || contended_ ? 0
-                                    : std::min({left(data_depth_, ledger_.unfinished()),
-                                                left(signal_interval_ - 1, ledger_.unsignaled()),
-                                                static_cast<int>(holdable() / 2)});
+    if (in_batch() || contended_) return 0;
+    return std::min(left(data_depth_, ledger_.unfinished()),
+                    left(signal_interval_ - 1, ledger_.unsignaled()));
 }
 
 template <class Condition>
@@ -65,7 +63,6 @@ bool Transmitter::can_post_control() noexcept {
 Transmitter::Waiting& Transmitter::enqueue(Skb& skb, const Destination& destination, bool signal,
                                            bool is_control) noexcept {
     assert(!ledger_.holds(skb) && ledger_.unfinished() < depth_);
-    fast_budget_ = 0;
     skb.marks.device_holds = false;
     // In a batch even an inline packet is not copied yet.
     ledger_.add_post(skb,
@@ -106,28 +103,12 @@ void Transmitter::post_copy(Skb& copy, Skb& original, const Destination& destina
     flush_if_due();
 }
 
-void Transmitter::post_bundle(Skb& skb, const Destination& destination, bool signal,
-                              OpenBundle& bundle) noexcept {
-    enqueue(skb, destination, signal, false).bundle = &bundle;
-    flush_if_due();
-}
-
 void Transmitter::post_control(const wire::Control& control, const Destination& destination,
                                bool signal) noexcept {
     Skb& skb = take();
     ++control_posts_;
     skb.own.length = static_cast<std::uint32_t>(wire::write_control(skb.data(), control));
     enqueue(skb, destination, signal, true);
-    flush_if_due();
-}
-
-void Transmitter::post_receipt(std::uint64_t word, Psn ack,
-                               const Destination& destination) noexcept {
-    Skb& skb = take();
-    ++control_posts_;
-    wire::write_plain_header(skb.data(), word, wire::kVersion, {}, ack);
-    skb.own.length = wire::kHeaderSize;
-    enqueue(skb, destination, false, true);
     flush_if_due();
 }
 
@@ -167,6 +148,7 @@ void Transmitter::finish_packet(Waiting& waiting, Post& post) noexcept {
     for (std::uint32_t i = 0; i < count; ++i) {
         if (waiting_[i].transient) ledger_.release(*waiting_[i].skb);
     }
+    fast_posts_ = fast_limit();
 }
 
 bool Transmitter::reap() noexcept {
@@ -174,7 +156,7 @@ bool Transmitter::reap() noexcept {
     const std::uint32_t count = datapath_->reap();
     if (count == 0) return false;
     ledger_.finish(count);
-    if (is_fast()) refill_fast_budget();
+    fast_posts_ = fast_limit();
     return true;
 }
 

@@ -1,24 +1,42 @@
-// When a receiver sends an ACK of its own, and what it echoes.
+// When one receiver sends an ACK of its own, and what that says of time.
 #pragma once
 
-#include <algorithm>
 #include <limits>
 
-#include "common/clock.h"
+#include "common/stopwatch.h"
+#include "uct_ud/protocol/ack_policy.h"
 #include "uct_ud/wire/format.h"
 
 namespace uct_ud {
 
+/// It never waits longer than it has told the peer, who therefore guesses nothing.
 class AckSchedule {
   public:
-    explicit AckSchedule(Psn expected) noexcept : told_{expected}, told_when_timed_{expected} {}
+    AckSchedule(Psn ack, const AckPolicy& policy) noexcept
+        : told_ack_{ack}, told_delay_{static_cast<std::int32_t>(policy.shortest())} {}
 
-    /// `expected` rides on a data packet.
-    void on_piggyback(Psn expected) noexcept { told_ = expected; }
-    /// The peer needs an ACK now.
-    void hurry() noexcept { urgent_ = true; }
+    /// `ack` rides on a data packet.
+    void on_piggyback(Psn ack) noexcept {
+        told_ack_ = ack;
+        owed_since_ = kNever;
+    }
+    [[nodiscard]] bool owes(Psn ack) const noexcept { return ack != told_ack_; }
+    /// Starts the delay if `ack` is owed and none runs. Returns whether it did.
+    bool start_delay(Psn ack, Nanos now, const AckPolicy& policy) noexcept {
+        if (!owes(ack) || owed_since_ != kNever) return false;
+        owed_since_ = now;
+        // A delay that has grown fourfold is told at once, which saves more ACKs than it costs.
+        if (policy.delay() > 4 * Nanos{told_delay_}) report_by(now);
+        return true;
+    }
+    void date(const Stopwatch& time) noexcept { time.date(owed_since_); }
     /// There is something to say that cannot ride on data.
-    void on_sack_news() noexcept { sack_news_ = true; }
+    void report_by(Nanos due) noexcept { report_due_ = std::min(report_due_, due); }
+    /// When an ACK must go, or kNever.
+    [[nodiscard]] Nanos deadline(const AckPolicy& policy) const noexcept {
+        if (owed_since_ == kNever) return report_due_;
+        return std::min(report_due_, owed_since_ + std::min<Nanos>(told_delay_, policy.delay()));
+    }
 
     /// The packet with this stamp reached the host no earlier than `not_before`.
     void on_stamp(wire::Stamp stamp, Nanos not_before) noexcept {
@@ -27,43 +45,29 @@ class AckSchedule {
         echo_flags_ = wire::Report::kHasEcho | wire::Report::kFreshEcho;
     }
 
-    [[nodiscard]] Psn told() const noexcept { return told_; }
-    [[nodiscard]] bool is_owed(Psn expected) const noexcept {
-        return expected != told_ || sack_news_;
-    }
-    /// When an ACK must go, or kNever. The delay starts with the first call that finds one owed.
-    [[nodiscard]] Nanos deadline(Psn expected, Nanos now, Nanos delay) noexcept {
-        if (urgent_) return now;
-        if (!is_owed(expected)) return due_ = kNever;
-        if (due_ == kNever || (told_ != told_when_timed_ && !sack_news_)) {
-            due_ = now + delay;
-            told_when_timed_ = told_;
-        }
-        return due_;
-    }
-
     /// For a control packet that is sent now.
-    void write_echo(wire::Report& report, Psn expected, Nanos now) noexcept {
+    void write(wire::Report& report, Psn ack, Nanos now, const AckPolicy& policy) noexcept {
         constexpr Nanos kLongest = std::numeric_limits<std::uint32_t>::max();
+        told_delay_ = static_cast<std::int32_t>(policy.delay());
+        // The margin is for the ACKs that are due at the same time.
+        report.ack_delay = static_cast<std::uint32_t>(told_delay_ + told_delay_ / 8);
         report.echo = echo_;
         report.echo_wait = static_cast<std::uint32_t>(
             std::clamp<Nanos>((now - echo_not_before_) / wire::kStampNanos, 0, kLongest));
         report.flags |= echo_flags_;
         echo_flags_ &= wire::Report::kHasEcho;
-        told_ = expected;
-        urgent_ = sack_news_ = false;
-        due_ = kNever;
+        report_due_ = kNever;
+        on_piggyback(ack);
     }
 
   private:
-    Psn told_;
-    Psn told_when_timed_;
+    Psn told_ack_;
+    std::int32_t told_delay_;
+    Nanos owed_since_ = kNever;
+    Nanos report_due_ = kNever;
+    Nanos echo_not_before_ = 0;
     wire::Stamp echo_;
     std::uint8_t echo_flags_ = 0;
-    bool urgent_ = false;
-    bool sack_news_ = false;
-    Nanos due_ = kNever;
-    Nanos echo_not_before_ = 0;
 };
 
 }  // namespace uct_ud

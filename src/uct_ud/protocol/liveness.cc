@@ -12,8 +12,8 @@ constexpr std::uint32_t kFutileAnswers = 16;
 
 }  // namespace
 
-Liveness::Verdict Liveness::update(Wait wait, Nanos now, Nanos read_until, Nanos probe_timeout,
-                                   Nanos peer_timeout) noexcept {
+Liveness::Verdict Liveness::update(Wait wait, Nanos now, Nanos read_until, Nanos answer_due,
+                                   Nanos probe_timeout, Nanos peer_timeout) noexcept {
     const Wait before = std::exchange(wait_, wait);
     const bool progressed = std::exchange(progressed_, false);
     const bool heard = std::exchange(heard_, false);
@@ -31,7 +31,7 @@ Liveness::Verdict Liveness::update(Wait wait, Nanos now, Nanos read_until, Nanos
     if (before == Wait::kNothing || heard || progressed) silent_since_ = now;
     if (wait != before || progressed || (heard && wait == Wait::kApplication)) {
         interval_ = std::min(probe_timeout, peer_timeout / 4);
-        ask_at_ = now + interval_;
+        ask_at_ = std::clamp(answer_due, now, now + peer_timeout / 8) + interval_;
         stalled_since_ = now;
         retries_ = futile_answers_ = 0;
     }

@@ -31,10 +31,10 @@ class Liveness {
         answered_ = true;
     }
 
-    /// `probe_timeout` is the time until the first kAskAgain of a new wait. Packets that arrived
-    /// after `read_until` may still be in our own receive queue.
-    [[nodiscard]] Verdict update(Wait wait, Nanos now, Nanos read_until, Nanos probe_timeout,
-                                 Nanos peer_timeout) noexcept;
+    /// The first kAskAgain of a new wait comes `probe_timeout` after the peer's `answer_due`.
+    /// Packets that arrived after `read_until` may still be in our own receive queue.
+    [[nodiscard]] Verdict update(Wait wait, Nanos now, Nanos read_until, Nanos answer_due,
+                                 Nanos probe_timeout, Nanos peer_timeout) noexcept;
     /// When to call that again, or kNever.
     [[nodiscard]] Nanos deadline() const noexcept { return deadline_; }
     [[nodiscard]] Nanos silent_since() const noexcept { return silent_since_; }

@@ -41,10 +41,10 @@ class RttEstimator {
     [[nodiscard]] Nanos smoothed() const noexcept { return smoothed_; }
     [[nodiscard]] Nanos min() const noexcept { return min_; }
 
-    /// When an ACK that may wait `ack_delay` at the peer is overdue.
-    [[nodiscard]] Nanos timeout(Nanos ack_delay) const noexcept {
+    /// When an answer is overdue.
+    [[nodiscard]] Nanos timeout() const noexcept {
         if (smoothed_ == 0) return kFirstTimeout;
-        return smoothed_ + std::max({4 * variation_, smoothed_ / 8, kMicrosecond}) + ack_delay;
+        return smoothed_ + std::max({4 * variation_, smoothed_ / 8, kMicrosecond});
     }
 
   private:

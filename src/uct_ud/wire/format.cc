@@ -47,6 +47,7 @@ std::size_t write_report(std::byte* at, const Report& report) noexcept {
     store(at + 12, report.undelivered);
     store(at + 16, report.mtu_probe.size);
     store(at + 18, report.mtu_probe.round);
+    store(at + 20, report.ack_delay);
     for (std::size_t i = 0; i < report.sack_words; ++i) {
         store(at + kReportSize + 8 * i, report.sack[i]);
     }
@@ -67,6 +68,7 @@ bool read_report(std::span<const std::byte> bytes, Report& report) noexcept {
         report.sack[i] = load<std::uint64_t>(at + kReportSize + 8 * i);
     }
     report.mtu_probe = {load<std::uint16_t>(at + 16), load<std::uint16_t>(at + 18)};
+    report.ack_delay = load<std::uint32_t>(at + 20);
     report.undelivered = load<std::uint32_t>(at + 12);
     return report.undelivered <= kMaxUndelivered + kMaxSpan;
 }

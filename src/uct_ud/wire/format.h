@@ -15,7 +15,7 @@
 
 namespace uct_ud::wire {
 
-inline constexpr std::uint8_t kVersion = 2;
+inline constexpr std::uint8_t kVersion = 3;
 
 /// A sender stays fewer than this many packets ahead of the oldest that is unacknowledged.
 inline constexpr std::uint32_t kMaxSpan = 1024;
@@ -73,8 +73,6 @@ enum class Type : std::uint8_t {
     // Between a client and a listener; see query.h.
     kQuery = 15,
     kReferral = 16,
-    /// A header alone, for its ack: a control packet that is as cheap as one that rides on data.
-    kReceipt = 17,
 };
 
 [[nodiscard]] constexpr bool is_sequenced(Type type) noexcept { return type < Type::kAck; }
@@ -101,28 +99,31 @@ inline constexpr std::size_t kAckOffset = 12;
     return static_cast<std::uint64_t>(type) | std::uint64_t{handler} << 8U | connection << 16U;
 }
 
-[[nodiscard]] constexpr std::uint64_t with_type(std::uint64_t word, Type type) noexcept {
-    return (word & ~std::uint64_t{0xff}) | static_cast<std::uint64_t>(type);
+/// The first two bytes of a header: the type, with its stamped bit, and the handler.
+using Kind = std::uint16_t;
+[[nodiscard]] constexpr Kind kind_of(Type type, std::uint8_t handler) noexcept {
+    return static_cast<Kind>(first_word(type, handler, 0));
+}
+[[nodiscard]] constexpr Kind with_stamp(Kind kind, bool stamped) noexcept {
+    return static_cast<Kind>((kind & ~kStampedBit) | (stamped ? kStampedBit : 0));
 }
 
 [[nodiscard]] inline std::uint64_t first_word_without_handler(const std::byte* at) noexcept {
     return load<std::uint64_t>(at) & ~std::uint64_t{0xff00};
 }
 
-inline void write_header(std::byte* at, const Header& header) noexcept {
-    store(at, first_word(header.type, header.handler, header.connection) |
-                  (header.stamped ? kStampedBit : 0U));
-    store(at + kPsnOffset, header.psn.raw());
-    store(at + kAckOffset, header.ack.raw());
-}
-
-/// The same for an unstamped packet whose first_word(), without the handler, is known.
-inline void write_plain_header(std::byte* at, std::uint64_t word, std::uint8_t handler, Psn psn,
-                               Psn ack) noexcept {
-    store(at, word);
-    store(at + kHandlerOffset, handler);
+/// `peer_word` is a first_word() with the connection alone.
+inline void write_header(std::byte* at, std::uint64_t peer_word, Kind kind, Psn psn,
+                         Psn ack) noexcept {
+    store(at, peer_word | kind);
     store(at + kPsnOffset, psn.raw());
     store(at + kAckOffset, ack.raw());
+}
+
+inline void write_header(std::byte* at, const Header& header) noexcept {
+    write_header(at, first_word({}, 0, header.connection),
+                 with_stamp(kind_of(header.type, header.handler), header.stamped), header.psn,
+                 header.ack);
 }
 
 [[nodiscard]] inline Psn read_psn(const std::byte* at) noexcept {
@@ -141,11 +142,6 @@ inline void write_plain_header(std::byte* at, std::uint64_t word, std::uint8_t h
             .connection = word >> 16U,
             .psn = read_psn(at),
             .ack = read_ack(at)};
-}
-
-[[nodiscard]] inline bool is_receipt(std::span<const std::byte> packet) noexcept {
-    return packet.size() == kHeaderSize &&
-           load<std::uint16_t>(packet.data()) == first_word(Type::kReceipt, kVersion, 0);
 }
 
 /// A record of a bundle holds messages of one size for one handler: size u32, handler u8, a zero,
@@ -238,7 +234,7 @@ struct MtuProbe {
     std::uint16_t round = 0;
 };
 
-/// The receiver's state: ends every control packet. 20 bytes, then the bitmap.
+/// The receiver's state: ends every control packet. 24 bytes, then the bitmap.
 struct Report {
     /// `echo` is a stamp that the peer sent.
     static constexpr std::uint8_t kHasEcho = 1;
@@ -256,6 +252,8 @@ struct Report {
     std::uint32_t undelivered = 0;
     /// u16, u16: the largest probe that has arrived of the last round that has; zeros if none.
     MtuProbe mtu_probe;
+    /// u32: the most nanoseconds that the ack of an unstamped packet waits from now on.
+    std::uint32_t ack_delay = 0;
     /// u64 each: bit i says that packet ack + undelivered + i has arrived.
     std::array<std::uint64_t, kMaxSpan / 64> sack{};
 
@@ -272,7 +270,9 @@ struct Report {
     /// One past the highest offset that is set.
     [[nodiscard]] std::uint32_t sack_end() const noexcept;
 };
-inline constexpr std::size_t kReportSize = 20;
+inline constexpr std::size_t kReportSize = 24;
+/// In nanoseconds. A Report that says more means this.
+inline constexpr std::int64_t kLongestAckDelay = 9'000'000;
 /// Keeps the two acks of a Report well within a turn of each other.
 inline constexpr std::uint32_t kMaxUndelivered = 1U << 29U;
 

@@ -391,7 +391,6 @@ TEST_F(CancelingOnASlowDevice, AwaitingTheDeviceGetsAPayloadBackBeforeItsComplet
     a.device().options().read_delay = kMillisecond;
     const Memory source = memory(a, 1000);
     Done& sent = done();
-    const Batch batch{ab->iface()};
     ASSERT_EQ(ab.try_send_from(source.bytes, source.region, &sent), Status::kInProgress);
     ASSERT_EQ(ab->cancel(), Status::kInProgress);
     ASSERT_TRUE(a.device().holds(source.bytes));

@@ -64,10 +64,10 @@ TEST_F(Recovery, ALostTailBurstIsRepairedInAFewRoundTrips) {
     EXPECT_EQ(a->stats().resends, 20U);
 }
 
-TEST_F(Recovery, AfterARecentLossALonePacketIsItsOwnProbe) {
+TEST_F(Recovery, WhereLossIsFrequentALonePacketIsItsOwnProbe) {
     Node& a = add();
     Stream& ab = warm_stream(a, add());
-    for (const std::size_t probes : {1U, 0U}) {
+    for (const std::size_t probes : {1U, 1U, 1U, 1U, 0U}) {
         run_for(10 * kRoundTrip);
         watch(Fate::kDrop, a, Type::kMessage);
         ab.send(1);
@@ -81,7 +81,11 @@ TEST_F(Recovery, ASlowPeerCausesNoResendOnceALossIsLongPast) {
     Node& a = add();
     Node& b = add();
     Stream& ab = warm_stream(a, b);
-    watch(Fate::kDrop, a, Type::kMessage);
+    for (int losses = 0; losses < 4; ++losses) {
+        watch(Fate::kDrop, a, Type::kMessage);
+        ab.send(10);
+        ASSERT_TRUE(deliver(ab));
+    }
     ab.send(10'000);
     ASSERT_TRUE(deliver(ab));
     b.pause();
@@ -89,7 +93,7 @@ TEST_F(Recovery, ASlowPeerCausesNoResendOnceALossIsLongPast) {
     run_for(100 * kRoundTrip);
     b.resume();
     ASSERT_TRUE(deliver(ab));
-    EXPECT_EQ(a->stats().resends, 1U);
+    EXPECT_EQ(a->stats().resends, 4U);
 }
 
 TEST_F(Recovery, ALostResendIsResent) {

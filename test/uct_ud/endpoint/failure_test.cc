@@ -15,7 +15,7 @@ class Failure : public WireTest {
     void fall_behind(Node& node, Node& sender) {
         node.device().options().poll_batch = 1;
         node.host().options().poll_interval = kTimeout / 100;
-        send_junk(sender, node, 300);
+        send_junk(sender, node, 600);
     }
 
     void expect_a_silent_peer_to_fail_alone(bool with_handler) {

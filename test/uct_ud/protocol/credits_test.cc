@@ -12,7 +12,7 @@ std::uint32_t share_among(std::size_t senders, std::uint32_t depth, std::uint32_
         pool.on_packets(sender, 1, 0);
         pool.on_packets(sender, 1, 0);
     }
-    return pool.share();
+    return pool.share(false);
 }
 
 TEST(CreditPool, SendersShareThreeQuartersOfTheQueue) {
@@ -29,13 +29,12 @@ TEST(CreditPool, ThousandsOfSendersEachGetAFewWhileTheQueueStaysShort) {
     EXPECT_EQ(share_among(5000, 1024, 64), 24U);
 }
 
-TEST(CreditPool, AfterALossSendersGetOnlyTheirPartOfTheQueue) {
+TEST(CreditPool, WithFrequentLossSendersGetOnlyTheirPartOfTheQueue) {
     CreditPool pool{1024};
     for (CreditPool::Epoch& sender : std::vector<CreditPool::Epoch>(256)) {
         pool.on_packets(sender, 1, 0);
     }
-    pool.on_loss();
-    EXPECT_EQ(pool.share(), 3U);
+    EXPECT_EQ(pool.share(true), 3U);
 }
 
 TEST(CreditPool, ASenderThatStopsIsForgottenAfterTwoEpochs) {
@@ -45,9 +44,9 @@ TEST(CreditPool, ASenderThatStopsIsForgottenAfterTwoEpochs) {
     pool.on_packets(steady, 1, 0);
     pool.on_packets(brief, 1, 0);
     pool.on_packets(steady, 1, 60 * kMillisecond);
-    EXPECT_EQ(pool.share(), 384U);
+    EXPECT_EQ(pool.share(false), 384U);
     pool.on_packets(steady, 1, 120 * kMillisecond);
-    EXPECT_EQ(pool.share(), 768U);
+    EXPECT_EQ(pool.share(false), 768U);
 }
 
 }  // namespace

@@ -12,8 +12,10 @@ class LivenessTest : public testing::Test {
     static constexpr Nanos kProbeTimeout = 10 * kMicrosecond;
     static constexpr Nanos kPeerTimeout = 30 * kSecond;
 
+    Nanos answer_due = 0;
+
     Verdict update(Wait wait = Wait::kAnswer) {
-        return liveness.update(wait, now, now - backlog, kProbeTimeout, kPeerTimeout);
+        return liveness.update(wait, now, now - backlog, answer_due, kProbeTimeout, kPeerTimeout);
     }
     Verdict wait_for_deadline() {
         now = liveness.deadline();
@@ -37,6 +39,14 @@ class LivenessTest : public testing::Test {
 TEST_F(LivenessTest, WithNothingToWaitForThereIsNoDeadline) {
     EXPECT_EQ(update(Wait::kNothing), Verdict::kFine);
     EXPECT_EQ(liveness.deadline(), kNever);
+}
+
+TEST_F(LivenessTest, OnlyTheFirstProbeWaitsForThePeersAckDelay) {
+    answer_due = kMillisecond;
+    EXPECT_EQ(update(), Verdict::kFine);
+    EXPECT_EQ(liveness.deadline(), answer_due + kProbeTimeout);
+    EXPECT_EQ(wait_for_deadline(), Verdict::kAskAgain);
+    EXPECT_EQ(liveness.deadline() - now, kProbeTimeout * 3 / 2);
 }
 
 TEST_F(LivenessTest, EachProbeWaitsHalfAsLongAgainUntilThereIsProgress) {

@@ -1,10 +1,11 @@
-// What deferring ACKs saves among many peers, and that it does not slow recovery.
+// What delaying ACKs saves among many peers, and how long it can hold up a repair.
 #include "support/fixtures.h"
+#include "uct_ud/api/stepping.h"
 
 namespace uct_ud::test {
 namespace {
 
-class DeferredAcks : public WireTest {
+class DelayedAcks : public WireTest {
   protected:
     /// Connects, and has the client send one message each microsecond, to each peer in turn.
     void start(std::size_t peers, bool replies) {
@@ -27,31 +28,29 @@ class DeferredAcks : public WireTest {
     std::size_t next = 0;
 };
 
-TEST_F(DeferredAcks, RequestsAndRepliesAmongManyPeersNeedFewOtherPackets) {
+TEST_F(DelayedAcks, RequestsAndRepliesAmongManyPeersNeedFewOtherPackets) {
     start(64, true);
+    send(500);
     const std::uint64_t before = net().counters().sent;
     send(5000);
     EXPECT_LE(net().counters().sent - before, 2 * 5000 * 11 / 10);
 }
 
-TEST_F(DeferredAcks, TheFirstMessageAfterAPauseIsDeferredLikeAnyOther) {
-    start(9, true);
+TEST_F(DelayedAcks, TheFirstMessageAfterAPauseNeedsNoProbe) {
+    start(9, false);
     send(2000);
     run_for(kMillisecond);
     Stream& quiet = *streams.back();
     streams.pop_back();
     send(20'000);
     const std::uint64_t before = client->stats().probes_sent;
-    server.on_message = [&quiet, reply = server.on_message](Message& request) {
-        if (&request.endpoint() != quiet.peer()) reply(request);
-    };
     ASSERT_EQ(quiet.try_send(), Status::kOk);
     send(3000);
     EXPECT_EQ(quiet->flush(), Status::kOk);
     EXPECT_EQ(client->stats().probes_sent, before);
 }
 
-TEST_F(DeferredAcks, MessagesToMorePeersThanThereAreBuffersSurviveLoss) {
+TEST_F(DelayedAcks, MessagesToMorePeersThanThereAreBuffersSurviveLoss) {
     config.tx_buffers = 64;
     Node& small = add();
     while (streams.size() < 300) streams.push_back(&connect(small, server));
@@ -65,27 +64,52 @@ TEST_F(DeferredAcks, MessagesToMorePeersThanThereAreBuffersSurviveLoss) {
     EXPECT_TRUE(buffers_return(small));
 }
 
-TEST_F(DeferredAcks, ALostReplyOfABusyServerIsRepairedSoonAfterTheClientPauses) {
+TEST_F(DelayedAcks, ALostReplyIsRepairedWithinTheDelayThatItsReceiverHasTold) {
     start(64, true);
-    send(1000);
+    send(5000);
+    watch();
+    ASSERT_EQ(streams[next % streams.size()]->endpoint().check(), Status::kInProgress);
+    send(streams.size());
+    const Nanos told = sent(client, Type::kAckRequest).at(0).control().value().report.ack_delay;
     run_for(3 * kMicrosecond);
     watch(Fate::kDrop, server, Type::kMessage);
     send(1);
-    EXPECT_TRUE(wait([&] { return client.texts.size() == 1001; }, 60 * kMicrosecond));
+    EXPECT_TRUE(wait([&] { return client.texts.size() == next; }, told + 30 * kMicrosecond));
     EXPECT_EQ(server->stats().resends, 1U);
 }
 
-TEST_F(DeferredAcks, ALostLastPacketIsRepairedThoughOtherPeersKeepTheSenderBusy) {
+TEST_F(DelayedAcks, ALostLastPacketIsRepairedThoughOtherPeersKeepTheSenderBusy) {
     Stream& quiet = establish(client, server);
     start(8, true);
-    send(100);
+    send(2000);
     watch(Fate::kDrop, client, Type::kMessage);
     ASSERT_EQ(quiet.try_send(), Status::kOk);
-    send(2000);
+    send(100 + 4 * streams.size());
     EXPECT_TRUE(quiet.is_delivered());
 }
 
-TEST_F(DeferredAcks, ABacklogOfControlPacketsCutsNoCredit) {
+TEST_F(DelayedAcks, AFlushDoesNotWaitForTheDelayOfABusyPeer) {
+    start(400, false);
+    send(20'000);
+    ASSERT_EQ(streams[0]->try_send(), Status::kOk);
+    EXPECT_EQ(flush(streams[0]->endpoint(), 20 * kMicrosecond), Status::kOk);
+}
+
+TEST_F(DelayedAcks, AReceiverAcknowledgesBeforeItSleeps) {
+    start(1, false);
+    send(1);
+    run_for(kMillisecond);
+    server.pause();
+    send(1);
+    run_for(3 * kMicrosecond);
+    while (server.host().progress() > 0) continue;
+    const std::uint64_t before = server->stats().acks_sent;
+    ASSERT_EQ(server->arm(), Status::kOk);
+    EXPECT_EQ(server->stats().acks_sent, before + 1);
+    EXPECT_GT(time_until_wake_up(server.iface()), kMillisecond);
+}
+
+TEST_F(DelayedAcks, ABacklogOfControlPacketsCutsNoCredit) {
     start(400, true);
     send(20'000);
     run_for(100 * kMicrosecond);
@@ -101,13 +125,13 @@ TEST_F(DeferredAcks, ABacklogOfControlPacketsCutsNoCredit) {
     EXPECT_GE(acks.back().control().value().report.credit, 24);
 }
 
-TEST_F(DeferredAcks, OneWayMessagesToManyPeersAreAcknowledgedByReceipts) {
+TEST_F(DelayedAcks, OneWayMessagesToManyPeersShareTheirAcks) {
     start(200, false);
     send(20'000);
-    watch();
-    send(200);
-    EXPECT_GE(sent(server, Type::kReceipt).size(), 190U);
-    EXPECT_LE(client->stats().tx_buffers_in_use, 10U);
+    const std::uint64_t before = net().counters().sent;
+    send(20'000);
+    EXPECT_LE(net().counters().sent - before, 20'000 * 5 / 4);
+    EXPECT_EQ(client->stats().probes_sent, 0U);
 }
 
 }  // namespace
