@@ -16,6 +16,20 @@ namespace uct_ud::ucx {
 /// of our own would deadlock, as UCP takes this one both before its calls and in its callbacks.
 class AsyncLock {
   public:
+    /// For the fast paths, where the compiler does not always inline a std::lock_guard.
+    class Guard {
+      public:
+        [[gnu::always_inline]] explicit Guard(AsyncLock& lock) noexcept : lock_{lock} {
+            lock.lock();
+        }
+        [[gnu::always_inline]] ~Guard() { lock_.unlock(); }
+        Guard(const Guard&) = delete;
+        Guard& operator=(const Guard&) = delete;
+
+      private:
+        AsyncLock& lock_;
+    };
+
     explicit AsyncLock(uct_worker_h worker) noexcept
         : context_{reinterpret_cast<abi::Worker*>(worker)->async} {
         if (context_ == nullptr) return;

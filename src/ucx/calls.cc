@@ -14,12 +14,13 @@ namespace {
 /// An endpoint, with its lock held to the end of the expression.
 class Locked {
   public:
-    explicit Locked(uct_ep_h handle) noexcept
+    [[gnu::always_inline]] explicit Locked(uct_ep_h handle) noexcept
         : guard_{Interface::of(handle->iface).lock()}, endpoint_{static_cast<Endpoint*>(handle)} {}
+    [[gnu::always_inline]] ~Locked() = default;
     Endpoint* operator->() const noexcept { return endpoint_; }
 
   private:
-    std::lock_guard<AsyncLock> guard_;
+    AsyncLock::Guard guard_;
     Endpoint* endpoint_;
 };
 

@@ -174,7 +174,7 @@ Result<Endpoint*> Interface::create_endpoint(const uct_iface_addr_t* peer) noexc
 }
 
 unsigned Interface::progress() noexcept {
-    const std::lock_guard guard{lock_};
+    const AsyncLock::Guard guard{lock_};
     if (in_progress_) return 0;
     in_progress_ = true;
     burst_.end();
