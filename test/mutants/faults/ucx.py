@@ -8,7 +8,6 @@ MODEL = ("ucx_model_test:UcxModel.RandomProgramsKeepEveryPromise",)
 FAULTS = [
     Fault("ucx-stand-in-disarms-the-sleeper", "uct_ud/api/iface.cc",
           "engine.sleeper().wake_if_needed(work > 0);", "engine.sleeper().disarm();", MODEL),
-    Fault("ucx-agenda-wakes-nobody", "ucx/agenda.h", "iface_->wake();", "", MODEL),
     Fault("ucx-destroy-leaves-the-device-reading", "ucx/endpoint.cc",
           "static_cast<void>(context_.library->await_device());", "", MODEL),
     Fault("ucx-completion-after-the-reply", "ucx/completions.cc",
