@@ -73,6 +73,14 @@ sim::HostOptions choose_host(const World& world) {
     if (world.one_in(8)) options.poll_interval = pick<Nanos>(world, {500, 10'000});
     if (world.one_in(8)) options.packet_cost = 300;
 
+    if (!world.one_in(4)) {
+        options.thresholds = {.flows_at_once = pick(world, {1U, 2U, 64U}),
+                              .flows_in_cache = pick(world, {0U, 2U}),
+                              .rate_sample = pick(world, {2U, 8U}),
+                              .frequent_loss = pick(world, {2U, 2048U}),
+                              .unstamped_run = pick(world, {2U, 7U, 255U})};
+    }
+
     constexpr std::uint64_t kLast = std::numeric_limits<std::uint64_t>::max();
     if (world.one_in(2)) options.first_psn = static_cast<std::uint32_t>(kLast - world.choose(20));
     if (world.one_in(2)) options.first_post_number = kLast - world.choose(40);
@@ -97,7 +105,7 @@ Actor::Actor(World& world)
         {Call::kRelease, 3, 2},  {Call::kDecide, 3, 2},      {Call::kToggleBatch, 2, 6},
         {Call::kProgress, 2, 2}, {Call::kArm, 2, 32},        {Call::kCloseIface, 1, 4},
         {Call::kReject, 1, 4},   {Call::kCancelLarge, 8, 2}, {Call::kDial, 4, 3},
-        {Call::kDrain, 1, 4}, {Call::kCompute, 6, 2}};
+        {Call::kDrain, 1, 4},    {Call::kCompute, 6, 2}};
     calls_.reserve(64);
     for (const Share& share : kShares) {
         if (world.one_in(share.odds)) calls_.insert(calls_.end(), share.weight, share.call);

@@ -53,7 +53,8 @@ Error Host::open() {
                                       .clock = this,
                                       .seed = seeds.next(),
                                       .first_psn = options_.first_psn,
-                                      .first_post_number = options_.first_post_number});
+                                      .first_post_number = options_.first_post_number,
+                                      .thresholds = options_.thresholds});
     if (!opened) return opened.error();
     iface_ = opened->release();
     wake();

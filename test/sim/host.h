@@ -7,6 +7,7 @@
 
 #include "sim/device.h"
 #include "sim/link.h"
+#include "uct_ud/config/thresholds.h"
 
 namespace uct_ud::sim {
 
@@ -30,6 +31,7 @@ struct HostOptions {
     double clock_drift = 0;  ///< 1e-4 gains 100 us a second. Do not change it while it is open.
     std::optional<std::uint32_t> first_psn;
     std::uint64_t first_post_number = 0;
+    Thresholds thresholds;
 };
 
 /// What the network does with a host while it runs. The device works in every mode.

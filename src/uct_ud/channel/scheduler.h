@@ -67,7 +67,8 @@ enum class Runner : std::uint8_t { kApplication, kThread, kThreadUnderCallback }
 
 class Scheduler {
   public:
-    explicit Scheduler(CallGate& gate) noexcept : gate_{gate} {}
+    Scheduler(CallGate& gate, unsigned most_at_once) noexcept
+        : gate_{gate}, most_at_once_{most_at_once} {}
 
     // When.
 
@@ -102,14 +103,14 @@ class Scheduler {
     /// The device has given something back, so the blocked tasks may try again.
     void unblock() noexcept { unblocked_.splice(unblocked_.end(), blocked_); }
     void wake_unblocked() noexcept {
-        for (unsigned count = 0; has_unblocked() && count < kMostAtOnce; ++count) {
+        for (unsigned count = 0; has_unblocked() && count < most_at_once_; ++count) {
             unblocked_.front().wake();
         }
     }
     /// Has the tasks of some expired timers visited, and returns how many.
     unsigned expire_timers(Nanos now) noexcept {
         unsigned count = 0;
-        for (Timer* timer = nullptr; count < kMostAtOnce && (timer = timers_.pop_expired(now));) {
+        for (Timer* timer = nullptr; count < most_at_once_ && (timer = timers_.pop_expired(now));) {
             static_cast<Task*>(timer)->join(awake_, Task::State::kAwake);
             ++count;
         }
@@ -162,15 +163,13 @@ class Scheduler {
   private:
     friend class Task;
 
-    /// Waking more tasks would delay the caller, and their ACKs could overrun a peer.
-    static constexpr unsigned kMostAtOnce = 64;
-
     template <class Tag>
     static Task* take(List<Task, Tag>& list) noexcept {
         return list.empty() ? nullptr : &take_front(list);
     }
 
     CallGate& gate_;
+    unsigned most_at_once_;
     Runner runner_ = Runner::kApplication;
     bool urgent_ = false;
     Nanos due_ = 0;

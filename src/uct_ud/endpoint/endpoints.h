@@ -26,7 +26,9 @@ class Endpoints {
     [[nodiscard]] List<Flow, Flow>& flows() noexcept { return active_; }
     [[nodiscard]] std::size_t flow_count() const noexcept { return flows_.live(); }
     /// Whether a packet is likely to find its flow out of the cache.
-    [[nodiscard]] bool has_many_flows() const noexcept { return flow_count() > kFlowsInCache; }
+    [[nodiscard]] bool has_many_flows() const noexcept {
+        return flow_count() > services_.port.thresholds().flows_in_cache;
+    }
     /// Whether `holds` is true of every flow. One that fails it is tried first the next time.
     template <class Predicate>
     [[nodiscard]] bool all_flows(Predicate holds) noexcept {
@@ -80,7 +82,6 @@ class Endpoints {
 
   private:
     static constexpr std::size_t kCachedFlows = 256;
-    static constexpr std::size_t kFlowsInCache = 128;
 
     [[nodiscard]] Flow* make_flow(Connection& connection) noexcept;
     void deactivate(Flow& flow) noexcept;

@@ -3,12 +3,6 @@
 #include "uct_ud/endpoint/failure.h"
 
 namespace uct_ud {
-namespace {
-
-// As many as a poll of a device brings, so that a backlog makes no progress call longer.
-constexpr unsigned kMostNoticesInCall = 64;
-
-}  // namespace
 
 KeptMessage Delivery::keep() noexcept {
     Receiver& receiver = flow_->receiver();
@@ -155,7 +149,7 @@ void Notifier::dispatch(Flow& flow) noexcept {
 
 unsigned Notifier::dispatch_notices() noexcept {
     unsigned count = 0;
-    for (; count < kMostNoticesInCall && scheduler_.has_notices(); ++count) {
+    for (; count < port_.thresholds().flows_at_once && scheduler_.has_notices(); ++count) {
         dispatch(*static_cast<Flow*>(scheduler_.next_notice()));
     }
     return count;

@@ -34,7 +34,8 @@ Result<Iface::Ptr> open_engine(const Config& config, Environment& environment) {
                       .log = std::make_unique<Log>(),
                       .datapath = std::move(environment.datapath),
                       .incarnation = *incarnation,
-                      .first_post = PostNumber{environment.first_post_number}};
+                      .first_post = PostNumber{environment.first_post_number},
+                      .thresholds = environment.thresholds};
     if (!parts.datapath) {
         auto opened = environment.domain
                           ? open_datapath(environment.domain->device(), config, *parts.log)

@@ -53,7 +53,7 @@ class Engine : public Iface {
     std::shared_ptr<SharedDevice> domain_;  ///< Its regions outlive the posts of the port.
     Port port_;
     Capabilities capabilities_;
-    Scheduler scheduler_{gate_};
+    Scheduler scheduler_{gate_, port_.thresholds().flows_at_once};
     Operations operations_{port_.tx(), scheduler_};
     OutgoingTransfers::Pool transfers_{kCachedTransfers};
     OfferPool offers_{*this};

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "common/clock.h"
+#include "uct_ud/config/thresholds.h"
 #include "uct_ud/datapath/datapath.h"
 #include "uct_ud/iface.h"
 #include "uct_ud/iface/background_thread.h"
@@ -22,6 +23,7 @@ struct Environment {
     std::optional<std::uint64_t> seed;
     std::optional<std::uint32_t> first_psn;
     std::uint64_t first_post_number = 0;
+    Thresholds thresholds;
     /// Where to open the datapath, if none is given.
     std::shared_ptr<SharedDevice> domain;
     /// That of a worker. Otherwise Config::background_progress gives the interface its own.

@@ -11,6 +11,7 @@ constexpr Nanos kTailDelay = kMillisecond;
 
 Port::Port(Parts&& parts, Clock& clock, Iface& iface)
     : config_{std::move(parts.config)},
+      thresholds_{parts.thresholds},
       log_{std::move(parts.log)},
       time_{clock},
       pool_{std::move(parts.pool)},

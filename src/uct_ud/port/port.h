@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "uct_ud/config/thresholds.h"
 #include "uct_ud/memory/rx_descriptors.h"
 #include "uct_ud/port/resets.h"
 #include "uct_ud/protocol/ack_policy.h"
@@ -23,6 +24,7 @@ class Port {
         std::unique_ptr<Datapath> datapath;
         std::uint64_t incarnation = 0;
         PostNumber first_post;
+        Thresholds thresholds;
     };
 
     /// Kept messages name `iface`. May throw std::bad_alloc.
@@ -32,6 +34,7 @@ class Port {
     ~Port();
 
     [[nodiscard]] const Config& config() const noexcept { return config_; }
+    [[nodiscard]] const Thresholds& thresholds() const noexcept { return thresholds_; }
     [[nodiscard]] Nanos peer_timeout() const noexcept { return config_.peer_timeout.count(); }
     [[nodiscard]] const DatapathInfo& device() const noexcept { return device_; }
     [[nodiscard]] const wire::Identity& identity() const noexcept { return identity_; }
@@ -76,7 +79,9 @@ class Port {
     }
     /// A later packet has arrived, here or at a peer, and this one has not.
     void on_loss() noexcept { loss_.on_loss(traffic()); }
-    [[nodiscard]] bool loses_often() const noexcept { return loss_.is_frequent(traffic()); }
+    [[nodiscard]] bool loses_often() const noexcept {
+        return loss_.spacing(traffic()) < thresholds_.frequent_loss;
+    }
     /// What a peer may have in flight.
     [[nodiscard]] std::uint32_t credit() const noexcept { return credits_.share(loses_often()); }
     [[nodiscard]] const AckPolicy& ack_policy() const noexcept { return ack_policy_; }
@@ -133,6 +138,7 @@ class Port {
     }
 
     Config config_;
+    Thresholds thresholds_;
     std::unique_ptr<Log> log_;
     Stopwatch time_;
     SkbPool pool_;
@@ -151,7 +157,7 @@ class Port {
     std::uint64_t data_when_drained_ = 0;
     std::uint64_t control_received_ = 0;
     RecentLoss loss_;
-    AckPolicy ack_policy_{device_.ack_delay};
+    AckPolicy ack_policy_{device_.ack_delay, thresholds_.rate_sample};
     Backlog backlog_;
     Nanos maintenance_due_ = 0;
     Nanos tail_due_ = kNever;

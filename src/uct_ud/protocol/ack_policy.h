@@ -15,7 +15,9 @@ class AckPolicy {
   public:
     static constexpr Nanos kLongestDelay = 8 * kMillisecond;
 
-    explicit AckPolicy(Nanos shortest) noexcept : shortest_{shortest}, delay_{shortest} {}
+    /// It decides anew after half of `sample` packets.
+    AckPolicy(Nanos shortest, std::uint32_t sample) noexcept
+        : shortest_{shortest}, delay_{shortest}, sample_{sample} {}
 
     [[nodiscard]] Nanos delay() const noexcept { return delay_; }
     [[nodiscard]] Nanos shortest() const noexcept { return shortest_; }
@@ -28,7 +30,7 @@ class AckPolicy {
         // One long pause must not make a busy interface look idle.
         elapsed_ += std::min(now - std::exchange(traffic_at_, now), 2 * shortest_ * packets);
         packets_ += packets;
-        return packets_ >= kSamplePackets || elapsed_ >= kSampleDelays * shortest_;
+        return packets_ >= sample_ || elapsed_ >= sample_ * shortest_ / 8;
     }
     /// A lost packet may wait out the delay, so that stays well below `loss_spacing` packets.
     void decide(std::uint64_t flows, std::uint64_t loss_spacing) noexcept {
@@ -45,11 +47,10 @@ class AckPolicy {
     static constexpr std::uint64_t kPacketsPerFlow = 6;
     static constexpr std::uint64_t kLeastPackets = 128;
     static constexpr std::uint64_t kDelaysPerLoss = 8;
-    static constexpr Nanos kSamplePackets = 1024;
-    static constexpr Nanos kSampleDelays = 128;
 
     Nanos shortest_;
     Nanos delay_;
+    Nanos sample_;
     std::uint64_t traffic_ = 0;
     Nanos traffic_at_ = 0;
     Nanos packets_ = 0;  ///< Recent ones, which took `elapsed_`.

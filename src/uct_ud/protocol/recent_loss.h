@@ -16,13 +16,9 @@ class RecentLoss {
         if (count_ < kRemembered) return UINT64_MAX;
         return (traffic - losses_at_[count_ % kRemembered]) / kRemembered;
     }
-    [[nodiscard]] bool is_frequent(std::uint64_t traffic) const noexcept {
-        return spacing(traffic) < kFrequentSpacing;
-    }
 
   private:
     static constexpr std::uint64_t kRemembered = 4;
-    static constexpr std::uint64_t kFrequentSpacing = 2048;
 
     std::array<std::uint64_t, kRemembered> losses_at_{};
     std::uint64_t count_ = 0;

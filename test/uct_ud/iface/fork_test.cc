@@ -58,6 +58,21 @@ TEST_P(Fork, AChildThatClosesWhatItInheritedTellsNoPeer) {
     EXPECT_TRUE(b.errors.empty());
 }
 
+TEST_P(Fork, AChildThatHasClosedWhatItInheritedDoesNotKeepThePort) {
+    Config same_port = config();
+    same_port.device = b.device();
+    Child child{[&](Child& self) {
+        b.iface.reset();
+        self.send("closed");
+        static_cast<void>(self.receive());
+    }};
+    ASSERT_EQ(child.receive(), "closed");
+    b.iface.reset();
+    const auto reopened = Iface::open(same_port);
+    EXPECT_TRUE(reopened) << reopened.error().message();
+    child.send("done");
+}
+
 TEST_P(Fork, TheChildCanNeitherSendNorReceiveOnWhatItInherited) {
     fork_midstream([&] {
         EXPECT_EQ(a.send(endpoint, kChild), Status::kInvalidState);

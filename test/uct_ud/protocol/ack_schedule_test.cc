@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "uct_ud/config/thresholds.h"
 #include "uct_ud/protocol/recent_loss.h"
 
 namespace uct_ud {
@@ -34,7 +35,7 @@ class AckTiming : public testing::Test {
     std::uint64_t traffic = 0;
     std::uint64_t loss_every = 0;
     RecentLoss loss;
-    AckPolicy policy{kShortest};
+    AckPolicy policy{kShortest, Thresholds{}.rate_sample};
     AckSchedule acks{Psn{7}, policy};
 };
 
@@ -70,11 +71,11 @@ TEST_F(AckTiming, FrequentLossEndsTheDelayAndRareLossDoesNot) {
     loss_every = 100;
     carry(200, 1000);
     EXPECT_EQ(policy.delay(), kShortest);
-    EXPECT_TRUE(loss.is_frequent(traffic));
+    EXPECT_LE(loss.spacing(traffic), 100U);
     loss_every = 100'000;
     for (int i = 0; i < 50; ++i) carry(200, 1000);
     EXPECT_GT(policy.delay(), kMillisecond);
-    EXPECT_FALSE(loss.is_frequent(traffic));
+    EXPECT_GE(loss.spacing(traffic), 75'000U);
 }
 
 TEST_F(AckTiming, AnAckNeverWaitsLongerThanThePeerWasTold) {
