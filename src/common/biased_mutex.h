@@ -1,8 +1,6 @@
 // A mutex for any number of threads, of which one takes it nearly every time.
 #pragma once
 
-#include <pthread.h>
-
 #include <mutex>
 #include <thread>
 
@@ -40,8 +38,11 @@ class BiasedMutex {
     /// So many uses of the mutex cost about as much as revoking the bias once.
     static constexpr unsigned kRunForBias = 256;
 
+    /// One instruction, where pthread_self() is a call.
+    [[nodiscard]] static const void* this_thread() noexcept { return __builtin_thread_pointer(); }
+
     [[nodiscard]] bool enter_as_favoured() noexcept {
-        if (favoured_.load(std::memory_order_relaxed) != pthread_self()) return false;
+        if (favoured_.load(std::memory_order_relaxed) != this_thread()) return false;
         if (bias_.try_mark(1)) return true;
         bias_.set_mark(0);
         return false;
@@ -52,20 +53,20 @@ class BiasedMutex {
         bias_.revoke();
         while (bias_.mark() != 0) std::this_thread::yield();
         holds_mutex_ = true;
-        const pthread_t self = pthread_self();
+        const void* const self = this_thread();
         run_ = self == last_locker_ ? run_ + 1 : 0;
         last_locker_ = self;
-        const pthread_t favoured = favoured_.load(std::memory_order_relaxed);
-        if (run_ < kRunForBias || (favoured != pthread_t{} && favoured != self)) return;
+        const void* const favoured = favoured_.load(std::memory_order_relaxed);
+        if (run_ < kRunForBias || (favoured != nullptr && favoured != self)) return;
         favoured_.store(self, std::memory_order_relaxed);
         bias_.grant();
     }
 
-    std::atomic<pthread_t> favoured_{};
+    std::atomic<const void*> favoured_{};
     Bias bias_;
     bool holds_mutex_ = false;
     unsigned run_ = 0;
-    pthread_t last_locker_{};
+    const void* last_locker_{};
     std::mutex mutex_;
 };
 

@@ -45,13 +45,14 @@ void CallGate::reclaim(Door& door) noexcept {
     if (Bell* bell = std::exchange(gate.bell_, nullptr)) bell->ring();
 }
 
-bool CallGate::try_borrow() noexcept {
-    if (is_wanted()) return false;
+std::optional<CallGate::State> CallGate::try_borrow() noexcept {
+    if (is_wanted()) return {};
     borrowed_.lock();
     door_->revoke();
-    if (!is_wanted()) return true;
+    const State state = door_->mark();  // read once, as a caller that waits overwrites it
+    if ((state & kInside) == 0) return state;
     borrowed_.unlock();
-    return false;
+    return {};
 }
 
 void CallGate::give_back(Bell* bell) noexcept {

@@ -69,8 +69,8 @@ class CallGate {
 
     // For the background thread.
 
-    /// Succeeds only while the caller runs no library code.
-    [[nodiscard]] bool try_borrow() noexcept;
+    /// Succeeds only while the caller runs no library code, and returns its state.
+    [[nodiscard]] std::optional<State> try_borrow() noexcept;
     /// Whether the caller waits for give_back().
     [[nodiscard]] bool is_wanted() const noexcept { return (door_->mark() & kInside) != 0; }
     /// The caller's next call rings `bell`, if there is one.

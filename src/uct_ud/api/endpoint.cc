@@ -85,9 +85,10 @@ Status Endpoint::reject(std::span<const std::byte> reason) noexcept {
 std::span<const std::byte> Endpoint::private_data() const noexcept {
     const Connection& connection = connection_of(this);
     const Call call{engine_of(iface())};
-    const Lifecycle& lifecycle = connection.lifecycle();
-    const bool is_ours = lifecycle.introduces() && lifecycle.cause() != Cause::kPeerRejected;
-    return is_ours ? std::span<const std::byte>{} : connection.note().bytes();
+    const Message* intro = engine_of(iface()).notifier().intro();
+    if (intro != nullptr && &intro->endpoint() == this) return intro->data();
+    const bool rejected = connection.lifecycle().cause() == Cause::kPeerRejected;
+    return rejected ? connection.note().bytes() : std::span<const std::byte>{};
 }
 
 void Endpoint::adopt() noexcept {

@@ -129,9 +129,9 @@ template <bool kFast, class Body>
     }
     skb.own.length = static_cast<std::uint32_t>(wire::kHeaderSize + size);
     if (kFast && urgency != Urgency::kAck && user_pieces <= 1) [[likely]] {
-        const Destination& to =
-            sender.enter_fast(skb, id, flow.receiver(), engine.port().time().last());
+        sender.enter_fast(skb, id, flow.receiver(), engine.port().time().last());
         body.write(payload);  // last, so that little has to outlive a copy
+        const Destination& to = sender.destination();
         user_pieces == 0 ? tx.post_fast(skb, to)
                          : tx.post_fast_pair(skb, to, urgency == Urgency::kSignal);
         return status;

@@ -9,10 +9,10 @@ class Channel : public Task {
   public:
     Channel(Port& port, Scheduler& scheduler, Peer& peer) noexcept
         : Task{scheduler},
-          sender_{port, peer, *this, receiver_},
-          receiver_{port, peer, *this},
           port_{port},
-          peer_{peer} {}
+          peer_{peer},
+          sender_{port, peer, *this, receiver_},
+          receiver_{port, peer, *this} {}
 
     [[nodiscard]] Port& port() const noexcept { return port_; }
     [[nodiscard]] Peer& peer() const noexcept { return peer_; }
@@ -26,12 +26,14 @@ class Channel : public Task {
     /// Asks for what the fast paths touch.
     void prefetch() const noexcept {
         prefetch_bytes(static_cast<const ListLink<AckTag>*>(this), sender_.end_of_hot_fields());
-        prefetch_line(&receiver_);
+        receiver_.prefetch();
     }
 
     /// Sends the control packet that the lifecycle has due, if any, else an ACK if `ack_is_due`.
     /// Without room in the device, it has the flow serviced when there is some.
     void send_control(bool ack_is_due = false) noexcept;
+    /// The same for an ACK of a routine flow, which needs nothing of its connection.
+    void send_ack() noexcept;
     /// Spares the wait for the peer's delayed ACK.
     void ask_for_ack() noexcept;
 
@@ -40,10 +42,10 @@ class Channel : public Task {
   private:
     [[nodiscard]] wire::Hello hello() const noexcept;
 
-    Sender sender_;
-    Receiver receiver_;
     Port& port_;
     Peer& peer_;
+    Sender sender_;
+    Receiver receiver_;
 };
 
 }  // namespace uct_ud

@@ -66,7 +66,7 @@ bool Fragmenter::post(Skb& skb) noexcept {
     return true;
 }
 
-void Fragmenter::consider_search(const Skb& skb, bool oldest_again) noexcept {
+void Fragmenter::on_posted(const Skb& skb, bool oldest_again) noexcept {
     if (oldest_again) mtu_.on_resend(skb.psn, size_of(skb), link_mtu());
     if (mtu_.narrowed() != 0) mtu_.on_send(port_.time().read(), link_mtu());
     if (mtu_.has_probe()) task_.wake_now();
@@ -79,9 +79,8 @@ void Fragmenter::on_report(const wire::Report& report, Psn oldest) noexcept {
 }
 
 void Fragmenter::post_probes() noexcept {
-    if (!peer_.lifecycle().is_connected()) return;
     Transmitter& tx = port_.tx();
-    while (mtu_.has_probe()) {
+    while (mtu_.has_probe() && peer_.lifecycle().is_connected()) {
         if (!tx.can_post_data() || !tx.can_take_data(false)) return task_.block();
         tx.flush();  // in a train with a larger datagram, a probe could be dropped along with it
         const wire::MtuProbe probe = mtu_.take_probe();

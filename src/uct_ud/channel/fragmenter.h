@@ -37,25 +37,17 @@ class Fragmenter {
     [[nodiscard]] bool post(Skb& skb) noexcept;
 
     /// Each packet that is posted passes here, with whether it is a resend of the oldest.
-    void on_posted(const Skb& skb, bool oldest_again) noexcept {
-        if (oldest_again || mtu_.narrowed() != 0) [[unlikely]]
-            consider_search(skb, oldest_again);
-    }
+    void on_posted(const Skb& skb, bool oldest_again) noexcept;
     /// `oldest` is the first packet that the peer lacks.
     void on_report(const wire::Report& report, Psn oldest) noexcept;
     /// Posts the probes that are due.
-    void update() noexcept {
-        if (mtu_.has_probe()) [[unlikely]]
-            post_probes();
-    }
+    void post_probes() noexcept;
 
   private:
     [[nodiscard]] static std::uint32_t size_of(const Skb& skb) noexcept;
     [[nodiscard]] std::uint32_t link_mtu() const noexcept {
         return peer_.max_payload() + std::uint32_t{wire::kHeaderSize};
     }
-    [[gnu::noinline]] void consider_search(const Skb& skb, bool oldest_again) noexcept;
-    [[gnu::cold]] void post_probes() noexcept;
 
     Port& port_;
     const Peer& peer_;

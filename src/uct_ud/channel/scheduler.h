@@ -107,12 +107,15 @@ class Scheduler {
             unblocked_.front().wake();
         }
     }
-    /// Has the tasks of some expired timers visited, and returns how many.
-    unsigned expire_timers(Nanos now) noexcept {
+    /// Has the tasks of some expired timers visited, and returns how many. Each goes to `prepare`.
+    template <class Prepare>
+    unsigned expire_timers(Nanos now, Prepare prepare) noexcept {
         unsigned count = 0;
-        for (Timer* timer = nullptr; count < most_at_once_ && (timer = timers_.pop_expired(now));) {
-            static_cast<Task*>(timer)->join(awake_, Task::State::kAwake);
-            ++count;
+        for (; count < most_at_once_; ++count) {
+            auto* task = static_cast<Task*>(timers_.pop_expired(now));
+            if (task == nullptr) break;
+            prepare(*task);
+            task->is_watched() ? task->join(awake_, Task::State::kAwake) : task->wake();
         }
         return count;
     }

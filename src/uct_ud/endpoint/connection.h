@@ -19,7 +19,7 @@ class Connection : public Endpoint, public ListLink<Connection>, public Peer {
     [[nodiscard]] Iface& owner() const noexcept { return owner_; }
     /// Null while idle.
     [[nodiscard]] Flow* flow() const noexcept { return flow_; }
-    void prefetch() const noexcept { prefetch_bytes(&rx_share(), &flow_ + 1); }
+    void prefetch() const noexcept { prefetch_bytes(&lifecycle(), &flow_ + 1); }
 
   private:
     friend class Endpoint;

@@ -87,9 +87,9 @@ Result<Connection*> Connector::create_locating(std::span<const std::byte> privat
                      "%zu bytes of private data are more than %zu: send the rest in a message",
                      private_data.size(), kMaxPrivateData};
     }
-    if (const Error error = endpoints_.check_can_create()) return error;
-    Connection* connection = endpoints_.create();
-    if (connection == nullptr) return out_of_memory();
+    const Result<Endpoint*> created = create_unconnected();
+    if (!created) return created.error();
+    auto* connection = static_cast<Connection*>(*created);
     if (!connection->note().assign(private_data)) {
         endpoints_.destroy(*connection);
         return out_of_memory();

@@ -23,6 +23,7 @@ Status Flushes::flush(Connection& connection, Completion* completion) noexcept {
 
 bool Flushes::all_flushed() noexcept {
     const auto is_flushed = [](Flow& flow) {
+        flow.ask_for_ack();  // for what has been posted since the flush began
         return flow.is_flushed() && flow.pending().empty() && !flow.has_untold_loss();
     };
     return endpoints_.all_flows(is_flushed) && !endpoints_.handshakes().has_unstarted();

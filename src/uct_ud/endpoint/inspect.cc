@@ -34,7 +34,7 @@ const char* what_it_waits_for(const Connection& connection) noexcept {
     if (flow->completions().wait() != Liveness::Wait::kNothing) return "the answer to a check";
     if (flow->incoming().undecided() > 0) return "this side to accept or decline a large message";
     if (!flow->completions().is_idle()) return "progress()";
-    return flow->port().tx().has_data_buffer() ? "nothing" : "send completions from the device";
+    return "nothing";
 }
 
 void add(std::string& text, const char* name, const std::string& value) {
@@ -66,13 +66,13 @@ void add_flow(std::string& text, Flow& flow) {
 EndpointStats stats_of(const Connection& connection, const Config& config) noexcept {
     const Flow* flow = connection.flow();
     const Checkpoint saved = flow != nullptr ? flow->checkpoint() : connection.checkpoint();
-    EndpointStats stats{.resends = saved.resends,
-                        .false_resends = saved.false_resends,
+    EndpointStats stats{.resends = connection.totals().resends,
+                        .false_resends = connection.totals().false_resends,
                         .rtt_ns = std::uint64_t{saved.smoothed_rtt} * wire::kStampNanos,
                         .min_rtt_ns = std::uint64_t{saved.min_rtt} * wire::kStampNanos,
                         .window = std::min(Congestion::kFirstWindow, config.max_window),
                         .credit = saved.credit,
-                        .unacknowledged = saved.abandoned_packets,
+                        .unacknowledged = connection.totals().abandoned,
                         .kept_buffers = connection.rx_share().kept()};
     if (flow != nullptr) {
         stats.window = flow->sender().path().congestion().window();

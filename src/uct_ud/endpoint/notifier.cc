@@ -32,21 +32,12 @@ void Notifier::deliver_bundle(Delivery& message) noexcept {
     const std::byte* const end = bytes.data() + bytes.size();
     const std::byte* at = bytes.data() + wire::kHeaderSize;
     message.mark_bundled();
-    const MessageCaller call_handler = message_caller();
     const bool copies = message.needs_own_copy();
     while (at != end && flow.receiver().is_delivering()) {
         const wire::Record record = wire::read_record(at);
         const std::byte* const record_end = at + record.length();
         const std::size_t stride = wire::padded(record.size);
         at += wire::kRecordHeaderSize;
-        // All but a record's last need only their handler.
-        for (const std::byte* const last = copies ? at : record_end - stride; at != last;) {
-            message.point_at({at, record.size});
-            call_handler(record.handler, message);
-            at += stride;
-            if (!flow.receiver().is_delivering()) [[unlikely]]
-                return flow.receiver().hurry_ack();
-        }
         do {
             message.point_at({at, record.size});
             if (copies && !port_.spares().has_reserve()) [[unlikely]]
@@ -72,17 +63,13 @@ void Notifier::deliver_offer(Delivery& header, HandlerId id) noexcept {
 // It counts as delivered only after the accept handler, so that the peer's flush has the verdict.
 void Notifier::deliver_intro(Delivery& intro, wire::Type type) noexcept {
     Flow& flow = intro.flow();
-    Note& note = flow.peer().note();
     if (type != wire::Type::kIntro || !flow.lifecycle().awaits_intro()) {
         return refuse(intro, Cause::kBadPacket);
     }
-    Note shown;
-    if (!shown.assign(intro.packet().bytes().subspan(wire::kHeaderSize))) {
-        return refuse(intro, Cause::kNoMemory);
-    }
-    Note before = std::exchange(note, std::move(shown));  // the peer may have rejected us since
+    intro.point_at(intro.packet().bytes().subspan(wire::kHeaderSize));
+    intro_ = &intro;
     run_accept_handler(flow);
-    if (flow.lifecycle().cause() != Cause::kRejected) note = std::move(before);
+    intro_ = nullptr;
     if (flow.receiver().is_delivering()) flow.receiver().mark_delivered();
     flow.receiver().hurry_ack();
 }
@@ -98,7 +85,7 @@ void Notifier::deliver(Flow& flow, Packet& packet) noexcept {
     flow.receiver().mark_delivered();
     message.point_at(packet.bytes().subspan(wire::kHeaderSize));
     if (header.type == wire::Type::kOffer) return deliver_offer(message, header.handler);
-    message_caller()(header.handler, message);
+    call_handler(header.handler, message);
 }
 
 void Notifier::show(Flow& flow) noexcept {
@@ -147,9 +134,9 @@ void Notifier::dispatch(Flow& flow) noexcept {
     scheduler_.exit().call([&] { handler.function(handler.arg, flow.connection(), error); });
 }
 
-unsigned Notifier::dispatch_notices() noexcept {
+unsigned Notifier::dispatch_notices(unsigned polled) noexcept {
     unsigned count = 0;
-    for (; count < port_.thresholds().flows_at_once && scheduler_.has_notices(); ++count) {
+    for (; count < polled + port_.thresholds().flows_at_once && scheduler_.has_notices(); ++count) {
         dispatch(*static_cast<Flow*>(scheduler_.next_notice()));
     }
     return count;

@@ -73,28 +73,21 @@ class Notifier {
 
     /// Runs the accept handler, unless the user knows of the endpoint or an INTRO is to come.
     void show(Flow& flow) noexcept;
+    /// The INTRO whose accept handler is running, or null.
+    [[nodiscard]] const Message* intro() const noexcept { return intro_; }
     /// Runs the handlers for the oldest packet that has been received, and counts it as delivered.
     void deliver(Flow& flow, Packet& packet) noexcept;
-    /// Runs the handler of a message that has been counted. A loop keeps one in registers.
-    class MessageCaller {
-      public:
-        MessageCaller(Notifier& notifier, CallGate::Exit exit) noexcept
-            : notifier_{notifier}, exit_{exit} {}
-        void operator()(HandlerId id, Delivery& message) const noexcept {
-            const Handler<Iface::MessageHandler> handler = notifier_.on_message_[id];
-            if (handler.function == nullptr) [[unlikely]]
-                return notifier_.refuse(message, Cause::kNoHandler, id);
-            exit_.call([&] { handler.function(handler.arg, message); });
-        }
-
-      private:
-        Notifier& notifier_;
-        CallGate::Exit exit_;
-    };
-    [[nodiscard]] MessageCaller message_caller() noexcept { return {*this, scheduler_.exit()}; }
+    /// Runs the handler of a message that has been counted.
+    void call_handler(HandlerId id, Delivery& message) noexcept {
+        const Handler<Iface::MessageHandler> handler = on_message_[id];
+        if (handler.function == nullptr) [[unlikely]]
+            return refuse(message, Cause::kNoHandler, id);
+        scheduler_.exit().call([&] { handler.function(handler.arg, message); });
+    }
     /// Runs callbacks of the flows that have a notice, and returns how many notices those were.
-    /// Flows take turns with one packet each, and a backlog leaves notices for the next call.
-    unsigned dispatch_notices() noexcept;
+    /// Flows take turns with one packet each, and a backlog shrinks by a few beyond the `polled`
+    /// packets of this call.
+    unsigned dispatch_notices(unsigned polled) noexcept;
 
   private:
     [[gnu::cold]] void refuse(const Delivery& message, Cause cause, HandlerId id = 0) noexcept;
@@ -107,6 +100,7 @@ class Notifier {
     Port& port_;
     Scheduler& scheduler_;
     Endpoints& endpoints_;
+    const Message* intro_ = nullptr;
     Handler<Iface::AcceptHandler> on_accept_;
     Handler<Iface::ErrorHandler> on_error_;
     std::array<Handler<Iface::MessageHandler>, 256> on_message_;

@@ -28,7 +28,6 @@ class PacketInput {
     struct Cursor {
         Packet packet;
         const Received* end;
-        Received set_aside;  ///< In place of the datapath's own, after take_over_batch().
     };
 
     void receive_all(std::span<const Received> packets) noexcept;
@@ -41,6 +40,7 @@ class PacketInput {
     void receive_fragment(const wire::Header& header, const Packet& part) noexcept;
     void receive_mtu_probe(const wire::Header& header, const Received& received) noexcept;
     [[nodiscard]] Flow* admit(const wire::Header& header) noexcept;
+    [[nodiscard]] bool is_new(Flow& flow, const wire::Header& header) noexcept;
     void on_next(Flow& flow, wire::Type type, Packet& packet) noexcept;
     void on_early(Flow& flow, const wire::Header& header, Packet& packet) noexcept;
     void accept(Flow& flow, Packet& packet) noexcept;
@@ -53,6 +53,7 @@ class PacketInput {
     Notifier& notifier_;
     ControlInput control_;
     Cursor* cursor_ = nullptr;
+    Received set_aside_;          ///< In place of the datapath's own, after take_over_batch().
     Flow* gap_filled_ = nullptr;  ///< Its early packets are having their turn.
 };
 

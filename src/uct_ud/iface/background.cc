@@ -93,9 +93,10 @@ Rest Background::take_over() noexcept {
     nap_ = 0;
     const StandInResult stand_in = run_stand_in();
     if (stand_in == StandInResult::kBusy) return {0};
-    if (!gate_.try_borrow()) return {next_retry()};
+    const std::optional<CallGate::State> caller = gate_.try_borrow();
+    if (!caller) return {next_retry()};
 
-    const bool under_callback = gate_.in_callback();
+    const bool under_callback = *caller == CallGate::kInCallback;
     const bool has_stood_in = stand_in == StandInResult::kIdle && !under_callback;
     for (int steps = 0; !has_stood_in && steps < kMostStepsInVisit; ++steps) {
         if (step(under_callback) == 0 || gate_.is_wanted()) break;
@@ -108,7 +109,8 @@ Rest Background::take_over() noexcept {
     user_wakes_too_ = is_watching_ && sleeper_.is_armed();
     gate_.give_back(is_watching_ ? &bell_ : nullptr);
 
-    if (stand_in == StandInResult::kLockedOut)
+    // A callback that kept the stand-in out may have ended before the gate was borrowed.
+    if (stand_in_ != nullptr && stand_in != StandInResult::kIdle && !under_callback)
         return {std::min(duration, next_retry()), is_watching_};
     retry_ = 0;
     return {duration, is_watching_};

@@ -17,15 +17,13 @@ Nanos ProgressLoop::next_background_time() const noexcept {
 }
 
 Nanos ProgressLoop::next_work_time() const noexcept {
-    return has_callbacks() || is_behind_ ? 0 : next_background_time();
+    return has_callbacks() || has_unseen_work_ ? 0 : next_background_time();
 }
 
 unsigned ProgressLoop::run_callbacks() noexcept {
     const BatchScope replies{port_.tx(), operations_.has_several_done()};
-    unsigned count = operations_.dispatch();
-    count += notifier_.dispatch_notices();
-    is_behind_ |= scheduler_.has_notices();
-    return count;
+    const unsigned count = operations_.dispatch();
+    return count + notifier_.dispatch_notices(std::exchange(polled_, 0));
 }
 
 inline void ProgressLoop::maintain(Nanos now) noexcept {
@@ -47,7 +45,7 @@ void ProgressLoop::await_device() noexcept {
     scheduler_.set_urgent(false);
     maintain(now);
     port_.resets().send_waiting();
-    unsigned work = scheduler_.expire_timers(now);
+    unsigned work = flows_.expire_timers(now);
     if (now >= keepalive_.due()) {
         keepalive_.sweep(now);
         ++work;
@@ -91,39 +89,47 @@ void ProgressLoop::await_device() noexcept {
     return now < scheduler_.next_due() && now < port_.tail_due() ? 0 : run_due_work(now);
 }
 
-[[gnu::noinline, gnu::flatten]] unsigned ProgressLoop::on_packets(ReceivedBatch batch) noexcept {
+[[gnu::noinline, gnu::flatten]] void ProgressLoop::receive(const ReceivedBatch batch) noexcept {
     const Nanos before_poll = port_.time().last();
-    unsigned count = 0;
-    // Only a second poll tells whether a full one was a backlog, for which credits are cut.
-    for (bool first = true; batch.count > 0; first = false) {
-        input_.receive(batch);
-        port_.tx().flush();
-        count += batch.count;
-        if (batch.drained || !first || is_behind_) break;
-        batch = port_.datapath().poll();
-    }
+    input_.receive(batch);
+    port_.tx().flush();
     port_.on_polled(batch, before_poll);
-    // The caller may be waiting for this very message, so what can wait does, for one call.
-    if (batch.drained && !scheduler_.is_urgent() && !std::exchange(has_let_reply_, true))
-        return count;
-    return count + keep_time();
+}
+
+// Only a second poll tells whether a full one was a backlog, for which credits are cut.
+[[gnu::noinline]] unsigned ProgressLoop::after_full_poll() noexcept {
+    if (!scheduler_.has_notices()) {
+        const ReceivedBatch batch = port_.datapath().poll();
+        batch.count > 0 ? receive(batch) : port_.on_polled(batch, port_.time().last());
+        polled_ += batch.count;
+    }
+    const unsigned polled = polled_;
+    return polled + keep_time();
 }
 
 [[gnu::always_inline]] inline unsigned ProgressLoop::step() noexcept {
     port_.tx().flush();
     const ReceivedBatch batch = port_.datapath().poll();
-    if (batch.count > 0) return on_packets(batch);
-    // A thread can be descheduled between a poll and a reading, so only the earlier one is safe.
-    if (batch.drained) port_.on_polled(batch, port_.time().last());
-    return keep_time();
+    if (batch.count == 0) {
+        // A thread can be descheduled between a poll and a reading, so only the earlier one is
+        // safe.
+        if (batch.drained) port_.on_polled(batch, port_.time().last());
+        return keep_time();
+    }
+    receive(batch);
+    polled_ = batch.count;
+    if (!batch.drained) return after_full_poll();
+    // The caller may be waiting for this very message, so what can wait does, for one call.
+    if (!scheduler_.is_urgent() && !std::exchange(has_let_reply_, true)) return batch.count;
+    return batch.count + keep_time();
 }
 
 [[gnu::noinline]] unsigned ProgressLoop::catch_up() noexcept {
-    is_behind_ = false;
+    has_unseen_work_ = false;
+    polled_ = 0;
     scheduler_.look_again();
-    const unsigned work = 1 + run_callbacks();
-    // A poll would only lengthen a backlog. If that lasts, the background thread polls.
-    return work + (scheduler_.has_notices() ? keep_time() : step());
+    scheduler_.set_urgent(true);
+    return 1 + step();
 }
 
 void ProgressLoop::send_owed_acks() noexcept {
@@ -131,12 +137,12 @@ void ProgressLoop::send_owed_acks() noexcept {
     scheduler_.set_runner(Runner::kThread);  // arm() runs no callback
     const Nanos now = port_.time().tick();
     run_due_work(now);
-    scheduler_.expire_timers(now);  // so that those which were canceled wake nobody
+    flows_.expire_timers(now);  // so that those which were canceled wake nobody
     scheduler_.set_runner(Runner::kApplication);
 }
 
 unsigned ProgressLoop::run() noexcept {
-    if (is_behind_) [[unlikely]]
+    if (has_unseen_work_) [[unlikely]]
         return catch_up();
     return step();
 }
@@ -147,7 +153,7 @@ unsigned ProgressLoop::run_in_background(bool under_callback) noexcept {
     input_.take_over_batch();
     const unsigned work = step();
     scheduler_.set_runner(Runner::kApplication);
-    is_behind_ |= work > 0 || has_callbacks();
+    has_unseen_work_ |= work > 0 || has_callbacks();
     return work;
 }
 

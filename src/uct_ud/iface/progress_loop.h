@@ -42,10 +42,11 @@ class ProgressLoop {
     [[nodiscard]] Keepalive& keepalive() noexcept { return keepalive_; }
 
   private:
-    /// run() after the background thread has done some work, or with a backlog of callbacks.
+    /// run() after the background thread has done some work.
     unsigned catch_up() noexcept;
     unsigned step() noexcept;
-    unsigned on_packets(ReceivedBatch batch) noexcept;
+    void receive(ReceivedBatch batch) noexcept;
+    unsigned after_full_poll() noexcept;
     unsigned keep_time() noexcept;
     void maintain(Nanos now) noexcept;
     unsigned run_due_work(Nanos now) noexcept;
@@ -66,8 +67,9 @@ class ProgressLoop {
     PacketInput input_;
     Keepalive keepalive_;
     FlowService flows_;
+    unsigned polled_ = 0;
     bool has_let_reply_ = false;
-    bool is_behind_ = false;
+    bool has_unseen_work_ = false;
     std::uint64_t seen_returns_ = 0;  ///< Blocked flows are woken when Port::returns() differs.
 };
 

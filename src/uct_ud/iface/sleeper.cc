@@ -28,6 +28,7 @@ Status Sleeper::arm() noexcept {
     waker_.wake_after(duration);
     armed_ = true;
     armed_until_ = due;
+    hears_of_sends_ = port_.tx().ledger().expects_completion();
     wakes_at_ = duration == kNever ? kNever : port_.time().last() + duration;
     return Status::kOk;
 }
@@ -40,7 +41,7 @@ void Sleeper::wake() noexcept {
 
 void Sleeper::wake_if_needed(bool did_work) noexcept {
     if (armed_ && (did_work || loop_.next_work_time() < armed_until_ ||
-                   port_.tx().ledger().expects_completion())) {
+                   (port_.tx().ledger().expects_completion() && !hears_of_sends_))) {
         wake();
     }
 }

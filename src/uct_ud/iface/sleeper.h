@@ -32,6 +32,7 @@ class Sleeper {
     ProgressLoop& loop_;
     Waker waker_;
     bool armed_ = false;
+    bool hears_of_sends_ = false;  ///< The device was armed for send completions too.
     Nanos armed_until_ = kNever;
     Nanos wakes_at_ = kNever;
 };

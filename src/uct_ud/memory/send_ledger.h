@@ -10,16 +10,14 @@ namespace uct_ud {
 class SendLedger {
   public:
     SendLedger(SkbPool& pool, PostNumber start) noexcept
-        : pool_{pool}, posted_{start}, signaled_{start}, finished_{start}, last_held_{start} {}
+        : pool_{pool}, posted_{start}, signaled_{start}, finished_{start} {}
 
     /// Numbers a post of `skb`, which the device copies at once or else reads later. Requires
     /// that it is not marked device_holds.
     void add_post(Skb& skb, bool device_holds) noexcept {
         assert(!skb.marks.device_holds);
         skb.post = posted_ = posted_.next();
-        if (!device_holds) return;
-        skb.marks.device_holds = true;
-        last_held_ = posted_;
+        if (device_holds) skb.marks.device_holds = true;
     }
     /// `copy` was posted in place of the overflow skb `original`.
     static void stand_in(const Skb& copy, Skb& original, bool must_outlive_post) noexcept {
@@ -46,14 +44,6 @@ class SendLedger {
         }
         pool_.put(skb);
         return false;
-    }
-
-    /// release() for the first `count` of `list`, which were posted in order and end with `last`.
-    /// Does nothing, and returns false, unless they can all go to the pool at once.
-    [[nodiscard]] bool release_run(Fifo<Skb>& list, Skb& last, std::uint32_t count) noexcept {
-        if (!has_finished(last.post) && !has_finished(last_held_)) return false;
-        pool_.put_run(list, last, count);
-        return true;
     }
 
     /// Whether the device may still read it.
@@ -84,7 +74,6 @@ class SendLedger {
     PostNumber posted_;
     PostNumber signaled_;
     PostNumber finished_;
-    PostNumber last_held_;
     Fifo<Skb> parked_;  // held by the device alone
 };
 

@@ -63,18 +63,6 @@ class SkbPool {
         overflow_bytes_ -= skb.marks.overflow_bytes;
         blocks_->put(&skb, skb.marks.overflow_bytes);
     }
-    /// The first `count` of `list`, which are pinned and end with `last`.
-    void put_run(Fifo<Skb>& list, Skb& last, std::uint32_t count) noexcept {
-        if constexpr (kPoisons) {
-            std::for_each_n(list.begin(), count, [this](Skb& skb) { poison(skb.data(), stride_); });
-        }
-        Fifo<Skb> run;
-        run.splice_after(run.before_begin(), list, list.before_begin(), list.iterator_to(last));
-        // The container's own incorporate_after() does not compile in Boost 1.74.
-        Stack<Skb>::node_algorithms::incorporate_after(free_.before_begin().pointed_node(),
-                                                       &run.front(), &last);
-        returns_ += count;
-    }
 
     Stack<Skb> free_;
     std::uint32_t takes_ = 0;

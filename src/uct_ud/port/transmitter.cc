@@ -8,7 +8,7 @@
 namespace uct_ud {
 namespace {
 
-constexpr std::uint32_t kLongestSignalInterval = 256;
+constexpr std::uint32_t kLongestSignalInterval = 64;
 
 }  // namespace
 
@@ -31,8 +31,14 @@ int Transmitter::fast_limit() const noexcept {
         return static_cast<int>(limit - std::min(limit, used));
     };
     if (in_batch() || contended_) return 0;
-    return std::min(left(data_depth_, ledger_.unfinished()),
-                    left(signal_interval_ - 1, ledger_.unsignaled()));
+    return std::min({left(data_depth_, ledger_.unfinished()),
+                     left(signal_interval_ - 1, ledger_.unsignaled()),
+                     static_cast<int>(holdable() / 2)});
+}
+
+void Transmitter::update_limit() noexcept {
+    fast_posts_ = fast_limit();
+    fast_window_ = holdable() - static_cast<std::uint32_t>(fast_posts_);
 }
 
 template <class Condition>
@@ -61,25 +67,20 @@ bool Transmitter::can_post_control() noexcept {
 }
 
 Transmitter::Waiting& Transmitter::enqueue(Skb& skb, const Destination& destination, bool signal,
-                                           bool is_control) noexcept {
+                                           bool transient) noexcept {
     assert(!ledger_.holds(skb) && ledger_.unfinished() < depth_);
     skb.marks.device_holds = false;
     // In a batch even an inline packet is not copied yet.
     ledger_.add_post(skb,
                      in_batch() || skb.marks.user_piece_count > 0 || skb.own.length > max_inline_);
-    // Data is off the fast path when a signal is near, so it takes one early; control packets
-    // come in storms, and wait for the full interval.
-    const std::uint32_t interval =
-        is_control ? signal_interval_
-                   : std::min(signal_interval_, kLongestSignalInterval / kHeldWeight);
-    signal |= ledger_.unsignaled() >= interval;
+    signal |= ledger_.unsignaled() >= signal_interval_;
     if (signal) ledger_.mark_signaled();
     posts_[waiting_count_] = {&skb.own, 1, signal ? Post::kSignaled : 0, destination};
     Waiting& waiting = waiting_[waiting_count_++];
     waiting.skb = &skb;
     waiting.bundle = nullptr;
     waiting.original = nullptr;
-    waiting.transient = is_control;
+    waiting.transient = transient;
     return waiting;
 }
 
@@ -87,19 +88,14 @@ void Transmitter::flush_if_due() noexcept {
     if (!in_batch() || waiting_count_ == kMaxPostBatch) post_waiting();
 }
 
-void Transmitter::post(Skb& skb, const Destination& destination, bool signal) noexcept {
-    enqueue(skb, destination, signal, false);
-    flush_if_due();
-}
-
-void Transmitter::post_copy(Skb& copy, Skb& original, const Destination& destination,
-                            bool signal) noexcept {
-    copy.marks.stamped = original.marks.stamped;
-    Waiting& waiting = enqueue(copy, destination, signal, false);
-    waiting.transient = true;
-    waiting.original = &original;
-    // Held, it keeps completions waiting for the user's memory, and stays valid for its stamp.
-    SendLedger::stand_in(copy, original, copy.marks.user_piece_count > 0 || copy.marks.stamped);
+void Transmitter::post(Skb& skb, Skb& kept, const Destination& destination, bool signal) noexcept {
+    Waiting& waiting = enqueue(skb, destination, signal, &skb != &kept);
+    if (&skb != &kept) {
+        skb.marks.stamped = kept.marks.stamped;
+        waiting.original = &kept;
+        // Held, it keeps completions waiting for the user's memory, and stays valid for its stamp.
+        SendLedger::stand_in(skb, kept, skb.marks.user_piece_count > 0 || skb.marks.stamped);
+    }
     flush_if_due();
 }
 
@@ -148,7 +144,7 @@ void Transmitter::finish_packet(Waiting& waiting, Post& post) noexcept {
     for (std::uint32_t i = 0; i < count; ++i) {
         if (waiting_[i].transient) ledger_.release(*waiting_[i].skb);
     }
-    fast_posts_ = fast_limit();
+    update_limit();
 }
 
 bool Transmitter::reap() noexcept {
@@ -156,7 +152,7 @@ bool Transmitter::reap() noexcept {
     const std::uint32_t count = datapath_->reap();
     if (count == 0) return false;
     ledger_.finish(count);
-    fast_posts_ = fast_limit();
+    update_limit();
     return true;
 }
 

@@ -13,21 +13,30 @@ namespace uct_ud {
 class AckSchedule {
   public:
     AckSchedule(Psn ack, const AckPolicy& policy) noexcept
-        : told_ack_{ack}, told_delay_{static_cast<std::int32_t>(policy.shortest())} {}
+        : told_ack_{ack},
+          carried_ack_{ack},
+          first_ack_{ack},
+          told_delay_{static_cast<std::int32_t>(policy.shortest())} {}
 
     /// `ack` rides on a data packet.
     void on_piggyback(Psn ack) noexcept {
-        told_ack_ = ack;
+        told_ack_ = carried_ack_ = ack;
         owed_since_ = kNever;
     }
     [[nodiscard]] bool owes(Psn ack) const noexcept { return ack != told_ack_; }
+    /// Whether the last ack that rode on data was another, and whether that has ever moved.
+    [[nodiscard]] bool is_uncarried(Psn ack) const noexcept { return ack != carried_ack_; }
+    [[nodiscard]] bool has_carried_any() const noexcept { return carried_ack_ != first_ack_; }
     /// Starts the delay if `ack` is owed and none runs. Returns whether it did.
-    bool start_delay(Psn ack, Nanos now, const AckPolicy& policy) noexcept {
+    bool start_delay(Psn ack, Nanos now) noexcept {
         if (!owes(ack) || owed_since_ != kNever) return false;
         owed_since_ = now;
-        // A delay that has grown fourfold is told at once, which saves more ACKs than it costs.
-        if (policy.delay() > 4 * Nanos{told_delay_}) report_by(now);
         return true;
+    }
+    [[nodiscard]] Nanos told_delay() const noexcept { return told_delay_; }
+    /// A delay that has grown fourfold is worth an ACK to tell it, which saves many.
+    [[nodiscard]] bool is_outdated(const AckPolicy& policy) const noexcept {
+        return policy.delay() > 4 * told_delay();
     }
     void date(const Stopwatch& time) noexcept { time.date(owed_since_); }
     /// There is something to say that cannot ride on data.
@@ -35,7 +44,7 @@ class AckSchedule {
     /// When an ACK must go, or kNever.
     [[nodiscard]] Nanos deadline(const AckPolicy& policy) const noexcept {
         if (owed_since_ == kNever) return report_due_;
-        return std::min(report_due_, owed_since_ + std::min<Nanos>(told_delay_, policy.delay()));
+        return std::min(report_due_, owed_since_ + std::min(told_delay(), policy.delay()));
     }
 
     /// The packet with this stamp reached the host no earlier than `not_before`.
@@ -56,12 +65,14 @@ class AckSchedule {
             std::clamp<Nanos>((now - echo_not_before_) / wire::kStampNanos, 0, kLongest));
         report.flags |= echo_flags_;
         echo_flags_ &= wire::Report::kHasEcho;
-        report_due_ = kNever;
-        on_piggyback(ack);
+        told_ack_ = ack;
+        owed_since_ = report_due_ = kNever;
     }
 
   private:
     Psn told_ack_;
+    Psn carried_ack_;
+    Psn first_ack_;
     std::int32_t told_delay_;
     Nanos owed_since_ = kNever;
     Nanos report_due_ = kNever;

@@ -31,10 +31,12 @@ Liveness::Verdict Liveness::update(Wait wait, Nanos now, Nanos read_until, Nanos
     if (before == Wait::kNothing || heard || progressed) silent_since_ = now;
     if (wait != before || progressed || (heard && wait == Wait::kApplication)) {
         interval_ = std::min(probe_timeout, peer_timeout / 4);
-        ask_at_ = std::clamp(answer_due, now, now + peer_timeout / 8) + interval_;
+        ask_at_ = now + peer_timeout / 8 + interval_;
         stalled_since_ = now;
         retries_ = futile_answers_ = 0;
     }
+    // Something may begin to wait for the answer, which is then due sooner.
+    if (retries_ == 0) ask_at_ = std::min(ask_at_, std::max(answer_due, now) + interval_);
 
     // The peer is there and the data will be resent, so only many such answers are a reason to
     // wait.

@@ -41,10 +41,10 @@ class RxOrder {
     static std::size_t word(Psn psn) noexcept { return psn.raw() % wire::kMaxSpan / 64; }
     static std::uint64_t bit(Psn psn) noexcept { return std::uint64_t{1} << (psn.raw() % 64); }
 
-    Psn expected_;
-    std::uint32_t held_ = 0;
-    RxDescriptorList early_;                                       // by PSN
     std::array<std::uint64_t, wire::kMaxSpan / 64> early_bits_{};  // by PSN modulo the span
+    RxDescriptorList early_;                                       // by PSN
+    std::uint32_t held_ = 0;
+    Psn expected_;
 };
 
 }  // namespace uct_ud

@@ -112,18 +112,16 @@ using Kind = std::uint16_t;
     return load<std::uint64_t>(at) & ~std::uint64_t{0xff00};
 }
 
-/// `peer_word` is a first_word() with the connection alone.
-inline void write_header(std::byte* at, std::uint64_t peer_word, Kind kind, Psn psn,
+inline void write_header(std::byte* at, Kind kind, ConnectionId connection, Psn psn,
                          Psn ack) noexcept {
-    store(at, peer_word | kind);
+    store(at, kind | connection << 16U);
     store(at + kPsnOffset, psn.raw());
     store(at + kAckOffset, ack.raw());
 }
 
 inline void write_header(std::byte* at, const Header& header) noexcept {
-    write_header(at, first_word({}, 0, header.connection),
-                 with_stamp(kind_of(header.type, header.handler), header.stamped), header.psn,
-                 header.ack);
+    write_header(at, with_stamp(kind_of(header.type, header.handler), header.stamped),
+                 header.connection, header.psn, header.ack);
 }
 
 [[nodiscard]] inline Psn read_psn(const std::byte* at) noexcept {

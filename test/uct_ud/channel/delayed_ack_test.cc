@@ -88,11 +88,69 @@ TEST_F(DelayedAcks, ALostLastPacketIsRepairedThoughOtherPeersKeepTheSenderBusy) 
     EXPECT_TRUE(quiet.is_delivered());
 }
 
+TEST_F(DelayedAcks, AnIdleSenderWaitsForTheDelayOfABusyReceiver) {
+    Node& idle = add();
+    Stream& rare = establish(idle, server);
+    start(64, false);
+    send(3000);
+    const std::uint64_t before = idle->stats().probes_sent;
+    for (int messages = 0; messages < 3; ++messages) {
+        ASSERT_EQ(rare.try_send(), Status::kOk);
+        send(1000);
+        EXPECT_EQ(rare->stats().unacknowledged, 0U);
+    }
+    EXPECT_EQ(idle->stats().probes_sent, before);
+}
+
 TEST_F(DelayedAcks, AFlushDoesNotWaitForTheDelayOfABusyPeer) {
     start(400, false);
     send(20'000);
     ASSERT_EQ(streams[0]->try_send(), Status::kOk);
     EXPECT_EQ(flush(streams[0]->endpoint(), 20 * kMicrosecond), Status::kOk);
+}
+
+TEST_F(DelayedAcks, ACompletionDoesNotWaitForADelayThatWasGrantedBeforeIt) {
+    start(400, false);
+    send(20'000);
+    Stream& stream = *streams[0];
+    ASSERT_EQ(stream->check(), Status::kInProgress);
+    ASSERT_EQ(stream.try_send(), Status::kOk);
+    run_for(20 * kMicrosecond);
+    ASSERT_EQ(stream.try_send(), Status::kOk);
+    const Memory source = memory(client, 100);
+    Done& sent = done();
+    ASSERT_EQ(stream.try_send_from(source.bytes, source.region, &sent), Status::kInProgress);
+    EXPECT_EQ(wait(sent, 50 * kMicrosecond), Status::kOk);
+}
+
+TEST_F(DelayedAcks, AFlushOfTheInterfaceAsksForWhatIsSentWhileItWaits) {
+    start(400, false);
+    send(20'000);
+    Done& flushed = done();
+    ASSERT_EQ(client->flush(&flushed), Status::kInProgress);
+    send(streams.size());
+    EXPECT_EQ(wait(flushed, kMillisecond), Status::kOk);
+}
+
+TEST_F(DelayedAcks, OneBurstOfLossOnOneConnectionDoesNotEndTheDelayOfAll) {
+    start(400, false);
+    send(20'000);
+    watch(Fate::kDrop, client, Type::kMessage, 5);
+    streams[0]->send(6);
+    const std::uint64_t before = net().counters().sent;
+    send(8000);
+    EXPECT_LE(net().counters().sent - before, 8000 * 5 / 4);
+}
+
+TEST_F(DelayedAcks, ASleeperIsNotWokenWhileTheDeviceHoldsASignaledPost) {
+    start(1, false);
+    client.pause();
+    client.device().options().manual = true;
+    const Memory source = memory(client, 100);
+    ASSERT_EQ(streams[0]->try_send_from(source.bytes, source.region, &done()), Status::kInProgress);
+    while (client->arm() != Status::kOk) client.host().progress();
+    EXPECT_GT(time_until_wake_up(client.iface()), 0);
+    client.device().options().manual = false;
 }
 
 TEST_F(DelayedAcks, AReceiverAcknowledgesBeforeItSleeps) {

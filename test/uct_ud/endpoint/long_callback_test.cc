@@ -89,5 +89,37 @@ TEST_F(LongCallbacks, AMessageThatCouldBeKeptInPlaceStillCanAfterTheSparesAreUse
     EXPECT_TRUE(buffers_return(server));
 }
 
+TEST_F(LongCallbacks, PrivateDataOutlivesARejectionThatArrivesUnderTheAcceptHandler) {
+    Node& server = add();
+    Node& client = add();
+    const std::string request(100, 'A');
+    const auto connected = client->connect(server.address(), std::as_bytes(std::span{request}));
+    ASSERT_TRUE(connected);
+    server.on_accept = [&](Endpoint& endpoint) {
+        const auto shown = endpoint.private_data();
+        EXPECT_EQ((*connected)->reject(std::as_bytes(std::span{"no", 2})), Status::kOk);
+        server.host().compute(kMillisecond);
+        EXPECT_EQ(text_of(shown), request);
+    };
+    server.on_error = [](Endpoint& endpoint) { EXPECT_EQ(text_of(endpoint.private_data()), "no"); };
+    EXPECT_EQ(wait_for_failure(server), Status::kRejected);
+}
+
+TEST_F(LongCallbacks, ABacklogOfShortHandlersDoesNotStopThePolling) {
+    Node& server = add();
+    Stream& heavy = establish(add(), server);
+    server.host().set_polling(sim::Polling::kBackground);
+    heavy.send(900);
+    run_for(10 * kMillisecond);
+    server.pause();
+    Stream& newcomer = connect(add(), server);
+    for (int calls = 0; calls < 3; ++calls) {
+        run_for(10 * kMicrosecond);
+        server.host().progress();
+    }
+    EXPECT_TRUE(newcomer->connected());
+    EXPECT_LT(heavy.received(), 800U);
+}
+
 }  // namespace
 }  // namespace uct_ud::test

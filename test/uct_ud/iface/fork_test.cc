@@ -63,14 +63,13 @@ TEST_P(Fork, AChildThatHasClosedWhatItInheritedDoesNotKeepThePort) {
     same_port.device = b.device();
     Child child{[&](Child& self) {
         b.iface.reset();
-        self.send("closed");
-        static_cast<void>(self.receive());
+        self.tell(a->address());
+        pause();
     }};
-    ASSERT_EQ(child.receive(), "closed");
+    ASSERT_EQ(child.address(), a->address());
     b.iface.reset();
     const auto reopened = Iface::open(same_port);
     EXPECT_TRUE(reopened) << reopened.error().message();
-    child.send("done");
 }
 
 TEST_P(Fork, TheChildCanNeitherSendNorReceiveOnWhatItInherited) {

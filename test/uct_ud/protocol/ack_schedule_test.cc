@@ -27,7 +27,7 @@ class AckTiming : public testing::Test {
         return sent.ack_delay;
     }
     Nanos wait_for(Psn ack) {
-        EXPECT_TRUE(acks.start_delay(ack, now, policy));
+        EXPECT_TRUE(acks.start_delay(ack, now));
         return acks.deadline(policy) - now;
     }
 
@@ -88,9 +88,9 @@ TEST_F(AckTiming, AnAckNeverWaitsLongerThanThePeerWasTold) {
 }
 
 TEST_F(AckTiming, TheDelayRunsFromTheFirstPacketThatIsOwedAnAck) {
-    EXPECT_FALSE(acks.start_delay(Psn{7}, 100, policy));
-    EXPECT_TRUE(acks.start_delay(Psn{8}, 200, policy));
-    EXPECT_FALSE(acks.start_delay(Psn{9}, 300, policy));
+    EXPECT_FALSE(acks.start_delay(Psn{7}, 100));
+    EXPECT_TRUE(acks.start_delay(Psn{8}, 200));
+    EXPECT_FALSE(acks.start_delay(Psn{9}, 300));
     EXPECT_EQ(acks.deadline(policy), 200 + kShortest);
 }
 

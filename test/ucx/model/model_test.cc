@@ -18,8 +18,6 @@ class Scenario {
         const Variable window{"UCTUD_MAX_WINDOW", run_.pick({"4", "32", "1024"})};
         const Variable queue{"UCTUD_TX_QUEUE_DEPTH", run_.pick({"16", "512"})};
         for (int left = run_.pick({2, 2, 3}); left > 0; --left) programs_.emplace_back(run_);
-        run_.net.set_hook(
-            [this](const sim::Packet& packet) { return watch(packet), sim::Fate::kDeliver; });
         run_.may_reset = run_.chance(0.5);
         has_long_outages_ = run_.chance(0.3);
         has_closes_ = run_.chance(0.3);
@@ -39,16 +37,6 @@ class Scenario {
 
   private:
     Program& any_program() { return programs_[run_.below(programs_.size())]; }
-
-    void watch(const sim::Packet& packet) {
-        if (packet.bytes.size() < wire::kHeaderSize) return;
-        const wire::Header header = wire::read_header(packet.bytes.data());
-        if (header.type != wire::Type::kMessage || header.handler > kAsync) return;
-        if (const auto label = read_payload(std::span{packet.bytes}.subspan(wire::kHeaderSize))) {
-            run_.streams.at(label->stream)
-                ->on_packet(Lane{header.handler}, label->counter, !header.stamped);
-        }
-    }
 
     void step() {
         Program& one = any_program();

@@ -225,17 +225,12 @@ void Stream::on_message(Lane lane, std::uint32_t counter) {
     ++received_[lane];
     // Only paired endpoints are sure to share a connection.
     if (lane != kSync || partner_ == nullptr || has_cause_to_fail() || !from_.is_open()) return;
-    if (!had_ack_[counter]) return;
     const Counts& seen = answers_[counter];
     for (const Operation& operation : partner_->operations_) {
         expect(operation.memory == nullptr || operation.covers[kSync] > seen[kSync] ||
                    operation.covers[kAsync] > seen[kAsync],
                "a reply overtook the completion of its request");
     }
-}
-
-void Stream::on_packet(Lane lane, std::uint32_t counter, bool has_ack) {
-    if (lane == kSync) had_ack_.try_emplace(counter, true).first->second &= has_ack;
 }
 
 void Stream::on_error(ucs_status_t status) {

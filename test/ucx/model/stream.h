@@ -30,8 +30,6 @@ class Stream {
     void destroy();
 
     void on_message(Lane lane, std::uint32_t counter);
-    /// A packet that holds all of that message has gone on the wire.
-    void on_packet(Lane lane, std::uint32_t counter, bool has_ack);
     void on_error(ucs_status_t status);
 
     /// Whether nothing is outstanding, and all has arrived that has no excuse.
@@ -89,8 +87,6 @@ class Stream {
     Counts received_{};
     /// For each message of kSync, what had arrived of the partner's when it was sent.
     std::vector<Counts> answers_;
-    /// For messages of kSync in one packet, whether that always had an ack, and no stamp instead.
-    std::map<std::uint32_t, bool> had_ack_;
     std::list<Operation> operations_;
     std::list<Request> requests_;
     bool has_asked_ = false;  ///< Some call may have made the peer owe an answer.

@@ -1,0 +1,36 @@
+"""Faults in when an ACK is sent, and in how long it is waited for."""
+from fault import Fault
+
+FOLDER = "src/uct_ud"
+
+
+def timing(name: str, path: str, old: str, new: str, test: str) -> Fault:
+    return Fault(name, f"protocol/{path}", old, new, (f"protocol_test:AckTiming.{test}",))
+
+
+def traffic(name: str, path: str, old: str, new: str, test: str) -> Fault:
+    return Fault(name, path, old, new, (f"behaviour_test:{test}",))
+
+
+FAULTS = [
+    timing("ack-waits-longer-than-told", "ack_schedule.h", "std::min(told_delay(), policy.delay())",
+           "policy.delay()", "AnAckNeverWaitsLongerThanThePeerWasTold"),
+    timing("each-packet-restarts-the-ack-delay", "ack_schedule.h", " || owed_since_ != kNever", "",
+           "TheDelayRunsFromTheFirstPacketThatIsOwedAnAck"),
+    timing("ack-delay-has-no-limit", "ack_policy.h", "std::max(shortest_, kLongestDelay)", "kSecond",
+           "NoPeerIsToldMoreThanTheProtocolAllows"),
+    timing("idle-interface-delays-acks", "ack_policy.h", "elapsed_ < packets_ * shortest_", "true",
+           "SparseTrafficIsAcknowledgedSoonHoweverManyFlowsThereAre"),
+    timing("ack-delay-ignores-loss", "ack_policy.h", "loss_spacing / kDelaysPerLoss", "UINT64_MAX",
+           "FrequentLossEndsTheDelayAndRareLossDoesNot"),
+    traffic("told-ack-delay-ignored", "channel/sender.h",
+            "std::min<Nanos>(report.ack_delay, wire::kLongestAckDelay)", "0",
+            "DelayedAcks.AnIdleSenderWaitsForTheDelayOfABusyReceiver"),
+    traffic("ack-owed-through-a-sleep", "iface/sleeper.cc", "loop_.send_owed_acks();", "",
+            "DelayedAcks.AReceiverAcknowledgesBeforeItSleeps"),
+    traffic("stamp-displaces-the-ack-of-a-reply", "channel/sender.cc",
+            "return !receiver_.has_uncarried_ack();", "return true;",
+            "ReplyOrder.HoldsForAReplyFromTheHandler"),
+    traffic("resent-reply-loses-its-ack", "channel/sender.cc", "resend ? may_stamp_resend(skb)",
+            "resend ? true", "ReplyOrder.HoldsWhenAcksAndRepliesAreLost"),
+]
