@@ -1,4 +1,4 @@
-// Mutual exclusion that costs one favoured party a plain store and a load.
+// Mutual exclusion that costs one favoured party an ordinary store and a load.
 #pragma once
 
 #include <atomic>

@@ -1,4 +1,4 @@
-// Time, as plain nanoseconds, and where it comes from.
+// Time, as a count of nanoseconds, and where it comes from.
 #pragma once
 
 #include <cstdint>

@@ -23,7 +23,7 @@ class Channel : public Task {
     [[nodiscard]] const Receiver& receiver() const noexcept { return receiver_; }
     [[nodiscard]] Liveness& liveness() noexcept { return sender_.liveness(); }
 
-    /// Asks for what the fast paths touch.
+    /// Brings what the fast paths touch into the cache.
     void prefetch() const noexcept {
         prefetch_bytes(static_cast<const ListLink<AckTag>*>(this), sender_.end_of_hot_fields());
         receiver_.prefetch();
@@ -32,7 +32,7 @@ class Channel : public Task {
     /// Sends the control packet that the lifecycle has due, if any, else an ACK if `ack_is_due`.
     /// Without room in the device, it has the flow serviced when there is some.
     void send_control(bool ack_is_due = false) noexcept;
-    /// The same for an ACK of a routine flow, which needs nothing of its connection.
+    /// send_control() for the ACK of a routine flow, without reading the connection's state.
     void send_ack() noexcept;
     /// Spares the wait for the peer's delayed ACK.
     void ask_for_ack() noexcept;

@@ -26,7 +26,7 @@ class Task : public ListLink<TurnTag>,
 
     /// Has it serviced by a coming progress call.
     void wake() noexcept;
-    /// The same, and no call puts that off.
+    /// wake(), for a service that no progress call may put off.
     void wake_now() noexcept;
     /// For a packet that was just sent: has it visited, unless a visit is due in time.
     void watch() noexcept;
@@ -36,7 +36,7 @@ class Task : public ListLink<TurnTag>,
     void post_notice() noexcept;
 
     /// Whether its last service found only messages in flight whose acks nothing waits for, and
-    /// nothing has woken it since. A visit then only looks at two deadlines.
+    /// nothing has woken it since. A visit then needs no service until an ack is overdue.
     [[nodiscard]] bool is_routine() const noexcept { return routine_; }
     void set_routine(bool routine) noexcept { routine_ = routine && state_ != State::kAwake; }
     /// Whether a visit is due within an ACK delay, or as soon as the device has room.
@@ -76,7 +76,7 @@ class Scheduler {
     [[nodiscard]] Nanos next_due() const noexcept { return std::min(due_, timers_.next_check()); }
     /// For the work that has no task.
     void set_due(Nanos due) noexcept { due_ = due; }
-    /// After anything that is off the fast paths.
+    /// Makes the next progress call do more than poll. For anything that is off the fast paths.
     void look_again() noexcept { due_ = 0; }
     /// Urgent work is not put off to let the caller reply first.
     void set_urgent(bool urgent) noexcept { urgent_ = urgent; }
@@ -88,12 +88,12 @@ class Scheduler {
     void visit_by(Task& task, Nanos due) noexcept {
         if (due < task.due()) timers_.schedule(task, due);
     }
-    /// The same with a deadline so near that it serves for the task's next packets too.
+    /// visit_by() with a deadline so near that it serves for the task's next packets too.
     void watch_until(Task& task, Nanos due) noexcept {
         if (!task.is_watched()) task.state_ = Task::State::kTimed;
         visit_by(task, due);
     }
-    /// The same for an ACK that waits, which take_acknowledger() can bring forward.
+    /// watch_until() for an ACK that waits, which take_acknowledger() can bring forward.
     void acknowledge_by(Task& task, Nanos due) noexcept {
         if (!is_linked<AckTag>(task)) acknowledgers_.push_back(task);
         watch_until(task, due);

@@ -34,7 +34,7 @@ Error bad_value(const Setting& setting, std::string_view value) {
 }
 
 /// Takes a setting's name or its variable, in any letter case.
-std::string plain_name(std::string_view name) {
+std::string bare_name(std::string_view name) {
     const std::string folded = text::fold(name);
     const bool prefixed = text::upper(folded).starts_with(kVariablePrefix);
     return folded.substr(prefixed ? kVariablePrefix.size() : 0);
@@ -52,9 +52,9 @@ const Setting& nearest_setting(const std::string& name) {
 }  // namespace
 
 Error Config::set(std::string_view name, std::string_view value) noexcept try {
-    const std::string plain = plain_name(name);
-    const Setting& setting = nearest_setting(plain);
-    if (setting.name != plain) {
+    const std::string bare = bare_name(name);
+    const Setting& setting = nearest_setting(bare);
+    if (setting.name != bare) {
         return Error{Status::kInvalidArgument,
                      "there is no setting \"%s\": did you mean %s? ud_info lists them all",
                      excerpt(name).c_str(), std::string{setting.name}.c_str()};
@@ -107,7 +107,7 @@ Result<std::vector<std::string>> find_unknown_variables() noexcept try {
         const std::string_view assignment = *entry;
         const std::string_view variable = assignment.substr(0, assignment.find('='));
         if (!text::upper(variable).starts_with(kVariablePrefix)) continue;
-        const std::string nearest = nearest_setting(plain_name(variable)).variable();
+        const std::string nearest = nearest_setting(bare_name(variable)).variable();
         if (nearest == variable) continue;
         warnings.push_back(excerpt(variable) +
                            " is not a setting and has no effect: did you mean " + nearest + "?");

@@ -130,7 +130,7 @@ void Connector::claim(Connection& connection) noexcept {
 
 void Connector::start_request(Flow& flow) noexcept {
     endpoints_.handshakes().give_slot(flow.connection());
-    flow.lifecycle().on_turn_to_request();
+    flow.lifecycle().on_slot();
     flow.wake();
     flow.send_control();
 }
@@ -315,7 +315,7 @@ bool Connector::on_greeting(Flow& flow, const wire::Control& greeting) noexcept 
     }
     flow.receiver().on_stamp(wire::Stamp{greeting.header.psn.raw()});
     flow.receiver().hurry_ack();
-    flow.peer().touch(port_.time().last());  // its probe spares us ours
+    flow.peer().touch(port_.time().last());  // the peer's keepalive makes ours needless
     return true;
 }
 

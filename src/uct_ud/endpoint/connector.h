@@ -20,13 +20,13 @@ class Connector {
     void on_located(Connection& connection, const Result<Address>& peer) noexcept;
     Result<Endpoint*> create_unconnected() noexcept;
     Error connect_to_endpoint(Connection& connection, const Address& peer) noexcept;
-    /// Sends the queued requests whose turn has come.
+    /// Sends the queued requests for which there is a slot.
     void start_requests() noexcept;
 
     void on_request(const wire::Control& request) noexcept;
     /// For a CREP or an ACK_REQ. Returns whether it is from the flow's partner.
     [[nodiscard]] bool on_greeting(Flow& flow, const wire::Control& greeting) noexcept;
-    /// For data or a plain ACK. Returns whether the connection is established.
+    /// For data or an ACK. Returns whether the connection is established.
     [[nodiscard]] bool on_traffic(Flow& flow) noexcept;
     /// The peer does not know the id that we paired with. Returns whether we ask for another.
     [[nodiscard]] bool on_stale_partner(Flow& flow) noexcept;

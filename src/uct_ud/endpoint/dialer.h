@@ -22,7 +22,7 @@ class Dialer final : private Lookups::Client {
     }
 
     void poll(Nanos now) noexcept { lookups_.poll(now); }
-    /// When to call that, or kNever.
+    /// When to call poll(), or kNever.
     [[nodiscard]] Nanos due() const noexcept { return lookups_.due(); }
 
     [[nodiscard]] bool awaits(wire::ConnectionId id) const noexcept override {

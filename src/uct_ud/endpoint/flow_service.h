@@ -17,7 +17,7 @@ class FlowService {
     }
     /// Runs no callback, and may free flows and connections. Returns whether it sent anything.
     bool visit_awake(Nanos now) noexcept;
-    /// Has the next call of that send every ACK that waits. Returns whether there may be any.
+    /// Has the next visit_awake() send every ACK that waits. Returns whether there may be any.
     bool hurry_acks() noexcept;
     /// One packet or pending request per turn, until the device or the pool runs out. Returns how
     /// many.

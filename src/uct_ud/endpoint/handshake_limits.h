@@ -15,8 +15,8 @@ class HandshakeLimits {
     /// For a connection in Phase::kQueued.
     void queue(Connection& connection) noexcept { queued_.push_back(connection); }
     [[nodiscard]] bool has_queued() const noexcept { return !queued_.empty(); }
-    /// The connection whose turn it is to send a request, or null. The oldest and the newest take
-    /// turns, so that a new one does not wait behind thousands of requests to the dead.
+    /// The connection that gets the next slot for a request, or null. The oldest and the newest
+    /// alternate, so that a new one does not wait behind thousands of requests to the dead.
     [[nodiscard]] Connection* next_to_start() noexcept {
         if (!can_start()) return nullptr;
         newest_is_next_ = !newest_is_next_;

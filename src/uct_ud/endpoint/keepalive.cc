@@ -25,8 +25,8 @@ Keepalive::Keepalive(const Port& port, Endpoints& endpoints) noexcept
 void Keepalive::sweep(Nanos now) noexcept {
     const ConnectionTable& table = endpoints_.table();
     if (slot_ == 0) {
-        next_round_ = kNever;
-        earliest_round_ = now + std::max(shortest_limit_ / 16, kMicrosecond);
+        next_sweep_ = kNever;
+        earliest_sweep_ = now + std::max(shortest_limit_ / 16, kMicrosecond);
     }
     const std::size_t end = std::min(slot_ + kSlotsPerStep, table.slot_count());
     for (unsigned checks = 0; slot_ < end && checks < kChecksPerStep; ++slot_) {

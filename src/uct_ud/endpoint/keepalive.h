@@ -5,8 +5,8 @@
 
 namespace uct_ud {
 
-/// Scans the table in rounds, so that a connection needs no timer of its own. A round starts when
-/// the first connection is due, but at most sixteen do within the limit.
+/// Scans the table in sweeps, so that a connection needs no timer of its own. A sweep starts when
+/// the first connection is due, but at most sixteen start within the shortest limit.
 class Keepalive {
   public:
     Keepalive(const Port& port, Endpoints& endpoints) noexcept;
@@ -16,14 +16,14 @@ class Keepalive {
         if (lifecycle.is_expecting()) return shortest_limit_;
         return lifecycle.library_owns() ? library_limit_ : user_limit_;
     }
-    /// Sees to it that a round comes in time for this connection.
+    /// Sees to it that a sweep comes in time for this connection.
     void watch(const Peer& peer) noexcept {
-        next_round_ = std::min(next_round_, std::max(check_time(peer), earliest_round_));
+        next_sweep_ = std::min(next_sweep_, std::max(check_time(peer), earliest_sweep_));
     }
-    /// Takes one step of a round.
+    /// Takes one step of a sweep.
     void sweep(Nanos now) noexcept;
-    /// When to call that, or kNever.
-    [[nodiscard]] Nanos due() const noexcept { return slot_ > 0 ? next_step_ : next_round_; }
+    /// When to call sweep(), or kNever.
+    [[nodiscard]] Nanos due() const noexcept { return slot_ > 0 ? next_step_ : next_sweep_; }
 
   private:
     [[nodiscard]] Nanos check_time(const Peer& peer) const noexcept {
@@ -40,10 +40,10 @@ class Keepalive {
     Nanos user_limit_;
     Nanos library_limit_;
     Nanos shortest_limit_;
-    Nanos next_round_ = kNever;
-    Nanos earliest_round_ = 0;
+    Nanos next_sweep_ = kNever;
+    Nanos earliest_sweep_ = 0;
     Nanos next_step_ = 0;
-    std::size_t slot_ = 0;  ///< Where the round under way goes on; 0 between rounds.
+    std::size_t slot_ = 0;  ///< Where the sweep under way goes on; 0 between sweeps.
 };
 
 }  // namespace uct_ud

@@ -85,8 +85,8 @@ class Notifier {
         scheduler_.exit().call([&] { handler.function(handler.arg, message); });
     }
     /// Runs callbacks of the flows that have a notice, and returns how many notices those were.
-    /// Flows take turns with one packet each, and a backlog shrinks by a few beyond the `polled`
-    /// packets of this call.
+    /// Flows alternate, one packet each. It handles a few more than the `polled` packets of this
+    /// call, so that the inboxes shrink.
     unsigned dispatch_notices(unsigned polled) noexcept;
 
   private:

@@ -54,7 +54,7 @@ class PacketInput {
     ControlInput control_;
     Cursor* cursor_ = nullptr;
     Received set_aside_;          ///< In place of the datapath's own, after take_over_batch().
-    Flow* gap_filled_ = nullptr;  ///< Its early packets are having their turn.
+    Flow* gap_filled_ = nullptr;  ///< Its early packets are being accepted.
 };
 
 }  // namespace uct_ud

@@ -26,7 +26,7 @@ class ProgressLoop {
 
     /// Returns non-zero if it did anything. Requires that no callback is running.
     unsigned run() noexcept;
-    /// The same without user callbacks, which wait for run().
+    /// run() without the user's callbacks, which wait for the application's next call.
     unsigned run_in_background(bool under_callback) noexcept;
     /// Runs the completions and notices that are ready, and returns how many.
     unsigned run_callbacks() noexcept;
@@ -37,7 +37,7 @@ class ProgressLoop {
 
     /// When run() next has work if the device has no news; 0 if it has some now.
     [[nodiscard]] Nanos next_work_time() const noexcept;
-    /// The same for run_in_background().
+    /// When run_in_background() next has work if the device has no news.
     [[nodiscard]] Nanos next_background_time() const noexcept;
     [[nodiscard]] Keepalive& keepalive() noexcept { return keepalive_; }
 

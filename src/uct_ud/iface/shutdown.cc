@@ -50,7 +50,7 @@ void Shutdown::say_farewell() noexcept {
         return endpoints_.all_flows(peer_knows) && !port_.resets().has_waiting() &&
                port_.tx().await(port_.tx().ledger().posted());
     };
-    // Many endpoints need several rounds, so it goes on while confirmations come.
+    // Many endpoints need several waits, so it goes on while confirmations come.
     const auto unconfirmed = [&] {
         return std::ranges::count_if(endpoints_.flows(), std::not_fn(peer_knows));
     };

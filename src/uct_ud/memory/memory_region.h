@@ -38,7 +38,7 @@ class MemoryRegion : public ListLink<MemoryRegion> {
     void count_user(std::ptrdiff_t change) noexcept {
         if (shared_) {
             users_.fetch_add(change, std::memory_order_release);
-        } else {  // a plain load and store
+        } else {  // an ordinary load and store
             users_.store(users_.load(std::memory_order_relaxed) + change,
                          std::memory_order_relaxed);
         }

@@ -70,7 +70,7 @@ class RxDescriptors {
     [[nodiscard]] bool has_room(const RxShare& share) const noexcept {
         return share.kept_ < share_;
     }
-    /// The same for an early packet, when the connection holds `early` others.
+    /// has_room() for an early packet, when the connection holds `early` others.
     [[nodiscard]] bool has_early_room(const RxShare& share, std::uint32_t early) const noexcept;
     [[nodiscard]] bool retains_in_place(const Received& packet) const noexcept {
         return free_spares_ > 0 && packet.slot != Received::kNoSlot;

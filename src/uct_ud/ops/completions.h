@@ -40,13 +40,13 @@ class Completions {
         awaiting_ack_.push_back(operation);
         if (channel_.is_routine()) channel_.wake();
     }
-    /// The same with the packet that is about to enter the window.
+    /// await_window(), including the packet that is about to enter the window.
     void await_next_packet(Operation& operation) noexcept {
         await_window(operation);
         operation.psn_ = operation.psn_.next();
         operation.is_zero_copy_ = operation.completion_ != nullptr;
     }
-    /// The same for a large message that has all its segments in the window.
+    /// await_window() for a large message that has all its segments in the window.
     void await_segments(Operation& operation) noexcept {
         operation.is_segmented_ = true;
         await_window(operation);
@@ -62,9 +62,9 @@ class Completions {
     }
     void on_ack() noexcept;
 
-    /// The same, from when the transfers before `transfer` have all their packets in the window.
+    /// await_window(), once the transfers before `transfer` have all their packets in the window.
     void await_transfers(Operation& operation, std::uint64_t transfer) noexcept;
-    /// Those before `transfer` have.
+    /// The transfers before `transfer` have all their packets in the window.
     void on_transfers_sent(std::uint64_t transfer) noexcept;
     void on_transfers_withdrawn() noexcept { finish_all(awaiting_transfers_, Status::kCanceled); }
 

@@ -47,7 +47,7 @@ class Operation
         region.add_user();
         regions_[region_count_++] = &region;
     }
-    /// The same for any number of pieces. False if it has as many other regions as it can hold.
+    /// use(), unless it uses `region` already. False if it can hold no further region.
     [[nodiscard]] bool try_use(MemoryRegion& region) noexcept {
         const auto used = std::span{regions_}.first(region_count_);
         if (std::ranges::find(used, &region) != used.end()) return true;

@@ -45,9 +45,9 @@ OutgoingTransfers::Transfer* OutgoingTransfers::find(std::uint64_t id) noexcept 
 }
 
 void OutgoingTransfers::destroy(Transfer& transfer) noexcept {
-    if (transfer.takes_turns()) {
-        turns_.remove(transfer);
-        channel_.sender().set_bulk(!turns_.empty());
+    if (transfer.is_in_rotation()) {
+        rotation_.remove(transfer);
+        channel_.sender().set_bulk(!rotation_.empty());
     }
     ById& transfers = transfer.operation != nullptr ? wanted_ : canceled_;
     transfers.erase(transfers.iterator_to(transfer));
@@ -68,7 +68,7 @@ void OutgoingTransfers::retire(Transfer& transfer, Status status) noexcept {
     if (Operation* operation = transfer.operation) {
         if (status == Status::kOk) {
             completions_.await_segments(*operation);
-        } else if (status == Status::kDeclined && transfer.takes_turns()) {
+        } else if (status == Status::kDeclined && transfer.is_in_rotation()) {
             take_back(transfer.id, *operation, status);
         } else {
             completions_.finish(*operation, status);
@@ -94,13 +94,13 @@ Cause OutgoingTransfers::on_answer(const wire::Transfer& answer) noexcept {
         return declined || channel_.lifecycle().is_closed() ? Cause::kNone : Cause::kBadPacket;
     }
     const bool too_much = transfer->operation != nullptr && answer.size > transfer->rest.size();
-    if (!declined && (transfer->takes_turns() || too_much)) return Cause::kBadPacket;
+    if (!declined && (transfer->is_in_rotation() || too_much)) return Cause::kBadPacket;
     if (declined || answer.size == 0) {
         retire(*transfer, declined ? Status::kDeclined : Status::kOk);
         release_flushes();
     } else {
         transfer->rest.limit(answer.size);
-        turns_.add(*transfer, transfer->rest.size());
+        rotation_.add(*transfer, transfer->rest.size());
         channel_.sender().set_bulk(true);
     }
     channel_.wake_now();
@@ -110,7 +110,7 @@ Cause OutgoingTransfers::on_answer(const wire::Transfer& answer) noexcept {
 // A canceled transfer has no bytes left, so it sends the empty segment that says so.
 void OutgoingTransfers::send_segment() noexcept {
     assert(has_segment());
-    auto& transfer = static_cast<Transfer&>(turns_.current());
+    auto& transfer = static_cast<Transfer&>(rotation_.current());
     PieceList<Source>& rest = transfer.rest;
     Skb& skb = channel_.port().tx().take();
     wire::store(skb.data() + wire::kHeaderSize, transfer.id);
@@ -129,7 +129,7 @@ void OutgoingTransfers::send_segment() noexcept {
     const bool last = rest.size() == 0;
     channel_.sender().enter_window(skb, wire::Type::kSegment, wire::kVersion,
                                    last ? Urgency::kAck : Urgency::kNone);
-    if (!last) return turns_.on_segment(rest.size());
+    if (!last) return rotation_.on_segment(rest.size());
     retire(transfer, Status::kOk);
     release_flushes();
 }
@@ -144,9 +144,9 @@ bool OutgoingTransfers::cancel(const Completion& completion) noexcept {
         canceled_.insert(transfer);
         transfer.operation = nullptr;
         transfer.rest.limit(0);
-        if (transfer.takes_turns()) {
-            turns_.remove(transfer);
-            turns_.add(transfer, 0);
+        if (transfer.is_in_rotation()) {
+            rotation_.remove(transfer);
+            rotation_.add(transfer, 0);
         }
     }
     take_back(id, *operation, Status::kCanceled);
@@ -159,7 +159,7 @@ void OutgoingTransfers::withdraw_offers() noexcept {
     const std::size_t before = wanted_.size();
     for (auto next = wanted_.begin(); next != wanted_.end();) {
         Transfer& transfer = *next++;
-        if (!transfer.takes_turns()) retire(transfer, Status::kCanceled);
+        if (!transfer.is_in_rotation()) retire(transfer, Status::kCanceled);
     }
     if (wanted_.size() == before) return;
     channel_.lifecycle().on_data_lost();

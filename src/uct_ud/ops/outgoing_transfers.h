@@ -3,7 +3,7 @@
 
 #include "uct_ud/ops/completions.h"
 #include "uct_ud/ops/piece_list.h"
-#include "uct_ud/ops/turns.h"
+#include "uct_ud/ops/rotation.h"
 
 namespace uct_ud {
 
@@ -14,7 +14,7 @@ class OutgoingTransfers {
         bool zero_copy = false;
     };
     /// One that has segments still to be made.
-    struct Transfer : Turns::Entry, boost::intrusive::set_base_hook<> {
+    struct Transfer : Rotation::Entry, boost::intrusive::set_base_hook<> {
         std::uint64_t id = 0;
         PieceList<Source> rest;
         Operation* operation = nullptr;  ///< Null once it is canceled.
@@ -32,7 +32,7 @@ class OutgoingTransfers {
                  std::span<const RegisteredBytes> payload, Completion* completion) noexcept;
     Cause on_answer(const wire::Transfer& answer) noexcept;
     [[nodiscard]] bool has_segment() const noexcept {
-        return !turns_.empty() && channel_.sender().has_segment_room();
+        return !rotation_.empty() && channel_.sender().has_segment_room();
     }
     /// Requires has_segment(), a buffer and room in the device.
     void send_segment() noexcept;
@@ -67,8 +67,8 @@ class OutgoingTransfers {
     Completions& completions_;
     Pool& pool_;
     ById wanted_;
-    ById canceled_;  ///< Until the peer declines them, or has an empty segment coming.
-    Turns turns_;    ///< Those of both sets that the peer has accepted.
+    ById canceled_;      ///< Until the peer declines them, or has an empty segment coming.
+    Rotation rotation_;  ///< Those of both sets that the peer has accepted.
     /// An offer takes a PSN, so no id of an earlier flow comes again, for a late answer to hit.
     std::uint64_t next_id_ = channel_.sender().window().next().raw();
 };

@@ -10,7 +10,7 @@ namespace uct_ud {
 /// The packet's length and its last record's repeats are right only after seal().
 class OpenBundle {
   public:
-    /// Turns the message in `skb` into a bundle's first record. Returns false, with nothing
+    /// Makes the message in `skb` a bundle's first record. Returns false, with nothing
     /// changed, unless it and the next message of `next_size` are both small. Requires !is_open().
     [[nodiscard]] bool open(Skb& skb, std::size_t next_size, std::size_t max_payload) noexcept {
         const wire::Header header = wire::read_header(skb.data());

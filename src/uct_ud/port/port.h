@@ -116,7 +116,7 @@ class Port {
 
     /// The last posts before a queue goes idle would never get a completion; this signals them.
     void watch_tail(Nanos now) noexcept;
-    /// When to call that again: 0 if at once, kNever if nothing waits behind an unsignaled post.
+    /// When to call watch_tail(): 0 if at once, kNever if nothing waits behind an unsignaled post.
     [[nodiscard]] Nanos tail_due() const noexcept {
         return tail_due_ == kNever && has_unsignaled_tail() ? 0 : tail_due_;
     }

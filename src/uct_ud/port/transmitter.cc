@@ -93,7 +93,7 @@ void Transmitter::post(Skb& skb, Skb& kept, const Destination& destination, bool
     if (&skb != &kept) {
         skb.marks.stamped = kept.marks.stamped;
         waiting.original = &kept;
-        // Held, it keeps completions waiting for the user's memory, and stays valid for its stamp.
+        // The original counts as held, so completions wait for it and it can still be stamped.
         SendLedger::stand_in(skb, kept, skb.marks.user_piece_count > 0 || skb.marks.stamped);
     }
     flush_if_due();

@@ -24,7 +24,7 @@ class AckSchedule {
         owed_since_ = kNever;
     }
     [[nodiscard]] bool owes(Psn ack) const noexcept { return ack != told_ack_; }
-    /// Whether the last ack that rode on data was another, and whether that has ever moved.
+    /// Whether `ack` has yet to ride on data, and whether any new ack ever has.
     [[nodiscard]] bool is_uncarried(Psn ack) const noexcept { return ack != carried_ack_; }
     [[nodiscard]] bool has_carried_any() const noexcept { return carried_ack_ != first_ack_; }
     /// Starts the delay if `ack` is owed and none runs. Returns whether it did.
@@ -34,7 +34,7 @@ class AckSchedule {
         return true;
     }
     [[nodiscard]] Nanos told_delay() const noexcept { return told_delay_; }
-    /// A delay that has grown fourfold is worth an ACK to tell it, which saves many.
+    /// A delay that has grown fourfold is worth one ACK to tell the peer, as it saves many.
     [[nodiscard]] bool is_outdated(const AckPolicy& policy) const noexcept {
         return policy.delay() > 4 * told_delay();
     }

@@ -7,7 +7,7 @@
 
 namespace uct_ud {
 
-/// Is told nothing per packet, so it knows the time only as well as update() is frequent.
+/// It is told nothing per packet, so its time is only as fine as the calls of update().
 /// `drained_at` is any time that changes when a poll empties the queue.
 class Backlog {
   public:

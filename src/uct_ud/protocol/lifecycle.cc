@@ -22,7 +22,7 @@ void Lifecycle::on_connect_to_iface() noexcept {
     any_partner_will_do_ = true;
 }
 
-void Lifecycle::on_turn_to_request() noexcept {
+void Lifecycle::on_slot() noexcept {
     assert(phase_ == Phase::kQueued);
     phase_ = Phase::kRequesting;
     on_retry();

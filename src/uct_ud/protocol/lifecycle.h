@@ -15,7 +15,7 @@ class Lifecycle {
     enum class Phase : std::uint8_t {
         kUnconnected,  ///< Waits for the user to name the peer's endpoint.
         kLocating,     ///< Waits for a listener to name the peer's interface.
-        kQueued,       ///< Waits for its turn to send a request.
+        kQueued,       ///< Waits for a slot to send a request.
         kRequesting,   ///< Repeats CREQ.
         kHalfOpen,     ///< Made by the peer's request, and unknown to the user; repeats CREP.
         kPaired,       ///< Knows its partner; repeats CREP.
@@ -55,13 +55,13 @@ class Lifecycle {
     void on_repeated_handshake() noexcept;
     /// A CREP or an ACK_REQ. Its sender has paired with us.
     [[nodiscard]] Outcome on_greeting(bool from_partner) noexcept;
-    /// Data or a plain ACK, which only an established partner sends.
+    /// Data or an ACK, which only an established partner sends.
     [[nodiscard]] Outcome on_traffic() noexcept;
     /// The peer does not know the id that we paired with. Returns whether we ask for another.
     [[nodiscard]] bool on_stale_partner() noexcept;
 
     // What happens here.
-    void on_turn_to_request() noexcept;
+    void on_slot() noexcept;
     /// The peer owes an answer, and is to be asked again.
     void on_retry() noexcept;
     /// Something waits for the peer's ACK.
@@ -119,7 +119,7 @@ class Lifecycle {
                                cause_ == Cause::kPeerDrained);
     }
 
-    /// Whether a control packet other than a plain ACK is to be sent. Repeats collapse into one.
+    /// Whether a control packet other than an ACK is to be sent. Repeats collapse into one.
     [[nodiscard]] bool has_due_packet() const noexcept { return due_ != wire::Type::kAck; }
     /// That packet, or else kAck.
     [[nodiscard]] wire::Type take_due_packet() noexcept {

@@ -35,7 +35,7 @@ class Liveness {
     /// Packets that arrived after `read_until` may still be in our own receive queue.
     [[nodiscard]] Verdict update(Wait wait, Nanos now, Nanos read_until, Nanos answer_due,
                                  Nanos probe_timeout, Nanos peer_timeout) noexcept;
-    /// When to call that again, or kNever.
+    /// When to call update() again, or kNever.
     [[nodiscard]] Nanos deadline() const noexcept { return deadline_; }
     [[nodiscard]] Nanos silent_since() const noexcept { return silent_since_; }
     /// How often this wait has asked again.

@@ -9,7 +9,7 @@ namespace {
 
 // At 10% random loss, one packet in 100,000 is lost as often as this takes.
 constexpr std::uint8_t kResendsBeforeSearch = 4;
-constexpr std::uint8_t kSweepsBeforeNarrowing = 2;
+constexpr std::uint8_t kFullRoundsBeforeNarrowing = 2;
 constexpr std::uint32_t kStepsPerRound = 8;
 constexpr std::uint32_t kFinestStep = 8;
 // The first try comes soon, in case a burst of loss only looked like a narrow path.
@@ -21,15 +21,15 @@ constexpr std::uint8_t kMostWideningDoublings = 9;
 void PathMtu::on_resend(Psn psn, std::uint32_t size, std::uint32_t link_mtu) noexcept {
     if (std::exchange(suspect_, psn) != psn) {
         resends_ = 0;
-        if (std::exchange(sweeps_, 0) > 0) step_ = next_size_ = 0;  // it was only loss
-    } else if (sweeps_ > 0 && step_ != 0) {
+        if (std::exchange(full_rounds_, 0) > 0) step_ = next_size_ = 0;  // it was only loss
+    } else if (full_rounds_ > 0 && step_ != 0) {
         // The peer has answered something later than the round, so no size is known to pass.
         passes_ = kMinMtu;
         return start_round(size_in_use());
     }
     if (size <= kMinMtu || narrowed_ == kMinMtu || ++resends_ < kResendsBeforeSearch) return;
     resends_ = 0;
-    start_search(kMinMtu, link_mtu, kSweepsBeforeNarrowing);
+    start_search(kMinMtu, link_mtu, kFullRoundsBeforeNarrowing);
 }
 
 void PathMtu::on_send(Nanos now, std::uint32_t link_mtu) noexcept {
@@ -43,13 +43,13 @@ void PathMtu::on_send(Nanos now, std::uint32_t link_mtu) noexcept {
 }
 
 void PathMtu::start_search(std::uint32_t passes, std::uint32_t link_mtu,
-                           std::uint8_t sweeps) noexcept {
+                           std::uint8_t rounds) noexcept {
     passes_ = static_cast<std::uint16_t>(passes);
     link_mtu_ = static_cast<std::uint16_t>(link_mtu);
     before_search_ = narrowed_;
-    sweeps_ = sweeps;
+    full_rounds_ = rounds;
     // A search for a cause starts at the size in use; one for more room, at the link's.
-    start_round(sweeps > 0 ? size_in_use() : link_mtu);
+    start_round(rounds > 0 ? size_in_use() : link_mtu);
 }
 
 void PathMtu::start_round(std::uint32_t largest) noexcept {
@@ -74,9 +74,9 @@ bool PathMtu::on_answer(wire::MtuProbe seen, Psn oldest) noexcept {
     const std::uint32_t step = std::exchange(step_, 0);
     next_size_ = 0;
     passes_ = std::clamp(seen.size, passes_, link_mtu_);
-    if (sweeps_ > 0) {
+    if (full_rounds_ > 0) {
         if (oldest != suspect_ || passes_ >= size_in_use()) return false;  // it was only loss
-        if (--sweeps_ > 0) {
+        if (--full_rounds_ > 0) {
             start_round(size_in_use());
             return false;
         }

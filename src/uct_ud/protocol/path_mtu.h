@@ -37,7 +37,7 @@ class PathMtu {
     [[nodiscard]] std::uint32_t size_in_use() const noexcept {
         return narrowed_ != 0 ? narrowed_ : link_mtu_;
     }
-    void start_search(std::uint32_t passes, std::uint32_t link_mtu, std::uint8_t sweeps) noexcept;
+    void start_search(std::uint32_t passes, std::uint32_t link_mtu, std::uint8_t rounds) noexcept;
     void start_round(std::uint32_t largest) noexcept;
 
     std::uint16_t narrowed_;
@@ -48,7 +48,7 @@ class PathMtu {
     std::uint16_t link_mtu_ = 0;
     std::uint16_t before_search_ = 0;  ///< What `narrowed_` was.
     /// Rounds over all sizes that are still needed before the suspect's size is given up.
-    std::uint8_t sweeps_ = 0;
+    std::uint8_t full_rounds_ = 0;
     std::uint8_t resends_ = 0;  ///< Of the suspect, since the last search began.
     std::uint8_t widening_tries_ = 0;
     Psn suspect_;

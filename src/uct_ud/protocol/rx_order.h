@@ -27,7 +27,7 @@ class RxOrder {
 
     /// Holds a kEarly packet. Returns whether it opens a gap or falls into one.
     bool hold(RxDescriptor& packet) noexcept;
-    /// The held packet whose turn it is, or null.
+    /// The held packet that is now next, or null.
     [[nodiscard]] RxDescriptor* take_next() noexcept {
         return !early_.empty() && early_.front().psn() == expected_ ? &take_oldest() : nullptr;
     }

@@ -62,7 +62,7 @@ class Referrer : public Listener {
     }
 
   private:
-    struct Turn {
+    struct Choice {
         std::uint64_t token = 0;
         std::size_t iface = 0;
     };
@@ -74,7 +74,7 @@ class Referrer : public Listener {
 
     std::vector<Address> ifaces_;
     std::size_t next_ = 0;
-    std::array<Turn, 1024> recent_{};
+    std::array<Choice, 1024> recent_{};
     pid_t process_ = getpid();
     std::uint64_t id_ = 0;
     std::uint16_t port_ = 0;
@@ -129,11 +129,11 @@ Error Referrer::start(const HostPort& where) {
     return {};
 }
 
-// A repeated query takes no turn, or clients that all ask twice would leave interfaces out.
+// A repeated query gets the same interface, or clients that all ask twice would leave some out.
 const Address& Referrer::choose(std::uint64_t token) noexcept {
-    Turn& turn = recent_[token % recent_.size()];
-    if (turn.token != token) turn = {token, next_++ % ifaces_.size()};
-    return ifaces_[turn.iface];
+    Choice& choice = recent_[token % recent_.size()];
+    if (choice.token != token) choice = {token, next_++ % ifaces_.size()};
+    return ifaces_[choice.iface];
 }
 
 void Referrer::answer_one(int socket) noexcept {

@@ -56,10 +56,10 @@ Error Lookups::add(std::string_view host_port, std::uint64_t key) {
     // All is allocated before anything changes.
     Hosts numeric = where->read_numeric();
     std::list<std::uint64_t> unresolved(numeric ? 0 : 1, *token);
-    Agenda turn{{numeric ? 0 : kNever, *token}};
+    Agenda entry{{numeric ? 0 : kNever, *token}};
     Lookup& lookup = by_token_[*token] = {key, std::move(*where)};
     if (numeric) lookup.hosts = std::move(*numeric);
-    lookup.turn = agenda_.insert(turn.extract(turn.begin()));
+    lookup.appointment = agenda_.insert(entry.extract(entry.begin()));
     unresolved_.splice(unresolved_.end(), unresolved);
     return {};
 }
@@ -74,15 +74,15 @@ Error Lookups::start(std::string_view host_port, std::uint64_t key) noexcept {
 }
 
 void Lookups::schedule(Lookup& lookup, Nanos time) noexcept {
-    auto turn = agenda_.extract(lookup.turn);
-    turn.key() = time;
-    lookup.turn = agenda_.insert(std::move(turn));
+    auto entry = agenda_.extract(lookup.appointment);
+    entry.key() = time;
+    lookup.appointment = agenda_.insert(std::move(entry));
 }
 
 void Lookups::finish(ByToken::iterator lookup, const Error& error) noexcept {
     const std::uint64_t key = lookup->second.key;
     referred_ -= lookup->second.referred ? 1U : 0U;
-    agenda_.erase(lookup->second.turn);
+    agenda_.erase(lookup->second.appointment);
     by_token_.erase(lookup);
     if (error && client_.awaits(key)) client_.on_found(key, error);
 }
@@ -125,7 +125,7 @@ void Lookups::resolve_names(Nanos now) noexcept {
     }
 }
 
-void Lookups::take_turn(ByToken::iterator found, Nanos now) noexcept {
+void Lookups::advance(ByToken::iterator found, Nanos now) noexcept {
     Lookup& lookup = found->second;
     if (!client_.awaits(lookup.key)) return finish(found, {});
     if (lookup.waited >= timeout_ && !lookup.referred) {
@@ -191,7 +191,7 @@ void Lookups::poll(Nanos now) noexcept {
     resolve_names(now);
     for (unsigned count = 0;
          count < kQueriesPerPoll && !agenda_.empty() && agenda_.begin()->first <= now; ++count) {
-        take_turn(by_token_.find(agenda_.begin()->second), now);
+        advance(by_token_.find(agenda_.begin()->second), now);
     }
     if (by_token_.empty()) {
         socket_.reset();

@@ -44,7 +44,7 @@ class Lookups {
         Nanos waited = 0;             ///< Leaves out the time in which nobody polled.
         bool referred = false;
         std::uint64_t listener = 0;  ///< The one that has referred it.
-        Agenda::iterator turn;
+        Agenda::iterator appointment;
     };
     using ByToken = std::map<std::uint64_t, Lookup>;
 
@@ -56,7 +56,7 @@ class Lookups {
     Error add(std::string_view host_port, std::uint64_t key);
     void resolve_names(Nanos now) noexcept;
     void schedule(Lookup& lookup, Nanos time) noexcept;
-    void take_turn(ByToken::iterator lookup, Nanos now) noexcept;
+    void advance(ByToken::iterator lookup, Nanos now) noexcept;
     void on_referral(ByToken::iterator lookup, const QuerySocket::News& news, Nanos now) noexcept;
     void on_news(const QuerySocket::News& news, Nanos now) noexcept;
     void finish(ByToken::iterator lookup, const Error& error) noexcept;
@@ -67,7 +67,7 @@ class Lookups {
     Nanos last_activity_ = 0;
     std::size_t referred_ = 0;
     ByToken by_token_;
-    Agenda agenda_;  ///< The token of each lookup, by the time of its next turn.
+    Agenda agenda_;  ///< The token of each lookup, by the time of its next step.
     std::optional<QuerySocket> socket_;    ///< Open while there are lookups.
     std::list<std::uint64_t> unresolved_;  ///< Tokens that wait for a thread.
     std::list<Resolution> resolutions_;    ///< A thread each.

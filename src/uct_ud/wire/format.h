@@ -207,7 +207,7 @@ enum class Reason : std::uint8_t {
     kDrained = 11,  ///< Closed, and all that it took has been handled in full.
 };
 
-/// Who sends, and to whom: 72 bytes after the header of every control packet but a plain ACK.
+/// Who sends, and to whom: 72 bytes after the header of every control packet but an ACK.
 /// Its layout is the same in every version, so that a mismatch can be answered.
 struct Hello {
     /// In a connect request: it may be merged with one that crosses it.
@@ -271,12 +271,12 @@ struct Report {
 inline constexpr std::size_t kReportSize = 24;
 /// In nanoseconds. A Report that says more means this.
 inline constexpr std::int64_t kLongestAckDelay = 9'000'000;
-/// Keeps the two acks of a Report well within a turn of each other.
+/// Keeps the two acks of a Report well within half the circle of each other.
 inline constexpr std::uint32_t kMaxUndelivered = 1U << 29U;
 
 struct Control {
     Header header;
-    Hello hello;  ///< Absent from a plain ACK.
+    Hello hello;  ///< Absent from an ACK.
     Report report;
     /// In a CLOSE with Reason::kRejected, in place of the bitmap.
     boost::container::static_vector<std::byte, kMaxPrivateData> rejection;

@@ -49,7 +49,7 @@ FAULTS = [
                "InAPingPongItRecoversFromStrayDelaysAndGrowsNoFurther"),
     congestion("queue-ignored", "sample.fabric_rtt > limit", "false", QUEUE),
     congestion("cut-has-no-limit", "std::max(factor, kDeepestCut)", "factor", QUEUE),
-    congestion("cut-for-every-sample", "sent < round_start_ || ", "", QUEUE),
+    congestion("cut-for-every-sample", "sent < period_start_ || ", "", QUEUE),
     congestion("slow-host-is-a-queue", "sample.fabric_rtt > limit", "sample.rtt > limit",
                "WaitingAtAHostIsNoQueue"),
     congestion("any-loss-cuts", "lost_ > 0 && loss_rate_ > kHeavyLoss", "lost_ > 0", LOSS),

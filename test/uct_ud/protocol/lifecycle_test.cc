@@ -67,7 +67,7 @@ std::vector<Event> all_events() {
         {"Referral", {kLocating}, [](Lifecycle& l) { l.on_connect_to_iface(); }},
         {"`connect(endpoint)`", {kUnconnected}, [](Lifecycle& l) { l.on_connect_to_endpoint(); }},
         {"New CREQ", {kUnconnected}, [](Lifecycle& l) { l.on_new_request(); }},
-        {"Its turn", {kQueued}, [](Lifecycle& l) { l.on_turn_to_request(); }},
+        {"A slot", {kQueued}, [](Lifecycle& l) { l.on_slot(); }},
         {"Crossing CREQ", {kQueued, kRequesting}, [](Lifecycle& l) { l.on_crossing_request(); }},
         {"Retry", from_to(kRequesting, kAnnouncing), [](Lifecycle& l) { l.on_retry(); }},
         {"Greeting", before_the_end, [](Lifecycle& l) { std::ignore = l.on_greeting(true); }},
@@ -89,7 +89,7 @@ std::vector<Lifecycle> one_in_each_state() {
     std::vector<Lifecycle> all(2);
     all.back().on_new_request();
     Lifecycle active;
-    for (const char* name : {"`dial()`", "Referral", "Its turn", "Crossing CREQ", "Data or ACK",
+    for (const char* name : {"`dial()`", "Referral", "A slot", "Crossing CREQ", "Data or ACK",
                              "`close()`", "End from here", "Close settled"}) {
         const std::vector<Event> events = all_events();
         std::ranges::find(events, name, &Event::name)->apply(active);

@@ -4,18 +4,18 @@
 
 #include <utility>
 
-#include "uct_ud/datapath/udp/backlog.h"
 #include "uct_ud/datapath/udp/binding.h"
-#include "uct_ud/datapath/udp/receiver.h"
-#include "uct_ud/datapath/udp/sender.h"
+#include "uct_ud/datapath/udp/retry_queue.h"
 #include "uct_ud/datapath/udp/socket.h"
+#include "uct_ud/datapath/udp/socket_reader.h"
+#include "uct_ud/datapath/udp/socket_writer.h"
 
 namespace uct_ud {
 namespace udp {
 namespace {
 
 /// The owner of event_fds() waits only for input, so a full send buffer is retried by the clock.
-constexpr Nanos kBacklogRetry = 200 * kMicrosecond;
+constexpr Nanos kRetryInterval = 200 * kMicrosecond;
 
 DatapathInfo make_info(const Binding& binding, const Socket& socket, const Config& config) {
     DeviceAddress address{.port = socket.bound.port(),
@@ -37,7 +37,7 @@ DatapathInfo make_info(const Binding& binding, const Socket& socket, const Confi
 }
 
 /// A post finishes when the kernel has taken or refused it: within the call, unless the send
-/// buffer is full. It then waits in the backlog, and the send queue's depth holds the caller back.
+/// buffer is full. It then waits for a retry, and the send queue's depth holds the caller back.
 class UdpDatapath final : public Datapath {
   public:
     struct Parts {
@@ -45,7 +45,7 @@ class UdpDatapath final : public Datapath {
         HostNetwork host;
         Socket socket;
         Mapping receive_memory;
-        Mapping backlog_memory;
+        Mapping retry_memory;
     };
 
     UdpDatapath(Parts parts, const Config& config, const Log& log)
@@ -53,9 +53,9 @@ class UdpDatapath final : public Datapath {
           event_fd_{socket_.fd.get()},
           info_{make_info(parts.binding, socket_, config)},
           routes_{socket_, std::move(parts.host), std::move(parts.binding)},
-          backlog_{info_.tx_depth, socket_.mtu, std::move(parts.backlog_memory)},
-          sender_{socket_, log},
-          receiver_{socket_, std::move(parts.receive_memory)} {}
+          retries_{info_.tx_depth, socket_.mtu, std::move(parts.retry_memory)},
+          writer_{socket_, log},
+          reader_{socket_, std::move(parts.receive_memory)} {}
 
     [[nodiscard]] const DatapathInfo& info() const noexcept override { return info_; }
 
@@ -66,23 +66,23 @@ class UdpDatapath final : public Datapath {
         post({&one, 1});
     }
     [[gnu::flatten]] void post(std::span<const Post> posts) noexcept override {
-        const std::size_t sent = backlog_.empty() ? sender_.send(posts) : 0;
+        const std::size_t sent = retries_.empty() ? writer_.send(posts) : 0;
         finished_ += static_cast<std::uint32_t>(sent);
-        for (const Post& waiting : posts.subspan(sent)) backlog_.push(waiting);
+        for (const Post& waiting : posts.subspan(sent)) retries_.push(waiting);
     }
     std::uint32_t reap() noexcept override {
-        send_backlog();
+        send_retries();
         return std::exchange(finished_, 0);
     }
     void signal_tail() noexcept override {}
 
     ReceivedBatch poll() noexcept override {
-        send_backlog();
-        const ReceivedBatch batch = receiver_.poll();
-        if (batch.count > 0) routes_.on_arrivals(receiver_.sources());
+        send_retries();
+        const ReceivedBatch batch = reader_.poll();
+        if (batch.count > 0) routes_.on_arrivals(reader_.sources());
         return batch;
     }
-    void set_aside(const Received& packet) noexcept override { receiver_.set_aside(packet); }
+    void set_aside(const Received& packet) noexcept override { reader_.set_aside(packet); }
 
     Error check_reachable(const DeviceAddress& peer) const noexcept override {
         const char* const reason = routes_.obstacle(peer);
@@ -97,7 +97,7 @@ class UdpDatapath final : public Datapath {
             return Error{Status::kNoMemory, "out of memory for a route to %s",
                          describe(peer).data()};
         }
-        routes_.on_arrivals(receiver_.sources());  // the peer's request is probably among them
+        routes_.on_arrivals(reader_.sources());  // the peer's request is probably among them
         return route;
     }
     void destroy_route(Route* route) noexcept override {
@@ -113,23 +113,23 @@ class UdpDatapath final : public Datapath {
         return {&event_fd_, 1};
     }
     Nanos arm(bool want_sends) noexcept override {
-        send_backlog();
+        send_retries();
         pollfd input{.fd = event_fd_, .events = POLLIN};
         if ((want_sends && finished_ > 0) || ::poll(&input, 1, 0) > 0) return 0;
-        return backlog_.empty() ? kNever : kBacklogRetry;
+        return retries_.empty() ? kNever : kRetryInterval;
     }
 
     Error maintain() noexcept override { return {}; }
     [[nodiscard]] std::uint64_t error_count() const noexcept override {
-        return sender_.error_count() + receiver_.error_count();
+        return writer_.error_count() + reader_.error_count();
     }
 
   private:
-    void send_backlog() noexcept {
-        while (!backlog_.empty()) [[unlikely]] {
-            const std::size_t sent = sender_.send(backlog_.front());
+    void send_retries() noexcept {
+        while (!retries_.empty()) [[unlikely]] {
+            const std::size_t sent = writer_.send(retries_.front());
             if (sent == 0) return;
-            backlog_.pop(sent);
+            retries_.pop(sent);
             finished_ += static_cast<std::uint32_t>(sent);
         }
     }
@@ -140,9 +140,9 @@ class UdpDatapath final : public Datapath {
     DatapathInfo info_;
     Registration any_memory_;
     Routes routes_;
-    Backlog backlog_;
-    Sender sender_;
-    Receiver receiver_;
+    RetryQueue retries_;
+    SocketWriter writer_;
+    SocketReader reader_;
 };
 
 }  // namespace
@@ -155,17 +155,18 @@ Result<std::unique_ptr<Datapath>> open_udp_datapath(const Config& config, const 
     if (!binding) return binding.error();
     auto socket = udp::Socket::open(*binding, config);
     if (!socket) return socket.error();
-    auto receive_memory = Mapping::create(udp::Receiver::memory_needed(*socket), "receive buffers");
+    auto receive_memory =
+        Mapping::create(udp::SocketReader::memory_needed(*socket), "receive buffers");
     if (!receive_memory) return receive_memory.error();
-    auto backlog_memory =
+    auto retry_memory =
         Mapping::create(std::size_t{config.tx_queue_depth} * socket->mtu, "the send queue");
-    if (!backlog_memory) return backlog_memory.error();
+    if (!retry_memory) return retry_memory.error();
 
     udp::UdpDatapath::Parts parts{.binding = std::move(*binding),
                                   .host = std::move(*host),
                                   .socket = std::move(*socket),
                                   .receive_memory = std::move(*receive_memory),
-                                  .backlog_memory = std::move(*backlog_memory)};
+                                  .retry_memory = std::move(*retry_memory)};
     return {std::make_unique<udp::UdpDatapath>(std::move(parts), config, log)};
 }
 

@@ -43,7 +43,7 @@ const char* state_name(ibv_port_state state) noexcept {
                                                              : "down";
 }
 
-Error open_device(ibv_device* device, Port& port) {
+Error open_device(ibv_device* device, DevicePort& port) {
     const char* name = port.name.c_str();
     // EFA's transport is "unspecified".
     if (device->transport_type != IBV_TRANSPORT_IB &&
@@ -64,7 +64,7 @@ Error open_device(ibv_device* device, Port& port) {
     return {};
 }
 
-Error read_state(Port& port) noexcept {
+Error read_state(DevicePort& port) noexcept {
     const char* name = port.name.c_str();
     if (const int error = ibv_query_port(port.context(), port.number, &port.attributes)) {
         return call_failed(name, "query the port", error);
@@ -76,7 +76,7 @@ Error read_state(Port& port) noexcept {
 }
 
 struct Candidate {
-    Port port;
+    DevicePort port;
     Error problem;
 };
 
@@ -91,7 +91,7 @@ std::vector<Candidate> find_ports(const DeviceList& list, std::string_view wante
     for (ibv_device* device : list.devices()) {
         const std::string device_name = ibv_get_device_name(device);
         if (!wanted.empty() && wanted_device != device_name) continue;
-        Port opened{.name = device_name + ":1"};
+        DevicePort opened{.name = device_name + ":1"};
         if (const Error problem = open_device(device, opened)) {
             found.push_back({std::move(opened), problem});
             continue;
@@ -136,7 +136,7 @@ Error no_active_port(const DeviceList& list, const Config& config) {
                  config.device.empty() ? "" : " matches ", config.device.c_str(), found.c_str()};
 }
 
-DeviceInfo summarize(const Port& port, const Error& problem, const Config& config) {
+DeviceInfo summarize(const DevicePort& port, const Error& problem, const Config& config) {
     DeviceInfo info{.datapath = DatapathKind::kVerbs, .name = port.name, .usable = !problem};
     if (port.attributes.state != IBV_PORT_NOP) {
         info.link_layer = port.is_roce() ? "RoCE" : "InfiniBand";
@@ -164,7 +164,7 @@ bool protect_against_fork() noexcept {
     return kProtected;
 }
 
-Error prepare_port(Port& port, const Config& config) {
+Error prepare_port(DevicePort& port, const Config& config) {
     const char* name = port.name.c_str();
     if (const Error error = read_state(port)) return error;
     if (const Sizes sizes{port, config}; sizes.send_slots < Sizes::kMinSendSlots) {
@@ -176,7 +176,7 @@ Error prepare_port(Port& port, const Config& config) {
     return choose_address(port, config);
 }
 
-Result<Port> open_port(const Config& config) {
+Result<DevicePort> open_port(const Config& config) {
     const DeviceList list;
     Error first_failure = list.failure();
     for (auto& [port, problem] : find_ports(list, config.device)) {

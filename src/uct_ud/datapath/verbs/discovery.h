@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "uct_ud/datapath/verbs/port.h"
+#include "uct_ud/datapath/verbs/device_port.h"
 #include "uct_ud/device.h"
 
 namespace uct_ud {
@@ -16,11 +16,11 @@ namespace verbs {
 
 /// The fastest usable port that matches Config::device, with its address chosen. kNoDevice if no
 /// match is active. May throw std::bad_alloc.
-Result<Port> open_port(const Config& config);
+Result<DevicePort> open_port(const Config& config);
 
 /// Reads the state of an open port and chooses its address. kNoDevice if it cannot serve. May throw
 /// std::bad_alloc.
-Error prepare_port(Port& port, const Config& config);
+Error prepare_port(DevicePort& port, const Config& config);
 
 /// Kernels before 5.12 let a fork take registered pages away from the device, unless libibverbs
 /// hides them from the child. Returns whether a fork is safe.

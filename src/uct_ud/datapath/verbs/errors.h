@@ -40,7 +40,7 @@ struct Faults {
 
 /// `action` completes "cannot ...".
 [[gnu::cold]] Error call_failed(const char* device, const char* action, int error) noexcept;
-/// The same for a call that pins memory, of which the interface needs `needed_bytes` in all.
+/// call_failed() for a call that pins memory, of which the interface needs `needed_bytes` in all.
 [[gnu::cold]] Error pinning_failed(const char* device, const char* action, int error,
                                    std::uint64_t needed_bytes) noexcept;
 

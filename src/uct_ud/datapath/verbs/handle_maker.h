@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "common/clock.h"
-#include "uct_ud/datapath/verbs/port.h"
+#include "uct_ud/datapath/verbs/device_port.h"
 
 namespace uct_ud::verbs {
 
@@ -22,7 +22,7 @@ class HandleMaker {
     /// Retries and refreshes stop here, so that dead hosts leave threads for new ones.
     static constexpr std::size_t kMostOptionalThreads = 128;
 
-    explicit HandleMaker(const Port& port) noexcept : port_{port} {}
+    explicit HandleMaker(const DevicePort& port) noexcept : port_{port} {}
     HandleMaker(const HandleMaker&) = delete;
     HandleMaker& operator=(const HandleMaker&) = delete;
     /// Waits for the attempts that are running.
@@ -55,7 +55,7 @@ class HandleMaker {
     static void* run(void* attempt) noexcept;
     void start(Attempt& attempt, const DeviceAddress& peer, bool urgent) noexcept;
 
-    const Port& port_;
+    const DevicePort& port_;
     std::map<Gid, Attempt> attempts_;
     std::vector<Attempt*> running_;
     std::uint64_t generation_ = 0;

@@ -23,7 +23,7 @@ int discard_completions(ibv_cq* cq) noexcept {
 
 }  // namespace
 
-bool refuses_datagrams(const Port& port) noexcept {
+bool refuses_datagrams(const DevicePort& port) noexcept {
     const CqHandle cq{ibv_create_cq(port.context(), 2, nullptr, nullptr, 0)};
     if (!cq) return false;
     ibv_qp_init_attr request{
@@ -32,7 +32,7 @@ bool refuses_datagrams(const Port& port) noexcept {
     return is_unsupported(create(qp, [&] { return ibv_create_qp(port.pd(), &request); }));
 }
 
-Error QueuePair::open(const Port& port, const Sizes& sizes, std::uint32_t wanted_inline,
+Error QueuePair::open(const DevicePort& port, const Sizes& sizes, std::uint32_t wanted_inline,
                       bool signal_all) noexcept {
     const char* name = port.name.c_str();
     ibv_context* context = port.context();
@@ -62,7 +62,7 @@ Error QueuePair::open(const Port& port, const Sizes& sizes, std::uint32_t wanted
 }
 
 // Few providers have thread domains, and those have a limited number.
-ibv_pd* QueuePair::lock_free_domain(const Port& port) noexcept {
+ibv_pd* QueuePair::lock_free_domain(const DevicePort& port) noexcept {
     ibv_td_init_attr no_options{};
     thread_domain_.reset(ibv_alloc_td(port.context(), &no_options));
     if (!thread_domain_) return port.pd();
@@ -127,7 +127,7 @@ int QueuePair::reset() noexcept {
     return discard_completions(receive_cq_.get());
 }
 
-int QueuePair::initialize(const Port& port) noexcept {
+int QueuePair::initialize(const DevicePort& port) noexcept {
     return move_to(IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY,
                    {.qkey = kQkey, .pkey_index = port.slots.pkey, .port_num = port.number});
 }

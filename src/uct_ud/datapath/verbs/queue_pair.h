@@ -3,23 +3,23 @@
 
 #include <cstdint>
 
-#include "uct_ud/datapath/verbs/port.h"
+#include "uct_ud/datapath/verbs/device_port.h"
 #include "uct_ud/datapath/verbs/sizes.h"
 
 namespace uct_ud::verbs {
 
-/// The same for every interface, so that one which inherits a QP number hears its predecessor's
+/// Every interface has this Q_Key, so that one which inherits a QP number hears its predecessor's
 /// peers and can tell them. Bit 31 would need privilege.
 inline constexpr std::uint32_t kQkey = 0x75637475;
 
 /// Whether the device refuses UD queue pairs as such. Other failures are left for open() to report.
-[[nodiscard]] bool refuses_datagrams(const Port& port) noexcept;
+[[nodiscard]] bool refuses_datagrams(const DevicePort& port) noexcept;
 
 /// The calls that return an int return 0 or an errno value.
 class QueuePair {
   public:
     /// Leaves the queue pair in RESET. `wanted_inline` is as in Config::max_inline.
-    Error open(const Port& port, const Sizes& sizes, std::uint32_t wanted_inline,
+    Error open(const DevicePort& port, const Sizes& sizes, std::uint32_t wanted_inline,
                bool signal_all) noexcept;
     /// When this returns the device has let go of every buffer. Never poll again.
     void destroy() noexcept { qp_.reset(); }
@@ -34,7 +34,7 @@ class QueuePair {
     /// To RESET, with both completion queues empty. The device has then let go of every buffer.
     [[nodiscard]] int reset() noexcept;
     /// From RESET to where receives may be posted.
-    [[nodiscard]] int initialize(const Port& port) noexcept;
+    [[nodiscard]] int initialize(const DevicePort& port) noexcept;
     /// From there to sending and receiving.
     [[nodiscard]] int start() noexcept;
     /// From SQE to sending again.
@@ -45,7 +45,7 @@ class QueuePair {
 
   private:
     /// A domain whose queue pairs take no locks, or else the port's own.
-    [[nodiscard]] ibv_pd* lock_free_domain(const Port& port) noexcept;
+    [[nodiscard]] ibv_pd* lock_free_domain(const DevicePort& port) noexcept;
     [[nodiscard]] int create_cqs(ibv_context* context, const Sizes& sizes) noexcept;
     [[nodiscard]] int create_qp(ibv_pd* pd, const Sizes& sizes, std::uint32_t wanted_inline,
                                 bool signal_all) noexcept;

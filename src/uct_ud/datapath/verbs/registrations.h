@@ -6,14 +6,14 @@
 #include <span>
 
 #include "uct_ud/datapath/datapath.h"
-#include "uct_ud/datapath/verbs/port.h"
+#include "uct_ud/datapath/verbs/device_port.h"
 
 namespace uct_ud::verbs {
 
 /// Frees what is left when it is destroyed.
 class Registrations {
   public:
-    explicit Registrations(const Port& port) noexcept : port_{port} {}
+    explicit Registrations(const DevicePort& port) noexcept : port_{port} {}
     Registrations(const Registrations&) = delete;
     Registrations& operator=(const Registrations&) = delete;
     ~Registrations();
@@ -28,7 +28,7 @@ class Registrations {
         MrHandle mr;
     };
 
-    const Port& port_;
+    const DevicePort& port_;
     boost::intrusive::list<Region> regions_;
     std::uint64_t bytes_ = 0;
 };

@@ -97,8 +97,8 @@ void Routes::refresh(AhRoute& route) noexcept {
 bool Routes::adopt_refreshed(std::uint64_t last_post) noexcept {
     const std::size_t retired_before = retired_.size();
     // With thousands of silent hosts, the others wait for a thread anyway.
-    std::size_t turns = HandleMaker::kMostOptionalThreads;
-    for (auto next = refreshing_.begin(); next != refreshing_.end() && turns-- > 0;) {
+    std::size_t tries = HandleMaker::kMostOptionalThreads;
+    for (auto next = refreshing_.begin(); next != refreshing_.end() && tries-- > 0;) {
         AhRoute& route = *next++;
         if (!reserve_retired(1)) break;
         AhHandle fresh;

@@ -7,8 +7,8 @@
 
 #include "common/clock.h"
 #include "uct_ud/datapath/datapath.h"
+#include "uct_ud/datapath/verbs/device_port.h"
 #include "uct_ud/datapath/verbs/handle_maker.h"
-#include "uct_ud/datapath/verbs/port.h"
 
 namespace uct_ud::verbs {
 
@@ -24,7 +24,7 @@ struct AhRoute : Route, boost::intrusive::list_base_hook<> {
 
 class Routes {
   public:
-    explicit Routes(const Port& port) noexcept : port_{port} {}
+    explicit Routes(const DevicePort& port) noexcept : port_{port} {}
     Routes(const Routes&) = delete;
     Routes& operator=(const Routes&) = delete;
     ~Routes();
@@ -58,7 +58,7 @@ class Routes {
 
     [[nodiscard]] bool reserve_retired(std::size_t more) noexcept;
 
-    const Port& port_;
+    const DevicePort& port_;
     HandleMaker maker_{port_};
     boost::intrusive::list<AhRoute> routes_;
     boost::intrusive::list<

@@ -20,7 +20,7 @@ static_assert(sizeof(Piece) == sizeof(ibv_sge) &&
               offsetof(Piece, key) == offsetof(ibv_sge, lkey));
 
 /// Posts are numbered from 1, and the number is the wr_id. A post that the device never gets is
-/// numbered too, and finishes in its turn.
+/// numbered too, and finishes in order.
 ///
 /// One slot of the device's queue is kept for the marker: a signaled send of one byte to a queue
 /// pair that cannot exist, whose completion covers the unsignaled posts before it.

@@ -51,7 +51,7 @@ std::uint64_t pinned_by_process() noexcept {
 }
 
 /// Privilege lifts the limit, but not inside a user namespace, so only the device can tell.
-bool pins_beyond(const Port& port, std::uint64_t limit) noexcept {
+bool pins_beyond(const DevicePort& port, std::uint64_t limit) noexcept {
     const Result<Mapping> memory = Mapping::create(limit + 1, "a trial");
     MrHandle mr;
     return memory && register_region(mr, port.pd(), {memory->data(), memory->size()}, 0) == 0;
@@ -59,7 +59,7 @@ bool pins_beyond(const Port& port, std::uint64_t limit) noexcept {
 
 }  // namespace
 
-Sizes::Sizes(const Port& port, const Config& config) noexcept
+Sizes::Sizes(const DevicePort& port, const Config& config) noexcept
     : max_depth{static_cast<std::uint32_t>(
           std::max(0, std::min(port.device.max_qp_wr, port.device.max_cqe)))},
       send_slots{std::min(std::max(config.tx_queue_depth, kMinSendSlots), max_depth)},
@@ -71,7 +71,7 @@ Sizes::Sizes(const Port& port, const Config& config) noexcept
       send_stride{port.address.mtu + kLine},
       receive_lead{lead_for(config.rx_headroom)} {}
 
-Sizes fit_sizes(const Port& port, const Config& config) noexcept {
+Sizes fit_sizes(const DevicePort& port, const Config& config) noexcept {
     const Sizes wanted{port, config};
     const std::uint64_t least = scaled(wanted, config, 0).locked_bytes();
     rlimit limit{};

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "uct_ud/datapath/datapath.h"
-#include "uct_ud/datapath/verbs/port.h"
+#include "uct_ud/datapath/verbs/device_port.h"
 
 namespace uct_ud::verbs {
 
@@ -19,7 +19,7 @@ struct Sizes {
     static constexpr std::uint32_t kMinSendSlots = 3;
     static constexpr std::uint32_t kMinReceiveSlots = 2;
 
-    Sizes(const Port& port, const Config& config) noexcept;
+    Sizes(const DevicePort& port, const Config& config) noexcept;
 
     [[nodiscard]] std::uint32_t receive_stride() const noexcept {
         return receive_lead + kReceiveCapacity;
@@ -53,6 +53,6 @@ struct Sizes {
 /// Lowers the sizes that `config` leaves at their defaults, until they take at most a third of
 /// the locked memory that the process has left. The rest is for further interfaces and user
 /// buffers.
-[[nodiscard]] Sizes fit_sizes(const Port& port, const Config& config) noexcept;
+[[nodiscard]] Sizes fit_sizes(const DevicePort& port, const Config& config) noexcept;
 
 }  // namespace uct_ud::verbs

@@ -20,10 +20,10 @@ namespace {
 
 /// The longest sleep when no event will announce what we wait for.
 constexpr Nanos kPollInterval = 250 * kMicrosecond;
-/// The same for a refreshed address handle, which may take seconds.
+/// The longest sleep while we wait for a refreshed address handle, which may take seconds.
 constexpr Nanos kRefreshPollInterval = 10 * kMillisecond;
 /// How long a stopped send queue may take to flush before we reset it instead.
-constexpr std::uint64_t kFlushPatience = 100 * kMillisecond;
+constexpr std::uint64_t kFlushTimeout = 100 * kMillisecond;
 /// How often we look for a vanished GID or P_Key, in case no event announces its return.
 constexpr std::uint64_t kAddressSearchInterval = 100 * kMillisecond;
 constexpr int kResetAttempts = 3;
@@ -32,7 +32,7 @@ constexpr Nanos kShortestHang = 2 * kSecond;
 
 class VerbsDatapath final : public Datapath {
   public:
-    VerbsDatapath(Port port, const Config& config, const Log& log) noexcept
+    VerbsDatapath(DevicePort port, const Config& config, const Log& log) noexcept
         : log_{log},
           port_{std::move(port)},
           sizes_{fit_sizes(port_, config)},
@@ -111,7 +111,7 @@ class VerbsDatapath final : public Datapath {
     const Log& log_;
 
     // Destroyed from the last to the first, which is the order that devices require.
-    Port port_;
+    DevicePort port_;
     Mapping receive_memory_;
     MrHandle receive_mr_;
     Registrations registrations_{port_};
@@ -325,7 +325,7 @@ bool VerbsDatapath::drain_stopped_sends() noexcept {
     sends_.set_paused(true);
     sends_.collect();
     if (!sends_.idle()) {
-        if (!flush_deadline_) flush_deadline_ = clock_.read() + kFlushPatience;
+        if (!flush_deadline_) flush_deadline_ = clock_.read() + kFlushTimeout;
         return clock_.read() < *flush_deadline_;
     }
     if (queue_pair_.resume_sending() != 0) return false;
@@ -377,12 +377,12 @@ void VerbsDatapath::die(const Error& cause) noexcept {
 }  // namespace verbs
 
 Result<std::unique_ptr<Datapath>> open_verbs_datapath(const Config& config, const Log& log) {
-    Result<verbs::Port> port = verbs::open_port(config);
+    Result<verbs::DevicePort> port = verbs::open_port(config);
     if (!port) return port.error();
     return open_verbs_datapath(std::move(*port), config, log);
 }
 
-Result<std::unique_ptr<Datapath>> open_verbs_datapath(verbs::Port port, const Config& config,
+Result<std::unique_ptr<Datapath>> open_verbs_datapath(verbs::DevicePort port, const Config& config,
                                                       const Log& log) {
     if (!verbs::protect_against_fork()) {
         log.write(LogLevel::kWarning,

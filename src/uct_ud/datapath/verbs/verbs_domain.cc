@@ -12,10 +12,10 @@ namespace {
 
 class VerbsDomain final : public DeviceDomain {
   public:
-    explicit VerbsDomain(verbs::Port port) noexcept : port_{std::move(port)} {}
+    explicit VerbsDomain(verbs::DevicePort port) noexcept : port_{std::move(port)} {}
 
     Result<std::unique_ptr<Datapath>> open_datapath(const Config& config, const Log& log) override {
-        verbs::Port port = port_;
+        verbs::DevicePort port = port_;
         if (const Error error = verbs::prepare_port(port, config)) return error;
         return open_verbs_datapath(std::move(port), config, log);
     }
@@ -29,7 +29,7 @@ class VerbsDomain final : public DeviceDomain {
     }
 
   private:
-    const verbs::Port port_;
+    const verbs::DevicePort port_;
     std::mutex mutex_;
     verbs::Registrations registrations_{port_};
 };
@@ -37,7 +37,7 @@ class VerbsDomain final : public DeviceDomain {
 }  // namespace
 
 Result<std::unique_ptr<DeviceDomain>> open_verbs_domain(const Config& config) {
-    Result<verbs::Port> port = verbs::open_port(config);
+    Result<verbs::DevicePort> port = verbs::open_port(config);
     if (!port) return port.error();
     return {std::make_unique<VerbsDomain>(std::move(*port))};
 }

@@ -25,7 +25,7 @@ struct TableSlots {
     bool operator==(const TableSlots&) const = default;
 };
 
-struct Port {
+struct DevicePort {
     std::string name;  ///< "mlx5_0:1"
     std::shared_ptr<Context> shared;
     std::uint8_t number = 1;
@@ -51,7 +51,7 @@ struct Port {
 };
 
 /// Requires an active port with a PD. May throw std::bad_alloc.
-Error choose_address(Port& port, const Config& config);
+Error choose_address(DevicePort& port, const Config& config);
 
 struct AddressCheck {
     enum class Verdict : std::uint8_t {
@@ -63,7 +63,7 @@ struct AddressCheck {
     TableSlots slots;
 };
 
-/// Looks for Port::address in the tables as they are now.
-[[nodiscard]] AddressCheck check_address(const Port& port) noexcept;
+/// Looks for DevicePort::address in the tables as they are now.
+[[nodiscard]] AddressCheck check_address(const DevicePort& port) noexcept;
 
 }  // namespace uct_ud::verbs

@@ -14,14 +14,14 @@
 
 namespace uct_ud::udp {
 
-class Receiver {
+class SocketReader {
   public:
     /// The size of the mapping that the constructor takes.
     [[nodiscard]] static std::size_t memory_needed(const Socket& socket) noexcept;
 
-    Receiver(const Socket& socket, Mapping memory);
-    Receiver(const Receiver&) = delete;
-    Receiver& operator=(const Receiver&) = delete;
+    SocketReader(const Socket& socket, Mapping memory);
+    SocketReader(const SocketReader&) = delete;
+    SocketReader& operator=(const SocketReader&) = delete;
 
     /// As in Datapath.
     ReceivedBatch poll() noexcept;

@@ -1,4 +1,4 @@
-#include "uct_ud/datapath/udp/receiver.h"
+#include "uct_ud/datapath/udp/socket_reader.h"
 
 #include <netinet/udp.h>
 
@@ -31,16 +31,16 @@ std::uint32_t merged_size(const msghdr& header) noexcept {
 
 }  // namespace
 
-std::size_t Receiver::read_stride(const Socket& socket) noexcept {
+std::size_t SocketReader::read_stride(const Socket& socket) noexcept {
     return socket.merges_receives ? kLargestRead + kMaxSegments * kAlignment + kCacheLine
                                   : round_up(socket.mtu, kCacheLine);
 }
 
-std::size_t Receiver::memory_needed(const Socket& socket) noexcept {
+std::size_t SocketReader::memory_needed(const Socket& socket) noexcept {
     return (kMaxReads + 1) * read_stride(socket);
 }
 
-Receiver::Receiver(const Socket& socket, Mapping memory)
+SocketReader::SocketReader(const Socket& socket, Mapping memory)
     : fd_{socket.fd.get()},
       mtu_{socket.mtu},
       control_size_{socket.merges_receives ? sizeof(Read::control) : 0},
@@ -62,13 +62,13 @@ Receiver::Receiver(const Socket& socket, Mapping memory)
     }
 }
 
-int Receiver::read_one() noexcept {
+int SocketReader::read_one() noexcept {
     const ssize_t length = recvmsg(fd_, &messages_[0].msg_hdr, 0);
     messages_[0].msg_len = static_cast<unsigned>(length);
     return length < 0 ? -1 : 1;
 }
 
-ReceivedBatch Receiver::poll() noexcept {
+ReceivedBatch SocketReader::poll() noexcept {
     const unsigned wanted = empty_polls_ >= kSpinningPolls ? 1 : next_reads_;
     const int result =
         wanted == 1 ? read_one() : recvmmsg(fd_, messages_.data(), wanted, 0, nullptr);
@@ -88,7 +88,7 @@ ReceivedBatch Receiver::poll() noexcept {
     return {.packets = packets_.data(), .count = count, .drained = reads < wanted};
 }
 
-void Receiver::set_aside(const Received& packet) noexcept {
+void SocketReader::set_aside(const Received& packet) noexcept {
     for (Read& read : reads_) {
         const auto* start = static_cast<const std::byte*>(read.buffer.iov_base);
         if (packet.data >= start && packet.data < start + stride_) {
@@ -97,7 +97,7 @@ void Receiver::set_aside(const Received& packet) noexcept {
     }
 }
 
-Received* Receiver::unpack(mmsghdr& message, Received* out) noexcept {
+Received* SocketReader::unpack(mmsghdr& message, Received* out) noexcept {
     msghdr& header = message.msg_hdr;
     const std::uint32_t merged = merged_size(header);
     header.msg_controllen = control_size_;
@@ -114,8 +114,8 @@ Received* Receiver::unpack(mmsghdr& message, Received* out) noexcept {
     return out + 1;
 }
 
-Received* Receiver::split(std::byte* data, std::uint32_t length, std::uint32_t segment,
-                          Received* out) noexcept {
+Received* SocketReader::split(std::byte* data, std::uint32_t length, std::uint32_t segment,
+                              Received* out) noexcept {
     const std::uint32_t count = (length + segment - 1) / segment;
     const std::size_t stride = round_up(segment, kAlignment);
     // From the last to the first, so that aligning one never overwrites another.

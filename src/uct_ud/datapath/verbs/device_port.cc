@@ -1,4 +1,4 @@
-#include "uct_ud/datapath/verbs/port.h"
+#include "uct_ud/datapath/verbs/device_port.h"
 
 #include <arpa/inet.h>
 
@@ -32,12 +32,12 @@ struct GidEntry {
     std::uint8_t index = 0;
 };
 
-int gid_count(const Port& port) noexcept {
+int gid_count(const DevicePort& port) noexcept {
     return std::min(port.attributes.gid_tbl_len, kAddressableGids);
 }
 
 /// Returns an errno value: ENODATA for a hole.
-int read_gid(const Port& port, int index, GidEntry& out) noexcept {
+int read_gid(const DevicePort& port, int index, GidEntry& out) noexcept {
     ibv_gid_entry entry{};
     const int error =
         ibv_query_gid_ex(port.context(), port.number, static_cast<std::uint32_t>(index), &entry, 0);
@@ -69,14 +69,14 @@ std::size_t rank(const GidEntry& entry) noexcept {
     return version + (gid[0] == 0xfe && (gid[1] & 0xc0U) == 0x80 ? 2 : 1);
 }
 
-void adopt(Port& port, const GidEntry& entry, const char* why) noexcept {
+void adopt(DevicePort& port, const GidEntry& entry, const char* why) noexcept {
     port.address.host = entry.gid;
     port.address.link = entry.link;
     port.slots.gid = entry.index;
     port.why_this_gid = why;
 }
 
-Error choose_roce_gid(Port& port) {
+Error choose_roce_gid(DevicePort& port) {
     std::vector<GidEntry> entries;
     for (int index = 0; index < gid_count(port); ++index) {
         GidEntry entry;
@@ -110,7 +110,7 @@ Error choose_roce_gid(Port& port) {
                  port.name.c_str(), entries.size()};
 }
 
-Error choose_gid(Port& port, std::int32_t wanted) {
+Error choose_gid(DevicePort& port, std::int32_t wanted) {
     if (wanted < 0 && port.is_roce()) return choose_roce_gid(port);
     GidEntry entry;
     const int error =
@@ -128,7 +128,7 @@ Error choose_gid(Port& port, std::int32_t wanted) {
 
 /// Finds the first key in `partition` (0: in any), preferring a full member. Returns an errno
 /// value: ENODATA if there is none.
-int find_pkey(const Port& port, std::uint32_t partition, std::uint16_t& key,
+int find_pkey(const DevicePort& port, std::uint32_t partition, std::uint16_t& key,
               std::uint16_t& slot) noexcept {
     const std::uint16_t count =
         port.is_roce() || port.is_efa() ? std::uint16_t{1} : port.attributes.pkey_tbl_len;
@@ -151,7 +151,7 @@ int find_pkey(const Port& port, std::uint32_t partition, std::uint16_t& key,
 }
 
 /// NVIDIA's drivers show the class that the administrator has given the port.
-std::uint8_t usual_traffic_class(const Port& port) {
+std::uint8_t usual_traffic_class(const DevicePort& port) {
     if (port.address.link != LinkKind::kRoceV2) return 0;
     const std::string path = std::string{port.context()->device->ibdev_path} + "/tc/" +
                              std::to_string(port.number) + "/traffic_class";
@@ -164,7 +164,7 @@ std::uint8_t usual_traffic_class(const Port& port) {
     return usual;
 }
 
-Error choose_pkey(Port& port, std::uint32_t wanted) noexcept {
+Error choose_pkey(DevicePort& port, std::uint32_t wanted) noexcept {
     const int error = find_pkey(port, wanted & kPartitionBits, port.address.pkey, port.slots.pkey);
     if (error == ENODATA) {
         return Error{wanted != 0 ? Status::kInvalidArgument : Status::kDeviceError,
@@ -183,19 +183,19 @@ std::array<char, 46> gid_text(const Gid& gid) noexcept {
     return text;
 }
 
-bool Port::is_efa() const noexcept { return device.vendor_id == kAmazonVendorId; }
+bool DevicePort::is_efa() const noexcept { return device.vendor_id == kAmazonVendorId; }
 
-bool Port::is_roce() const noexcept {
+bool DevicePort::is_roce() const noexcept {
     return attributes.link_layer == IBV_LINK_LAYER_ETHERNET && !is_efa();
 }
 
 // These providers then confuse the ids of requests. Broadcom's was mended in rdma-core 47, but
 // nothing tells which release is loaded.
-bool Port::survives_reset() const noexcept {
+bool DevicePort::survives_reset() const noexcept {
     return !is_efa() && device.vendor_id != kBroadcomVendorId;
 }
 
-std::uint64_t Port::bits_per_second() const noexcept {
+std::uint64_t DevicePort::bits_per_second() const noexcept {
     // Each attribute has one bit set, whose position is the index here.
     constexpr std::array<std::uint64_t, 5> kLanes{1, 4, 8, 12, 2};
     constexpr std::array<std::uint64_t, 8> kMegabitsPerLane{2'000,  4'000,  8'000,  10'000,
@@ -208,7 +208,7 @@ std::uint64_t Port::bits_per_second() const noexcept {
            look_up(kMegabitsPerLane, attributes.active_speed) * 1'000'000;
 }
 
-ibv_ah_attr Port::path_to(const DeviceAddress& peer) const noexcept {
+ibv_ah_attr DevicePort::path_to(const DeviceAddress& peer) const noexcept {
     ibv_ah_attr path{};
     path.port_num = number;
     path.sl = service_level;
@@ -227,7 +227,7 @@ ibv_ah_attr Port::path_to(const DeviceAddress& peer) const noexcept {
     return path;
 }
 
-Error choose_address(Port& port, const Config& config) {
+Error choose_address(DevicePort& port, const Config& config) {
     port.service_level = static_cast<std::uint8_t>(config.service_level);
     const std::uint32_t link_mtu =
         128U << std::clamp(port.attributes.active_mtu, IBV_MTU_256, IBV_MTU_4096);
@@ -247,7 +247,7 @@ Error choose_address(Port& port, const Config& config) {
     return {};
 }
 
-AddressCheck check_address(const Port& port) noexcept {
+AddressCheck check_address(const DevicePort& port) noexcept {
     AddressCheck check{.slots = port.slots};
     if (port.address.link == LinkKind::kInfiniBand) {
         ibv_port_attr now{};

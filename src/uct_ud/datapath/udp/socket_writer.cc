@@ -1,4 +1,4 @@
-#include "uct_ud/datapath/udp/sender.h"
+#include "uct_ud/datapath/udp/socket_writer.h"
 
 #include <netinet/udp.h>
 
@@ -77,7 +77,7 @@ void leave_by(msghdr& header, std::uint32_t interface_index, const IpAddress& so
 
 }  // namespace
 
-std::size_t Sender::send(std::span<const Post> posts) noexcept {
+std::size_t SocketWriter::send(std::span<const Post> posts) noexcept {
     const Nanos now = coarse_time();
     // The whole batch takes one socket, so that it stays one system call.
     bool any_silent = false;
@@ -93,7 +93,7 @@ std::size_t Sender::send(std::span<const Post> posts) noexcept {
     }
 }
 
-bool Sender::search_if_silent(const Post& post, Nanos now) noexcept {
+bool SocketWriter::search_if_silent(const Post& post, Nanos now) noexcept {
     HostRoute& route = HostRoute::of(post.destination);
     if (!route.is_silent(now)) [[likely]] {
         return false;
@@ -112,7 +112,7 @@ bool Sender::search_if_silent(const Post& post, Nanos now) noexcept {
     return route.is_silent(now);
 }
 
-std::size_t Sender::send_plain(int fd, const Post& post) noexcept {
+std::size_t SocketWriter::send_one(int fd, const Post& post) noexcept {
     Path& path = path_of(post);
     path.address.set_port(post.destination.port);
     while (sendto(fd, post.pieces->data(), post.pieces->length, 0, path.address.get(),
@@ -123,9 +123,9 @@ std::size_t Sender::send_plain(int fd, const Post& post) noexcept {
     return 1;
 }
 
-std::size_t Sender::send_by(int fd, std::span<const Post> posts) noexcept {
+std::size_t SocketWriter::send_by(int fd, std::span<const Post> posts) noexcept {
     if (posts.size() == 1 && posts[0].piece_count == 1 && path_of(posts[0]).interface_index == 0) {
-        return send_plain(fd, posts[0]);
+        return send_one(fd, posts[0]);
     }
     std::size_t done = 0;
     while (done < posts.size()) {
@@ -149,7 +149,7 @@ std::size_t Sender::send_by(int fd, std::span<const Post> posts) noexcept {
     return done;
 }
 
-unsigned Sender::form_trains(std::span<const Post> posts) noexcept {
+unsigned SocketWriter::form_trains(std::span<const Post> posts) noexcept {
     iovec* vectors = vectors_.data();
     unsigned count = 0;
     for (; !posts.empty(); ++count) {
@@ -160,8 +160,8 @@ unsigned Sender::form_trains(std::span<const Post> posts) noexcept {
     return count;
 }
 
-iovec* Sender::form_train(unsigned index, std::span<const Post> posts, const Path& path,
-                          iovec* vectors) noexcept {
+iovec* SocketWriter::form_train(unsigned index, std::span<const Post> posts, const Path& path,
+                                iovec* vectors) noexcept {
     Train& train = trains_[index];
     train.datagrams = posts.size();
     train.address = path.address;
@@ -180,7 +180,7 @@ iovec* Sender::form_train(unsigned index, std::span<const Post> posts, const Pat
     return end;
 }
 
-Sender::Remedy Sender::handle_failure(Path& path, bool was_train) noexcept {
+SocketWriter::Remedy SocketWriter::handle_failure(Path& path, bool was_train) noexcept {
     const int code = errno;
     if (code == EAGAIN || code == EINTR) return Remedy::kWait;
     const auto host = format_ip(path.address.ip());

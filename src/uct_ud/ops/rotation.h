@@ -7,20 +7,20 @@
 
 namespace uct_ud {
 
-/// Turns go by rotation to the one with the least left, and to the oldest. So a short message waits
-/// for no long one, the long ones keep half the flow, and those of one size stay in order.
-class Turns {
-    using RankLink = boost::intrusive::set_base_hook<boost::intrusive::tag<Turns>>;
+/// Alternates between the one with the least left and the oldest. So a short message waits for no
+/// long one, the long ones keep half the flow, and those of one size stay in order.
+class Rotation {
+    using RankLink = boost::intrusive::set_base_hook<boost::intrusive::tag<Rotation>>;
 
   public:
-    class Entry : public RankLink, public ListLink<Turns> {
+    class Entry : public RankLink, public ListLink<Rotation> {
       public:
-        [[nodiscard]] bool takes_turns() const noexcept { return RankLink::is_linked(); }
+        [[nodiscard]] bool is_in_rotation() const noexcept { return RankLink::is_linked(); }
         bool operator<(const Entry& other) const noexcept { return rank_ < other.rank_; }
 
       private:
-        friend class Turns;
-        std::size_t rank_ = 0;  ///< The bytes that were left after its last turn.
+        friend class Rotation;
+        std::size_t rank_ = 0;  ///< The bytes that were left when it last gave way.
     };
 
     [[nodiscard]] bool empty() const noexcept { return by_age_.empty(); }
@@ -30,17 +30,17 @@ class Turns {
         rank(entry, bytes);
     }
     void remove(Entry& entry) noexcept {
-        unlink<Turns>(entry);
+        unlink<Rotation>(entry);
         by_rank_.erase(by_rank_.iterator_to(entry));
         if (current_ == &entry) current_ = nullptr;
     }
 
-    /// Whose turn it is. Requires that there is one.
+    /// The one that sends the next segment. Requires !empty().
     [[nodiscard]] Entry& current() noexcept {
         if (current_ == nullptr) {
-            oldest_has_turn_ = !oldest_has_turn_;
-            current_ = oldest_has_turn_ ? &by_age_.front() : &*by_rank_.begin();
-            segments_left_ = kSegmentsPerTurn;
+            oldest_is_current_ = !oldest_is_current_;
+            current_ = oldest_is_current_ ? &by_age_.front() : &*by_rank_.begin();
+            segments_left_ = kSegmentsInARow;
         }
         return *current_;
     }
@@ -53,18 +53,18 @@ class Turns {
     }
 
   private:
-    static constexpr unsigned kSegmentsPerTurn = 32;
+    static constexpr unsigned kSegmentsInARow = 32;
 
     void rank(Entry& entry, std::size_t bytes) noexcept {
         entry.rank_ = bytes;
         by_rank_.insert(entry);
     }
 
-    List<Entry, Turns> by_age_;
+    List<Entry, Rotation> by_age_;
     boost::intrusive::multiset<Entry, boost::intrusive::base_hook<RankLink>> by_rank_;
     Entry* current_ = nullptr;
     unsigned segments_left_ = 0;
-    bool oldest_has_turn_ = false;
+    bool oldest_is_current_ = false;
 };
 
 }  // namespace uct_ud

@@ -13,10 +13,10 @@
 
 namespace uct_ud::udp {
 
-class Backlog {
+class RetryQueue {
   public:
     /// `memory` holds `capacity` datagrams of `mtu` bytes.
-    Backlog(std::size_t capacity, std::size_t mtu, Mapping memory)
+    RetryQueue(std::size_t capacity, std::size_t mtu, Mapping memory)
         : mtu_{mtu}, memory_{std::move(memory)}, pieces_(capacity), posts_(capacity) {}
 
     [[nodiscard]] bool empty() const noexcept { return size_ == 0; }

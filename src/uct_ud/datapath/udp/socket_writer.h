@@ -15,9 +15,9 @@
 namespace uct_ud::udp {
 
 /// A datagram that the kernel refuses is counted and lost, unless the send buffer was just full.
-class Sender {
+class SocketWriter {
   public:
-    Sender(const Socket& socket, const Log& log) noexcept : socket_{socket}, log_{log} {}
+    SocketWriter(const Socket& socket, const Log& log) noexcept : socket_{socket}, log_{log} {}
 
     /// Takes up to kMaxPostBatch. Returns how many went before the send buffer was full.
     [[nodiscard]] std::size_t send(std::span<const Post> posts) noexcept;
@@ -39,7 +39,7 @@ class Sender {
     [[nodiscard]] bool search_if_silent(const Post& post, Nanos now) noexcept;
     /// Both return how many went before socket `fd` was full.
     [[nodiscard]] std::size_t send_by(int fd, std::span<const Post> posts) noexcept;
-    [[nodiscard]] std::size_t send_plain(int fd, const Post& post) noexcept;
+    [[nodiscard]] std::size_t send_one(int fd, const Post& post) noexcept;
     /// Fills messages_ and returns how many.
     unsigned form_trains(std::span<const Post> posts) noexcept;
     /// Fills one of messages_ from `vectors` on, and returns the end of those that it used.
