@@ -52,5 +52,5 @@ FAULTS = [
     Fault("send-overtakes-pending", "channel/sender.cc", "queue_ != Queue::kWaiting && has_message",
           "has_message"),
     Fault("close-reports-lost-data-as-delivered", "channel/sender.cc",
-          "if (abandoned_packets_ > 0) peer_.lifecycle().on_data_lost();", ""),
+          "if (window_.undelivered() > 0) peer_.lifecycle().on_data_lost();", ""),
 ]
