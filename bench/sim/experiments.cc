@@ -114,7 +114,7 @@ void measure_sharing(Scoreboard& board) {
     contest.head_start = 0;
     judge_sharing(board, "two receivers", contest);
     contest.extra_delay = 30 * kMicrosecond;
-    judge_sharing(board, "two receivers, 10 and 40 us away", contest, 0.8);
+    judge_sharing(board, "two receivers, 10 and 40 us away", contest, 0.85);
 
     Scoreboard::heading("The same at 1 Gb/s with a 10 ms round trip: 5 s, from 5 s after");
     judge_sharing(board, "two receivers, a latecomer",
