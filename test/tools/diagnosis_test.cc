@@ -72,7 +72,7 @@ TEST(Diagnosis, AnAddressOfAnotherVersion) {
     bytes[2] = std::byte{9};
     const Result<Address> parsed = Address::parse(bytes);
     ASSERT_EQ(parsed.status(), Status::kVersionMismatch);
-    EXPECT_TRUE(mentions(parsed.error().message(), {"version 9", "version 2", "same release"}));
+    EXPECT_TRUE(mentions(parsed.error().message(), {"version 9", "version 3", "same release"}));
 }
 
 TEST(Diagnosis, APeerOfAnotherVersion) {
@@ -98,7 +98,7 @@ TEST(Diagnosis, APeerOfAnotherVersion) {
     });
     adapter.on_send(nullptr);
     ASSERT_EQ(errors.size(), 1U);
-    EXPECT_TRUE(mentions(errors[0], {"version 9", "version 2", "same release"}));
+    EXPECT_TRUE(mentions(errors[0], {"version 9", "version 3", "same release"}));
 }
 
 TEST(Diagnosis, ALowLockedMemoryLimit) {

@@ -34,8 +34,8 @@ class Channel : public Task {
     void send_control(bool ack_is_due = false) noexcept;
     /// send_control() for the ACK of a routine flow, without reading the connection's state.
     void send_ack() noexcept;
-    /// Spares the wait for the peer's delayed ACK.
-    void ask_for_ack() noexcept;
+    /// Spares the wait for the peer's delayed ACK. False if there is nothing new to ask about.
+    bool ask_for_ack() noexcept;
 
     [[nodiscard]] Checkpoint checkpoint() const noexcept;
 

@@ -34,7 +34,7 @@ class Endpoints {
     [[nodiscard]] bool all_flows(Predicate holds) noexcept {
         const auto found = std::ranges::find_if_not(active_, holds);
         if (found == active_.end()) return true;
-        active_.splice(active_.begin(), active_, found);
+        active_.splice(active_.end(), active_, active_.begin(), found);
         return false;
     }
 

@@ -23,10 +23,12 @@ Status Flushes::flush(Connection& connection, Completion* completion) noexcept {
 
 bool Flushes::all_flushed() noexcept {
     const auto is_flushed = [](Flow& flow) {
-        flow.ask_for_ack();  // for what has been posted since the flush began
         return flow.is_flushed() && flow.pending().empty() && !flow.has_untold_loss();
     };
-    return endpoints_.all_flows(is_flushed) && !endpoints_.handshakes().has_unstarted();
+    if (endpoints_.all_flows(is_flushed)) return !endpoints_.handshakes().has_unstarted();
+    // The flow that holds the flush up has posted since it was asked, so others may have too.
+    if (endpoints_.flows().front().ask_for_ack()) ask_all();
+    return false;
 }
 
 bool Flushes::all_drained() noexcept {
@@ -45,7 +47,7 @@ Status Flushes::wait_in(Fifo<Operation>& queue, Completion* completion) noexcept
 Status Flushes::flush_all(Completion* completion) noexcept {
     if (endpoints_.is_closing()) return Status::kInvalidState;
     if (all_flushed()) return Status::kOk;
-    for (Flow& flow : endpoints_.flows()) flow.ask_for_ack();
+    ask_all();
     return wait_in(waiting_, completion);
 }
 

@@ -32,6 +32,9 @@ class Flushes {
   private:
     [[nodiscard]] bool all_flushed() noexcept;
     [[nodiscard]] bool all_drained() noexcept;
+    void ask_all() noexcept {
+        for (Flow& flow : endpoints_.flows()) flow.ask_for_ack();
+    }
     Status wait_in(Fifo<Operation>& queue, Completion* completion) noexcept;
     void finish(Fifo<Operation>& queue, Status status) noexcept {
         while (!queue.empty()) operations_.finish_now(take_front(queue), status);

@@ -32,7 +32,7 @@ FAULTS = [
          "has_echo && !report.echo.before(wire::Stamp{skb.stamp})", "true",
          "AResendWasNeedlessIfItsAckEchoesAnEarlierStamp"),
     loss("resend-overtakes-nothing", "tx_window.cc",
-         "detector_.on_arrival(skb.post, !skb.marks.stamped);\n        detector_.on_real_loss();",
+         "detector_.on_arrival(skb.post, false);\n        detector_.on_real_loss();",
          "detector_.on_real_loss();", "TheArrivalOfAResendExposesWhatWasSentBeforeIt"),
     loss("resend-hides-later-losses", "tx_window.cc", "if (skb.marks.resent) continue;", "",
          "AResendInFlightHidesNoLossBehindItAndMayBeLostItself"),

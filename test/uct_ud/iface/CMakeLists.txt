@@ -1,5 +1,5 @@
 uctud_add_gtest(process_test
-                SOURCES fork_test.cc node.cc restart_test.cc sleep_test.cc
+                SOURCES fork_test.cc node.cc refused_calls_test.cc restart_test.cc sleep_test.cc
                 LIBRARIES uct_ud_internal LABELS plain threads)
 uctud_add_gtest(threads_test SOURCES background_test.cc node.cc threads_test.cc worker_test.cc
                 LIBRARIES uct_ud_internal LABELS plain threads)

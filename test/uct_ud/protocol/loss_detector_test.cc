@@ -55,6 +55,7 @@ class LossDetection : public testing::Test {
         ASSERT_TRUE(skb != nullptr && skb->psn == Psn{0});
         window.on_posted(*skb);
         skb->stamp = kLater.raw();
+        skb->marks.stamped = true;
         ledger_.add_post(*skb, false);
     }
 
