@@ -52,7 +52,7 @@ class Task : public ListLink<TurnTag>,
 
     void join(List<Task, ServiceTag>& list, State state) noexcept {
         if (state_ == State::kAwake) return;
-        unlink<ServiceTag>(*this);
+        uct_ud::unlink<ServiceTag>(*this);
         list.push_back(*this);
         state_ = state;
     }

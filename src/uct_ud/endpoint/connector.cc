@@ -294,7 +294,10 @@ bool Connector::on_greeting(Flow& flow, const wire::Control& greeting) noexcept 
     const Lifecycle before = flow.lifecycle();
     if (before.phase() == Phase::kLocating || lacks_route(flow)) return false;
     const bool owes_intro = before.introduces() && !before.was_established();
-    if (owes_intro && !port_.tx().can_take_data(false)) return false;  // as if it were lost
+    if (owes_intro && !port_.tx().can_take_data(false)) {
+        flow.liveness().on_heard();  // the peer repeats it, and our want is not its silence
+        return false;
+    }
     const wire::Hello& hello = greeting.hello;
     const bool from_peer = flow.peer().host() == nullptr || hello.sender == flow.peer().identity();
     const bool from_partner = hello.sender_connection == flow.peer().remote_id();

@@ -22,7 +22,7 @@ class RxOrder {
     /// The next packet to deliver, which is also what we acknowledge.
     [[nodiscard]] Psn expected() const noexcept { return expected_; }
     void advance() noexcept { expected_ = expected_.next(); }
-    /// For the peer's first PSN, and to take back an advance() that nobody has been told of.
+    /// For the peer's first PSN.
     void expect(Psn psn) noexcept { expected_ = psn; }
 
     /// Holds a kEarly packet. Returns whether it opens a gap or falls into one.

@@ -131,5 +131,68 @@ TEST_F(Corner, ACloseInTheMiddleOfAnEarlyBundleEnds) {
     EXPECT_EQ(a.texts, (Texts{"late", "close"}));
 }
 
+TEST_F(Corner, PacketsThatWaitForAHandshakeLeaveTheDeviceItsBuffers) {
+    config.tx_buffers = 64;
+    Node& a = add();
+    Node& b = add();
+    std::vector<Stream*> streams;
+    while (streams.size() < 12) streams.push_back(&establish(a, b));
+    b.pause();
+    std::vector<Stream*> waiting;
+    while (waiting.size() < 6) waiting.push_back(&connect(a, b));
+    run_for(100 * kMicrosecond);
+    for (Stream* stream : streams) ASSERT_EQ(stream->try_send(), Status::kOk);
+    for (Stream* stream : waiting) stream->send(8);
+    for (Stream* stream : streams) ASSERT_EQ(stream->try_send(), Status::kOk);
+    EXPECT_LE(a->stats().tx_buffers_in_use, 48U);
+}
+
+TEST_F(Corner, AnAckMayComeWhileALonePacketWaitsToBeItsOwnProbe) {
+    config.tx_queue_depth = 16;
+    Node& a = add();
+    Node& b = add();
+    Stream& lone = establish(a, b);
+    Stream& other = establish(a, add());
+    for (int losses = 0; losses < 4; ++losses) {
+        watch(Fate::kDrop, a, Type::kMessage);
+        lone.send(2);
+        ASSERT_TRUE(deliver(lone));
+        run_for(kMillisecond);
+    }
+    for (Nanos late = kMicrosecond; late < 30 * kMicrosecond; late += kMicrosecond) {
+        b.pause();
+        ASSERT_EQ(lone.try_send(), Status::kOk);
+        run_for(kMicrosecond);
+        a.device().options().manual = true;
+        other.send(16);
+        run_for(late);
+        b.resume();
+        run_for(20 * kMicrosecond);
+        a.device().options().manual = false;
+        a.resume();
+        ASSERT_TRUE(deliver(other) && deliver(lone));
+        run_for(kMillisecond);
+        ASSERT_EQ(lone->stats().unacknowledged, 0U);
+    }
+}
+
+TEST_F(Corner, AnAnswerToADialIsASignOfLifeThoughThereIsNoBufferForTheIntro) {
+    config.tx_buffers = 16;
+    config.peer_timeout = std::chrono::milliseconds{8};
+    Node& a = add();
+    Node& b = add();
+    Stream& other = establish(a, add());
+    b.pause();
+    Endpoint& dialed = **a->connect(b.address(), bytes_of("hello"));
+    run_for(4 * kMillisecond);
+    a.device().options().manual = true;
+    other.send(16, 1000);
+    b.resume();
+    run_for(6 * kMillisecond);
+    a.device().options().manual = false;
+    a.resume();
+    EXPECT_TRUE(wait([&] { return dialed.connected(); }, 4 * kMillisecond));
+}
+
 }  // namespace
 }  // namespace uct_ud::test
