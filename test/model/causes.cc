@@ -17,6 +17,13 @@ bool partner_may(const Side& side, Predicate predicate) {
 
 bool limits_handshakes(const App& app) { return app.config.max_half_open < Config{}.max_half_open; }
 
+// How long its device takes to send one packet for each endpoint, whatever the library does.
+Nanos time_to_answer_all(const App& app) {
+    const sim::DeviceOptions& device = app.host->device().options();
+    const std::uint32_t depth = std::min(app.config.tx_queue_depth, app.config.tx_buffers);
+    return (device.read_delay + device.completion_delay) * std::ssize(app.sides) / depth;
+}
+
 // Shorter outages leave so many retries that the random loss of a run cannot take them all.
 bool may_time_out(const Side& side) {
     const App& app = *side.app;
@@ -27,7 +34,8 @@ bool may_time_out(const Side& side) {
     return world.outage[app.host->index()][peer.host->index()] >= world.peer_timeout / 4 ||
            app.closing || peer.closing || app.device_failed || peer.device_failed ||
            side.kept_waiting || handshake_may_be_refused ||
-           peer.host->device().counters().longest_wait >= world.peer_timeout / 4;
+           peer.host->device().counters().longest_wait >= world.peer_timeout / 4 ||
+           std::max(time_to_answer_all(app), time_to_answer_all(peer)) >= world.peer_timeout / 2;
 }
 
 bool lacks_handler(const Side& side) {

@@ -8,13 +8,15 @@
 namespace uct_ud {
 
 struct ServiceTag;
+struct ControlTag;
 struct TurnTag;
 struct NoticeTag;
 struct AckTag;
 class Scheduler;
 
 /// A flow, as far as the scheduler knows it. Its parts ask for attention through this.
-class Task : public ListLink<TurnTag>,
+class Task : public ListLink<ControlTag>,
+             public ListLink<TurnTag>,
              public ListLink<NoticeTag>,
              public ListLink<ServiceTag>,
              public ListLink<AckTag>,
@@ -32,6 +34,8 @@ class Task : public ListLink<TurnTag>,
     void watch() noexcept;
     /// Has it serviced when the device gives something back.
     void block() noexcept;
+    /// block() for a control packet, with a place in line that no wake() takes away.
+    void await_control_room() noexcept;
     /// It has callbacks for the application's next progress call.
     void post_notice() noexcept;
 
@@ -102,6 +106,8 @@ class Scheduler {
     [[nodiscard]] Task* take_acknowledger() noexcept { return take(acknowledgers_); }
     /// The device has given something back, so the blocked tasks may try again.
     void unblock() noexcept { unblocked_.splice(unblocked_.end(), blocked_); }
+    [[nodiscard]] bool has_control_waiters() const noexcept { return !control_waiters_.empty(); }
+    [[nodiscard]] Task& take_control_waiter() noexcept { return take_front(control_waiters_); }
     void wake_unblocked() noexcept {
         for (unsigned count = 0; has_unblocked() && count < most_at_once_; ++count) {
             unblocked_.front().wake();
@@ -179,6 +185,7 @@ class Scheduler {
     List<Task, ServiceTag> awake_;
     List<Task, ServiceTag> blocked_;
     List<Task, ServiceTag> unblocked_;
+    List<Task, ControlTag> control_waiters_;
     List<Task, AckTag> acknowledgers_;
     List<Task, TurnTag> senders_;
     List<Task, NoticeTag> notices_;
@@ -205,6 +212,11 @@ inline void Task::watch() noexcept {
 inline void Task::block() noexcept {
     routine_ = false;
     join(scheduler_.blocked_, State::kBlocked);
+}
+
+inline void Task::await_control_room() noexcept {
+    block();
+    if (!uct_ud::is_linked<ControlTag>(*this)) scheduler_.control_waiters_.push_back(*this);
 }
 
 inline void Task::post_notice() noexcept {

@@ -267,14 +267,11 @@ bool Connector::lacks_route(const Flow& flow) noexcept {
     return flow.lifecycle().is_connecting() && !port_.routes().resolve(*flow.peer().host());
 }
 
-void Connector::send_intro(Flow& flow) noexcept {
-    Note& note = flow.peer().note();
-    Skb& skb = port_.tx().take();
-    skb.own.length = wire::kHeaderSize;
-    skb.append(note.bytes());
-    note.clear();
-    flow.sender().enter_window(skb, wire::Type::kIntro, 0, Urgency::kAck);
+Cause Connector::send_intro(Flow& flow) noexcept {
+    if (!flow.sender().enter_intro(flow.peer().note().bytes())) return Cause::kNoMemory;
+    flow.peer().note().clear();
     flow.completions().extend_to_window();  // a flush tells whether the peer accepted
+    return Cause::kNone;
 }
 
 void Connector::on_established(Flow& flow, Phase before) noexcept {
@@ -293,14 +290,10 @@ void Connector::on_established(Flow& flow, Phase before) noexcept {
 bool Connector::on_greeting(Flow& flow, const wire::Control& greeting) noexcept {
     const Lifecycle before = flow.lifecycle();
     if (before.phase() == Phase::kLocating || lacks_route(flow)) return false;
-    const bool owes_intro = before.introduces() && !before.was_established();
-    if (owes_intro && !port_.tx().can_take_data(false)) {
-        flow.liveness().on_heard();  // the peer repeats it, and our want is not its silence
-        return false;
-    }
     const wire::Hello& hello = greeting.hello;
     const bool from_peer = flow.peer().host() == nullptr || hello.sender == flow.peer().identity();
     const bool from_partner = hello.sender_connection == flow.peer().remote_id();
+    Cause cause = Cause::kNone;
     switch (from_peer ? flow.lifecycle().on_greeting(from_partner) : Outcome::kStranger) {
         case Outcome::kStranger:
             port_.resets().send(greeting, wire::Reason::kUnknownConnection);
@@ -309,7 +302,7 @@ bool Connector::on_greeting(Flow& flow, const wire::Control& greeting) noexcept 
             return false;
         case Outcome::kEstablished:
             if (!before.has_partner()) set_partner(flow, hello.sender_connection, hello.first_psn);
-            if (owes_intro) send_intro(flow);
+            if (before.introduces()) cause = send_intro(flow);
             on_established(flow, before.phase());
             break;
         case Outcome::kKnown:
@@ -319,7 +312,8 @@ bool Connector::on_greeting(Flow& flow, const wire::Control& greeting) noexcept 
     flow.receiver().on_stamp(wire::Stamp{greeting.header.psn.raw()});
     flow.receiver().hurry_ack();
     flow.peer().touch(port_.time().last());  // the peer's keepalive makes ours needless
-    return true;
+    endpoints_.end(flow.connection(), cause);
+    return cause == Cause::kNone;
 }
 
 bool Connector::on_traffic(Flow& flow) noexcept {

@@ -37,7 +37,7 @@ class Connector {
     void start_request(Flow& flow) noexcept;
     void claim(Connection& connection) noexcept;
     void set_partner(Flow& flow, wire::ConnectionId remote_id, Psn first_psn) noexcept;
-    void send_intro(Flow& flow) noexcept;
+    [[nodiscard]] static Cause send_intro(Flow& flow) noexcept;
     void on_established(Flow& flow, Lifecycle::Phase before) noexcept;
     void on_repeated_handshake(Flow& flow) noexcept;
     [[nodiscard]] bool lacks_route(const Flow& flow) noexcept;

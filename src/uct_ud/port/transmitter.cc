@@ -89,6 +89,7 @@ void Transmitter::flush_if_due() noexcept {
 }
 
 void Transmitter::post(Skb& skb, Skb& kept, const Destination& destination, bool signal) noexcept {
+    controls_before_data_ = 0;
     Waiting& waiting = enqueue(skb, destination, signal, &skb != &kept);
     if (&skb != &kept) {
         skb.marks.stamped = kept.marks.stamped;
@@ -103,6 +104,7 @@ void Transmitter::post_control(const wire::Control& control, const Destination& 
                                bool signal) noexcept {
     Skb& skb = take();
     ++control_posts_;
+    controls_before_data_ += contended_ ? 1 : 0;
     skb.own.length = static_cast<std::uint32_t>(wire::write_control(skb.data(), control));
     enqueue(skb, destination, signal, true);
     flush_if_due();

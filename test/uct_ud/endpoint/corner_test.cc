@@ -176,7 +176,35 @@ TEST_F(Corner, AnAckMayComeWhileALonePacketWaitsToBeItsOwnProbe) {
     }
 }
 
-TEST_F(Corner, AnAnswerToADialIsASignOfLifeThoughThereIsNoBufferForTheIntro) {
+TEST_F(Corner, ADeviceThatIsAlwaysFullAnswersEveryPeerInTheOrderOfAsking) {
+    config.peer_timeout = std::chrono::milliseconds{2};
+    Node& asker = add();
+    config.tx_queue_depth = 8;
+    Node& slow = add();
+    std::vector<Stream*> streams;
+    while (streams.size() < 200) streams.push_back(&establish(asker, slow));
+    slow.device().options().completion_delay = 50 * kMicrosecond;
+    for (std::size_t next = 0; next < 4000; ++next, run_for(5 * kMicrosecond)) {
+        ASSERT_EQ(streams[next % streams.size()]->endpoint().check(), Status::kInProgress);
+    }
+}
+
+TEST_F(Corner, AcksThatKeepTheDeviceFullLeaveDataItsTurn) {
+    Node& asker = add();
+    config.tx_queue_depth = 8;
+    Node& slow = add();
+    std::vector<Stream*> streams;
+    while (streams.size() < 50) streams.push_back(&establish(asker, slow));
+    Stream& data = establish(slow, asker);
+    slow.device().options().completion_delay = 50 * kMicrosecond;
+    for (std::size_t next = 0; next < 2000; ++next, run_for(kMicrosecond)) {
+        ASSERT_EQ(streams[next % streams.size()]->endpoint().check(), Status::kInProgress);
+        if (next == 500) data.send(1);
+    }
+    EXPECT_TRUE(data.is_delivered());
+}
+
+TEST_F(Corner, ADialConnectsThoughThereIsNoBufferForItsIntro) {
     config.tx_buffers = 16;
     config.peer_timeout = std::chrono::milliseconds{8};
     Node& a = add();
