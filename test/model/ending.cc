@@ -132,7 +132,11 @@ void watch_polling(App& app) {
         if (std::exchange(app.activity, activity) != activity || idle_time(*app.iface) > 0) {
             app.futile_polls = 0;
         }
-        expect(++app.futile_polls < kMostFutilePolls, app, "idle_time() stays 0 with no work done");
+        // Each endpoint may have an expired timer, and a call takes only some of those.
+        const std::size_t for_timers =
+            app.sides.size() / app.host->options().thresholds.flows_at_once;
+        expect(++app.futile_polls < kMostFutilePolls + for_timers, app,
+               "idle_time() stays 0 with no work done");
     });
 }
 
