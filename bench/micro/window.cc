@@ -59,7 +59,7 @@ void window_push_and_ack(benchmark::State& state) {
     for ([[maybe_unused]] auto iteration : state) {
         sender.fill_window(state.range(0));
         benchmark::DoNotOptimize(sender);
-        acknowledged += sender.window.on_ack(sender.window.next());
+        acknowledged += sender.window.on_ack(sender.window.next(), sender.ledger);
     }
     report_items(state, acknowledged, state.range(0));
 }

@@ -12,9 +12,12 @@ using QueueLink =
     boost::intrusive::slist_base_hook<boost::intrusive::link_mode<boost::intrusive::normal_link>>;
 
 template <class T>
-using Fifo =
-    boost::intrusive::slist<T, boost::intrusive::cache_last<true>, boost::intrusive::linear<true>,
-                            boost::intrusive::constant_time_size<false>>;
+struct Fifo
+    : boost::intrusive::slist<T, boost::intrusive::cache_last<true>, boost::intrusive::linear<true>,
+                              boost::intrusive::constant_time_size<false>> {
+    /// Boost's also tests for a circular list.
+    [[nodiscard]] bool empty() const noexcept { return this->begin() == this->end(); }
+};
 template <class T>
 using Stack = boost::intrusive::slist<T, boost::intrusive::linear<true>,
                                       boost::intrusive::constant_time_size<false>>;

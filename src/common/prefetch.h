@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 
 namespace uct_ud {
 
@@ -13,11 +12,13 @@ inline void prefetch_line(const void* address) noexcept {
     asm volatile("");  // GCC deletes the calls of a function that only prefetches
 }
 
+/// Unrolls where the distance is a constant.
 inline void prefetch_bytes(const void* begin, const void* end) noexcept {
-    for (auto line = reinterpret_cast<std::uintptr_t>(begin) & ~(kCacheLine - 1);
-         line < reinterpret_cast<std::uintptr_t>(end); line += kCacheLine) {
-        prefetch_line(reinterpret_cast<const void*>(line));
-    }
+    const auto* bytes = static_cast<const std::byte*>(begin);
+    const auto last = static_cast<std::size_t>(static_cast<const std::byte*>(end) - bytes) - 1;
+#pragma GCC unroll 8
+    for (std::size_t offset = 0; offset < last; offset += kCacheLine) prefetch_line(bytes + offset);
+    prefetch_line(bytes + last);
 }
 
 }  // namespace uct_ud

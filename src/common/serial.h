@@ -29,6 +29,9 @@ class Serial {
     [[nodiscard]] friend constexpr Serial earlier(Serial one, Serial other) noexcept {
         return one.before(other) ? one : other;
     }
+    [[nodiscard]] friend constexpr Serial later(Serial one, Serial other) noexcept {
+        return one.before(other) ? other : one;
+    }
 
   private:
     Raw raw_ = 0;

@@ -163,15 +163,6 @@ template <class Body>
                                  : status;
 }
 
-// These two are apart from send(), which then saves few registers. `state` is from the gate.
-template <class Body>
-[[gnu::noinline]] Status send_and_leave(Connection& connection, HandlerId id, Body body,
-                                        CallGate::State state) noexcept {
-    const Status status = send_checked(connection, id, body);
-    engine_of(connection.owner()).gate().leave_fast(state);
-    return status;
-}
-
 template <class Body>
 [[gnu::noinline]] Status send_locked(Connection& connection, HandlerId id, Body body) noexcept {
     return change_with(engine_of(connection.owner()),
@@ -191,22 +182,16 @@ template <class Body>
         [[likely]] {
         status = fill_and_send<true>(engine, *flow, id, body);
     } else if (!repeats_in_bundle(flow, id, body)) {
-        return send_and_leave(connection, id, body, state);
+        status = send_checked(connection, id, body);
     }
     engine.gate().leave_fast(state);
     return status;
 }
 
-[[gnu::noinline, gnu::flatten]] Status send_any_short(Endpoint* endpoint, HandlerId id,
-                                                      Bytes data) noexcept {
-    return send(endpoint, id, ShortBody{data});
-}
-
 }  // namespace
 
-// Where the compiler knows that the message is tiny, it saves no registers for a call of memcpy.
 [[gnu::flatten]] Status Endpoint::am_short(HandlerId id, Bytes data) noexcept {
-    return is_tiny(data) ? send(this, id, ShortBody{data}) : send_any_short(this, id, data);
+    return send(this, id, ShortBody{data});
 }
 
 [[gnu::flatten]] Status Endpoint::am_short_iov(HandlerId id,

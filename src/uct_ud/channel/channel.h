@@ -41,6 +41,7 @@ class Channel : public Task {
 
   private:
     [[nodiscard]] wire::Hello hello() const noexcept;
+    [[nodiscard]] wire::Control begin_control(wire::Type type, Nanos now) noexcept;
 
     Port& port_;
     Peer& peer_;

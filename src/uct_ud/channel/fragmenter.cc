@@ -55,7 +55,7 @@ bool Fragmenter::post(Skb& skb) noexcept {
         wire::write_fragment(fragment.data(), wire::read_header(skb.data()), next_, total);
         fragment.own.length = wire::kFragmentOverhead;
         append_part(fragment, skb, wire::kHeaderSize + next_, wire::kHeaderSize + next_ + size);
-        tx.post_and_release(fragment, peer_.destination());
+        tx.post(fragment, nullptr, peer_.destination(), false);
         next_ = (next_ + size) % total;
         sent_ += size;
     }
@@ -87,7 +87,7 @@ void Fragmenter::post_probes() noexcept {
         Skb& skb = tx.take();
         wire::write_mtu_probe(skb.data(), peer_.remote_id(), probe);
         skb.own.length = probe.size;
-        tx.post_and_release(skb, peer_.destination());
+        tx.post(skb, nullptr, peer_.destination(), false);
     }
 }
 

@@ -8,14 +8,14 @@
 namespace uct_ud {
 
 struct ServiceTag;
-struct ControlTag;
+struct BlockedTag;
 struct TurnTag;
 struct NoticeTag;
 struct AckTag;
 class Scheduler;
 
 /// A flow, as far as the scheduler knows it. Its parts ask for attention through this.
-class Task : public ListLink<ControlTag>,
+class Task : public ListLink<BlockedTag>,
              public ListLink<TurnTag>,
              public ListLink<NoticeTag>,
              public ListLink<ServiceTag>,
@@ -27,15 +27,18 @@ class Task : public ListLink<ControlTag>,
     Task& operator=(const Task&) = delete;
 
     /// Has it serviced by a coming progress call.
-    void wake() noexcept;
+    void wake() noexcept {
+        routine_ = false;
+        join_awake();
+    }
     /// wake(), for a service that no progress call may put off.
     void wake_now() noexcept;
     /// For a packet that was just sent: has it visited, unless a visit is due in time.
-    void watch() noexcept;
-    /// Has it serviced when the device gives something back.
+    void watch() noexcept {
+        if (!is_watched()) join_awake();
+    }
+    /// Has it serviced when the device gives something back. No wake() takes its place in line.
     void block() noexcept;
-    /// block() for a control packet, with a place in line that no wake() takes away.
-    void await_control_room() noexcept;
     /// It has callbacks for the application's next progress call.
     void post_notice() noexcept;
 
@@ -52,14 +55,9 @@ class Task : public ListLink<ControlTag>,
   private:
     friend class Scheduler;
 
-    enum class State : std::uint8_t { kNone, kTimed, kBlocked, kAwake };
+    enum class State : std::uint8_t { kNone, kWatched, kAwake };
 
-    void join(List<Task, ServiceTag>& list, State state) noexcept {
-        if (state_ == State::kAwake) return;
-        uct_ud::unlink<ServiceTag>(*this);
-        list.push_back(*this);
-        state_ = state;
-    }
+    void join_awake() noexcept;
 
     State state_ = State::kNone;
     bool routine_ = false;
@@ -94,7 +92,7 @@ class Scheduler {
     }
     /// visit_by() with a deadline so near that it serves for the task's next packets too.
     void watch_until(Task& task, Nanos due) noexcept {
-        if (!task.is_watched()) task.state_ = Task::State::kTimed;
+        if (!task.is_watched()) task.state_ = Task::State::kWatched;
         visit_by(task, due);
     }
     /// watch_until() for an ACK that waits, which take_acknowledger() can bring forward.
@@ -106,22 +104,22 @@ class Scheduler {
     [[nodiscard]] Task* take_acknowledger() noexcept { return take(acknowledgers_); }
     /// The device has given something back, so the blocked tasks may try again.
     void unblock() noexcept { unblocked_.splice(unblocked_.end(), blocked_); }
-    [[nodiscard]] bool has_control_waiters() const noexcept { return !control_waiters_.empty(); }
-    [[nodiscard]] Task& take_control_waiter() noexcept { return take_front(control_waiters_); }
-    void wake_unblocked() noexcept {
-        for (unsigned count = 0; has_unblocked() && count < most_at_once_; ++count) {
-            unblocked_.front().wake();
+    /// Visits some of those, oldest first, while `has_room()`.
+    template <class HasRoom, class Visit>
+    void for_each_unblocked(HasRoom has_room, Visit visit) noexcept {
+        for (unsigned count = 0; count < most_at_once_ && has_unblocked() && has_room(); ++count) {
+            Task& task = take_front(unblocked_);
+            if (task.state_ == Task::State::kWatched) task.state_ = Task::State::kNone;
+            visit(task);
         }
     }
-    /// Has the tasks of some expired timers visited, and returns how many. Each goes to `prepare`.
-    template <class Prepare>
-    unsigned expire_timers(Nanos now, Prepare prepare) noexcept {
+    /// Has the tasks of some expired timers visited, and returns how many.
+    unsigned expire_timers(Nanos now) noexcept {
         unsigned count = 0;
         for (; count < most_at_once_; ++count) {
             auto* task = static_cast<Task*>(timers_.pop_expired(now));
             if (task == nullptr) break;
-            prepare(*task);
-            task->is_watched() ? task->join(awake_, Task::State::kAwake) : task->wake();
+            task->is_watched() ? task->join_awake() : task->wake();
         }
         return count;
     }
@@ -136,9 +134,6 @@ class Scheduler {
         }
     }
     [[nodiscard]] bool has_awake() const noexcept { return !awake_.empty(); }
-    [[nodiscard]] bool has_several_awake() const noexcept {
-        return has_awake() && &awake_.front() != &awake_.back();
-    }
     [[nodiscard]] bool has_unblocked() const noexcept { return !unblocked_.empty(); }
     [[nodiscard]] bool has_blocked() const noexcept { return !blocked_.empty() || has_unblocked(); }
     [[nodiscard]] Nanos next_timer() const noexcept { return timers_.next_check(); }
@@ -183,18 +178,16 @@ class Scheduler {
     bool urgent_ = false;
     Nanos due_ = 0;
     List<Task, ServiceTag> awake_;
-    List<Task, ServiceTag> blocked_;
-    List<Task, ServiceTag> unblocked_;
-    List<Task, ControlTag> control_waiters_;
+    List<Task, BlockedTag> blocked_;
+    List<Task, BlockedTag> unblocked_;
     List<Task, AckTag> acknowledgers_;
     List<Task, TurnTag> senders_;
     List<Task, NoticeTag> notices_;
     TimerWheel timers_;
 };
 
-inline void Task::wake() noexcept {
-    routine_ = false;
-    join(scheduler_.awake_, State::kAwake);
+inline void Task::join_awake() noexcept {
+    if (std::exchange(state_, State::kAwake) != State::kAwake) scheduler_.awake_.push_back(*this);
     scheduler_.look_again();
 }
 
@@ -203,20 +196,10 @@ inline void Task::wake_now() noexcept {
     scheduler_.set_urgent(true);
 }
 
-inline void Task::watch() noexcept {
-    if (is_watched()) return;
-    join(scheduler_.awake_, State::kAwake);
-    scheduler_.look_again();
-}
-
 inline void Task::block() noexcept {
     routine_ = false;
-    join(scheduler_.blocked_, State::kBlocked);
-}
-
-inline void Task::await_control_room() noexcept {
-    block();
-    if (!uct_ud::is_linked<ControlTag>(*this)) scheduler_.control_waiters_.push_back(*this);
+    if (!is_watched()) state_ = State::kWatched;
+    if (!uct_ud::is_linked<BlockedTag>(*this)) scheduler_.blocked_.push_back(*this);
 }
 
 inline void Task::post_notice() noexcept {

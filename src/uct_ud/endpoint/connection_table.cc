@@ -11,16 +11,16 @@ constexpr std::size_t kFirstSlots = 64;
 
 bool ConnectionTable::add_slot() noexcept {
     try {
-        if (slot_count_ == slots_.capacity()) {
-            const std::size_t capacity = std::max(kFirstSlots, 2 * slot_count_);
+        if (slots_.size() == slots_.capacity()) {
+            const std::size_t capacity = std::max(kFirstSlots, 2 * slots_.size());
             free_slots_.reserve(capacity);  // so that destroy() never allocates
             slots_.reserve(capacity);
         }
     } catch (const std::bad_alloc&) {
         return false;
     }
+    free_slots_.push_back(static_cast<std::uint32_t>(slots_.size()));
     slots_.push_back(nullptr);
-    free_slots_.push_back(static_cast<std::uint32_t>(slot_count_++));
     return true;
 }
 
@@ -51,10 +51,9 @@ void ConnectionTable::destroy(Connection& connection) noexcept {
     slots_[slot] = nullptr;
     free_slots_.push_back(slot);
     delete &connection;
-    if (size() == 0 && slot_count_ > kFirstSlots) {
+    if (size() == 0 && slots_.size() > kFirstSlots) {
         slots_ = std::vector<Connection*>{};
         free_slots_ = std::vector<std::uint32_t>{};
-        slot_count_ = 0;
     }
 }
 

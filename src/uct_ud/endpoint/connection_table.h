@@ -19,28 +19,26 @@ class ConnectionTable {
     void renew_id(Connection& connection) noexcept;
 
     [[nodiscard]] Connection* find(wire::ConnectionId id) const noexcept {
-        const std::size_t slot = id & kSlotMask;
-        if (slot >= slot_count_) return nullptr;
-        Connection* connection = slots_[slot];
+        Connection* connection = guess(id);
         return connection != nullptr && connection->id() == id ? connection : nullptr;
     }
 
     /// What find() would look at, without touching it.
-    [[nodiscard]] const Connection* guess(wire::ConnectionId id) const noexcept {
-        return (id & kSlotMask) < slot_count_ ? slots_[id & kSlotMask] : nullptr;
+    [[nodiscard]] Connection* guess(wire::ConnectionId id) const noexcept {
+        return (id & kSlotMask) < slots_.size() ? slots_[id & kSlotMask] : nullptr;
     }
 
     /// For walks during which connections may come and go. A slot may be null.
-    [[nodiscard]] std::size_t slot_count() const noexcept { return slot_count_; }
+    [[nodiscard]] std::size_t slot_count() const noexcept { return slots_.size(); }
     [[nodiscard]] Connection* slot(std::size_t index) const noexcept { return slots_[index]; }
     template <class Visit>
     void for_each(Visit visit) {
-        for (std::size_t index = 0; index < slot_count_; ++index) {
-            if (slots_[index] != nullptr) visit(*slots_[index]);
+        for (std::size_t index = 0; index < slot_count(); ++index) {
+            if (slot(index) != nullptr) visit(*slot(index));
         }
     }
 
-    [[nodiscard]] std::size_t size() const noexcept { return slot_count_ - free_slots_.size(); }
+    [[nodiscard]] std::size_t size() const noexcept { return slots_.size() - free_slots_.size(); }
     [[nodiscard]] std::size_t heap_bytes() const noexcept;
 
     void set_partner(Connection& connection, wire::ConnectionId remote_id) noexcept {
@@ -66,7 +64,6 @@ class ConnectionTable {
     [[nodiscard]] bool add_slot() noexcept;
 
     std::vector<Connection*> slots_;
-    std::size_t slot_count_ = 0;  // slots_.size(), without the division
     std::vector<std::uint32_t> free_slots_;
     Random& random_;
     HashIndex<Connection, ByRemoteId> by_remote_id_;

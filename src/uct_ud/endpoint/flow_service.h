@@ -11,10 +11,6 @@ class FlowService {
                 Keepalive& keepalive) noexcept
         : port_{port}, scheduler_{scheduler}, endpoints_{endpoints}, keepalive_{keepalive} {}
 
-    unsigned expire_timers(Nanos now) noexcept {
-        return scheduler_.expire_timers(now,
-                                        [](Task& task) { static_cast<Flow&>(task).prefetch(); });
-    }
     /// Runs no callback, and may free flows and connections. Returns whether it sent anything.
     bool visit_awake(Nanos now) noexcept;
     /// Has the next visit_awake() send every ACK that waits. Returns whether there may be any.

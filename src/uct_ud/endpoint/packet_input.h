@@ -35,7 +35,7 @@ class PacketInput {
     void prefetch(std::span<const Received> packets) noexcept;
     [[nodiscard]] Connection* find_fast(const Received& packet) noexcept;
     const Received* receive_fast(const Received* next, Cursor& cursor) noexcept;
-    void receive_any(Packet& packet, bool& clock_read) noexcept;
+    void receive_any(Packet& packet) noexcept;
     void receive_sequenced(const wire::Header& header, Packet& packet) noexcept;
     void receive_fragment(const wire::Header& header, const Packet& part) noexcept;
     void receive_mtu_probe(const wire::Header& header, const Received& received) noexcept;

@@ -45,7 +45,7 @@ void ProgressLoop::await_device() noexcept {
     scheduler_.set_urgent(false);
     maintain(now);
     port_.resets().send_waiting();
-    unsigned work = flows_.expire_timers(now);
+    unsigned work = scheduler_.expire_timers(now);
     if (now >= keepalive_.due()) {
         keepalive_.sweep(now);
         ++work;
@@ -53,7 +53,6 @@ void ProgressLoop::await_device() noexcept {
     if (now >= dialer_.due()) dialer_.poll(now);
     // Taken first: what comes back during this call is looked at by the next.
     if (std::exchange(seen_returns_, port_.returns()) != port_.returns()) scheduler_.unblock();
-    if (scheduler_.has_unblocked() && port_.tx().can_post_control()) scheduler_.wake_unblocked();
     if (endpoints_.handshakes().can_start()) connector_.start_requests();
     work += flows_.visit_awake(now) ? 1U : 0U;
     port_.routes().collect();
@@ -137,7 +136,7 @@ void ProgressLoop::send_owed_acks() noexcept {
     scheduler_.set_runner(Runner::kThread);  // arm() runs no callback
     const Nanos now = port_.time().tick();
     run_due_work(now);
-    flows_.expire_timers(now);  // so that those which were canceled wake nobody
+    scheduler_.expire_timers(now);  // so that those which were canceled wake nobody
     scheduler_.set_runner(Runner::kApplication);
 }
 

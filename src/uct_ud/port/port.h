@@ -73,9 +73,9 @@ class Port {
         pool_.trim();
         spares_.trim();
     }
-    /// Counts the data packets that are sent or received.
+    /// Counts the packets that are sent or received.
     [[nodiscard]] std::uint64_t traffic() const noexcept {
-        return data_received() + tx_.data_post_count();
+        return counters_.packets_received + tx_.post_count();
     }
     /// A later packet has arrived, here or at a peer, and this one has not.
     void on_loss() noexcept { loss_.on_loss(traffic()); }

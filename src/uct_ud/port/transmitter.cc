@@ -33,12 +33,12 @@ int Transmitter::fast_limit() const noexcept {
     if (in_batch() || contended_) return 0;
     return std::min({left(data_depth_, ledger_.unfinished()),
                      left(signal_interval_ - 1, ledger_.unsignaled()),
-                     static_cast<int>(holdable() / 2)});
+                     left(pool_.available(), control_buffers_) / 4});
 }
 
 void Transmitter::update_limit() noexcept {
     fast_posts_ = fast_limit();
-    fast_window_ = holdable() - static_cast<std::uint32_t>(fast_posts_);
+    fast_window_ = holdable() - std::min(holdable(), static_cast<std::uint32_t>(fast_posts_));
 }
 
 template <class Condition>
@@ -66,85 +66,65 @@ bool Transmitter::can_post_control() noexcept {
     return reclaim_until([this] { return has_control_room(); });
 }
 
-Transmitter::Waiting& Transmitter::enqueue(Skb& skb, const Destination& destination, bool signal,
-                                           bool transient) noexcept {
+void Transmitter::post(Skb& skb, Skb* kept, const Destination& destination, bool signal) noexcept {
     assert(!ledger_.holds(skb) && ledger_.unfinished() < depth_);
+    controls_before_data_ = 0;
     skb.marks.device_holds = false;
-    // In a batch even an inline packet is not copied yet.
-    ledger_.add_post(skb,
-                     in_batch() || skb.marks.user_piece_count > 0 || skb.own.length > max_inline_);
+    skb.marks.stamped = kept != nullptr && kept->marks.stamped;
+    const bool has_pieces = skb.marks.user_piece_count > 0;
+    if (&skb != kept && fast_posts_ > 0 && !signal && !has_pieces && !skb.marks.stamped) {
+        post_fast(skb, destination);
+        if (kept != nullptr) SendLedger::stand_in(skb, *kept, false);
+        ledger_.release(skb);
+        return;
+    }
+    ledger_.add_post(skb, true);  // even an inline packet is not copied yet
+    // The original of a copy counts as held, so completions wait for it and it can still be
+    // stamped.
+    if (kept != nullptr && kept != &skb)
+        SendLedger::stand_in(skb, *kept, has_pieces || skb.marks.stamped);
     signal |= ledger_.unsignaled() >= signal_interval_;
     if (signal) ledger_.mark_signaled();
     posts_[waiting_count_] = {&skb.own, 1, signal ? Post::kSignaled : 0, destination};
-    Waiting& waiting = waiting_[waiting_count_++];
-    waiting.skb = &skb;
-    waiting.bundle = nullptr;
-    waiting.original = nullptr;
-    waiting.transient = transient;
-    return waiting;
-}
-
-void Transmitter::flush_if_due() noexcept {
+    waiting_[waiting_count_++] = {.skb = &skb, .kept = kept};
     if (!in_batch() || waiting_count_ == kMaxPostBatch) post_waiting();
-}
-
-void Transmitter::post(Skb& skb, Skb& kept, const Destination& destination, bool signal) noexcept {
-    controls_before_data_ = 0;
-    Waiting& waiting = enqueue(skb, destination, signal, &skb != &kept);
-    if (&skb != &kept) {
-        skb.marks.stamped = kept.marks.stamped;
-        waiting.original = &kept;
-        // The original counts as held, so completions wait for it and it can still be stamped.
-        SendLedger::stand_in(skb, kept, skb.marks.user_piece_count > 0 || skb.marks.stamped);
-    }
-    flush_if_due();
 }
 
 void Transmitter::post_control(const wire::Control& control, const Destination& destination,
                                bool signal) noexcept {
     Skb& skb = take();
-    ++control_posts_;
-    controls_before_data_ += contended_ ? 1 : 0;
     skb.own.length = static_cast<std::uint32_t>(wire::write_control(skb.data(), control));
-    enqueue(skb, destination, signal, true);
-    flush_if_due();
+    const std::uint32_t controls = controls_before_data_ + (contended_ ? 1 : 0);
+    post(skb, nullptr, destination, signal);
+    controls_before_data_ = controls;
 }
 
-void Transmitter::finish_packet(Waiting& waiting, Post& post) noexcept {
-    Skb& skb = *waiting.skb;
-    if (waiting.bundle != nullptr) waiting.bundle->seal();
-    if (skb.marks.user_piece_count > 0) {
-        waiting.pieces[0] = skb.own;
-        std::copy_n(skb.user_pieces, skb.marks.user_piece_count, &waiting.pieces[1]);
-        post.pieces = waiting.pieces.data();
-        post.piece_count += skb.marks.user_piece_count;
-    } else if (skb.own.length <= max_inline_) {
+void Transmitter::finish_packet(std::uint32_t place) noexcept {
+    const auto [skb, bundle, kept] = waiting_[place];
+    Post& post = posts_[place];
+    // Stamped only now, or time spent in a batch would look like a queue in the fabric.
+    if (skb->marks.stamped) {
+        kept->stamp = data_stamp(time_.read()).raw();
+        wire::store(skb->data() + wire::kAckOffset, kept->stamp);
+    }
+    if (bundle != nullptr) bundle->seal();
+    if (skb->marks.user_piece_count > 0) {
+        pieces_[place][0] = skb->own;
+        std::copy_n(skb->user_pieces, skb->marks.user_piece_count, &pieces_[place][1]);
+        post.pieces = pieces_[place].data();
+        post.piece_count += skb->marks.user_piece_count;
+    } else if (skb->own.length <= max_inline_) {
         post.flags |= Post::kInline;
-        skb.marks.device_holds = false;
+        skb->marks.device_holds = false;
     }
 }
 
 [[gnu::noinline]] void Transmitter::post_waiting() noexcept {
     const std::uint32_t count = std::exchange(waiting_count_, 0);
-    bool clock_read = false;
-    for (std::uint32_t i = 0; i < count; ++i) {
-        Skb& skb = *waiting_[i].skb;
-        // Stamped only now, or time spent in a batch would look like a queue in the fabric.
-        if (skb.marks.stamped) {
-            if (!std::exchange(clock_read, true)) time_.read();
-            skb.stamp = data_stamp(time_.last()).raw();
-            wire::store(skb.data() + wire::kAckOffset, skb.stamp);
-            if (waiting_[i].original != nullptr) waiting_[i].original->stamp = skb.stamp;
-        }
-        finish_packet(waiting_[i], posts_[i]);
-    }
-    if (count == 1 && posts_[0].piece_count == 1) {
-        datapath_->post_one(*posts_[0].pieces, posts_[0].flags, posts_[0].destination);
-    } else {
-        datapath_->post({posts_.data(), count});
-    }
-    for (std::uint32_t i = 0; i < count; ++i) {
-        if (waiting_[i].transient) ledger_.release(*waiting_[i].skb);
+    for (std::uint32_t place = 0; place < count; ++place) finish_packet(place);
+    datapath_->post({posts_.data(), count});
+    for (const Waiting& waiting : std::span{waiting_.data(), count}) {
+        if (waiting.skb != waiting.kept) ledger_.release(*waiting.skb);
     }
     update_limit();
 }

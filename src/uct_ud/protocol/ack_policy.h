@@ -22,7 +22,7 @@ class AckPolicy {
     [[nodiscard]] Nanos delay() const noexcept { return delay_; }
     [[nodiscard]] Nanos shortest() const noexcept { return shortest_; }
 
-    /// `traffic` counts the data packets sent and received so far. Returns whether to call
+    /// `traffic` counts the packets sent and received so far. Returns whether to call
     /// decide().
     [[nodiscard]] bool on_traffic(Nanos now, std::uint64_t traffic) noexcept {
         const auto packets = static_cast<Nanos>(traffic - std::exchange(traffic_, traffic));
@@ -44,7 +44,7 @@ class AckPolicy {
     }
 
   private:
-    static constexpr std::uint64_t kPacketsPerFlow = 6;
+    static constexpr std::uint64_t kPacketsPerFlow = 7;
     static constexpr std::uint64_t kLeastPackets = 128;
     static constexpr std::uint64_t kDelaysPerLoss = 8;
 

@@ -6,7 +6,7 @@
 
 namespace uct_ud {
 
-/// `traffic` counts the data packets that the interface has sent and received so far.
+/// `traffic` counts the packets that the interface has sent and received so far.
 class RecentLoss {
   public:
     void on_loss(std::uint64_t traffic) noexcept { losses_at_[count_++ % kRemembered] = traffic; }

@@ -15,8 +15,8 @@ class AckTiming : public testing::Test {
     /// Ten thousand packets, `gap` apart.
     void carry(Nanos gap, std::uint64_t flows) {
         for (int i = 0; i < 10'000; ++i) {
-            if (policy.on_traffic(now += gap, ++traffic))
-                policy.decide(flows, loss.spacing(traffic));
+            now += gap;
+            if (policy.on_traffic(now, ++traffic)) policy.decide(flows, loss.spacing(traffic));
             if (loss_every != 0 && traffic % loss_every == 0) loss.on_loss(traffic);
         }
     }
@@ -55,7 +55,8 @@ TEST_F(AckTiming, OnePauseDoesNotMakeABusyInterfaceIdle) {
     carry(200, 1000);
     now += kSecond;
     for (int i = 0; i < 2000; ++i) {
-        if (policy.on_traffic(now += 200, ++traffic)) policy.decide(1000, UINT64_MAX);
+        now += 200;
+        if (policy.on_traffic(now, ++traffic)) policy.decide(1000, UINT64_MAX);
         ASSERT_GT(policy.delay(), kMillisecond);
     }
 }

@@ -98,8 +98,8 @@ class WindowModel {
         unacked_.erase(unacked_.begin(), unacked_.lower_bound(ack));
         if (selectively) {
             window_.on_report(first_.plus(ack), report, now_, rtt_);
-        } else {
-            window_.on_ack(first_.plus(ack));
+        } else if (window_.delivered().before(first_.plus(ack))) {
+            window_.on_ack(first_.plus(ack), ledger_);
         }
         window_.detect_losses(now_ += kMillisecond, rtt_);
         RC_ASSERT(window_.size() == unacked_.size());
