@@ -37,7 +37,7 @@ class Task : public ListLink<BlockedTag>,
     void watch() noexcept {
         if (!is_watched()) join_awake();
     }
-    /// Has it serviced when the device gives something back. No wake() takes its place in line.
+    /// Has it serviced when the device gives something back. It keeps its place in line if woken.
     void block() noexcept;
     /// It has callbacks for the application's next progress call.
     void post_notice() noexcept;
@@ -45,9 +45,9 @@ class Task : public ListLink<BlockedTag>,
     /// Whether its last service found only messages in flight whose acks nothing waits for, and
     /// nothing has woken it since. A visit then needs no service until an ack is overdue.
     [[nodiscard]] bool is_routine() const noexcept { return routine_; }
-    void set_routine(bool routine) noexcept { routine_ = routine && state_ != State::kAwake; }
+    void set_routine(bool routine) noexcept { routine_ = routine && !is_awake(); }
     /// Whether a visit is due within an ACK delay, or as soon as the device has room.
-    [[nodiscard]] bool is_watched() const noexcept { return state_ != State::kNone; }
+    [[nodiscard]] bool is_watched() const noexcept { return watched_; }
     [[nodiscard]] bool awaits_turn() const noexcept { return uct_ud::is_linked<TurnTag>(*this); }
     [[nodiscard]] bool has_notice() const noexcept { return uct_ud::is_linked<NoticeTag>(*this); }
     [[nodiscard]] Scheduler& scheduler() const noexcept { return scheduler_; }
@@ -55,11 +55,10 @@ class Task : public ListLink<BlockedTag>,
   private:
     friend class Scheduler;
 
-    enum class State : std::uint8_t { kNone, kWatched, kAwake };
-
+    [[nodiscard]] bool is_awake() const noexcept { return uct_ud::is_linked<ServiceTag>(*this); }
     void join_awake() noexcept;
 
-    State state_ = State::kNone;
+    bool watched_ = false;
     bool routine_ = false;
     Scheduler& scheduler_;
 };
@@ -92,7 +91,7 @@ class Scheduler {
     }
     /// visit_by() with a deadline so near that it serves for the task's next packets too.
     void watch_until(Task& task, Nanos due) noexcept {
-        if (!task.is_watched()) task.state_ = Task::State::kWatched;
+        task.watched_ = true;
         visit_by(task, due);
     }
     /// watch_until() for an ACK that waits, which take_acknowledger() can bring forward.
@@ -109,7 +108,8 @@ class Scheduler {
     void for_each_unblocked(HasRoom has_room, Visit visit) noexcept {
         for (unsigned count = 0; count < most_at_once_ && has_unblocked() && has_room(); ++count) {
             Task& task = take_front(unblocked_);
-            if (task.state_ == Task::State::kWatched) task.state_ = Task::State::kNone;
+            task.watched_ = task.is_awake();
+            task.routine_ = false;
             visit(task);
         }
     }
@@ -129,7 +129,7 @@ class Scheduler {
         List<Task, ServiceTag> tasks;
         tasks.swap(awake_);
         while (Task* task = take(tasks)) {
-            task->state_ = Task::State::kNone;
+            task->watched_ = false;
             visit(*task);
         }
     }
@@ -187,7 +187,8 @@ class Scheduler {
 };
 
 inline void Task::join_awake() noexcept {
-    if (std::exchange(state_, State::kAwake) != State::kAwake) scheduler_.awake_.push_back(*this);
+    watched_ = true;
+    if (!is_awake()) scheduler_.awake_.push_back(*this);
     scheduler_.look_again();
 }
 
@@ -197,8 +198,7 @@ inline void Task::wake_now() noexcept {
 }
 
 inline void Task::block() noexcept {
-    routine_ = false;
-    if (!is_watched()) state_ = State::kWatched;
+    watched_ = true;
     if (!uct_ud::is_linked<BlockedTag>(*this)) scheduler_.blocked_.push_back(*this);
 }
 

@@ -71,18 +71,11 @@ void Transmitter::post(Skb& skb, Skb* kept, const Destination& destination, bool
     controls_before_data_ = 0;
     skb.marks.device_holds = false;
     skb.marks.stamped = kept != nullptr && kept->marks.stamped;
-    const bool has_pieces = skb.marks.user_piece_count > 0;
-    if (&skb != kept && fast_posts_ > 0 && !signal && !has_pieces && !skb.marks.stamped) {
-        post_fast(skb, destination);
-        if (kept != nullptr) SendLedger::stand_in(skb, *kept, false);
-        ledger_.release(skb);
-        return;
-    }
     ledger_.add_post(skb, true);  // even an inline packet is not copied yet
     // The original of a copy counts as held, so completions wait for it and it can still be
     // stamped.
     if (kept != nullptr && kept != &skb)
-        SendLedger::stand_in(skb, *kept, has_pieces || skb.marks.stamped);
+        SendLedger::stand_in(skb, *kept, skb.marks.user_piece_count > 0 || skb.marks.stamped);
     signal |= ledger_.unsignaled() >= signal_interval_;
     if (signal) ledger_.mark_signaled();
     posts_[waiting_count_] = {&skb.own, 1, signal ? Post::kSignaled : 0, destination};
