@@ -8,6 +8,7 @@
 
 #include "common/intrusive.h"
 #include "common/poison.h"
+#include "common/prefetch.h"
 
 namespace uct_ud {
 
@@ -36,6 +37,11 @@ class BlockCache {
         cached_ -= size;
         void* block = &take_front(spares);
         unpoison(block, size);
+        // The next one may have lain idle for long, and a post waits for the stores into it.
+        if (!spares.empty()) {
+            const auto* next = reinterpret_cast<const std::byte*>(&spares.front());
+            prefetch_bytes(next, next + size);
+        }
         return block;
     }
     void put(void* block, std::size_t size) noexcept {
