@@ -113,12 +113,14 @@ class Scheduler {
             visit(task);
         }
     }
-    /// Has the tasks of some expired timers visited, and returns how many.
-    unsigned expire_timers(Nanos now) noexcept {
+    /// Has the tasks of some expired timers visited, and returns how many. Each goes to `prepare`.
+    template <class Prepare>
+    unsigned expire_timers(Nanos now, Prepare prepare) noexcept {
         unsigned count = 0;
         for (; count < most_at_once_; ++count) {
             auto* task = static_cast<Task*>(timers_.pop_expired(now));
             if (task == nullptr) break;
+            prepare(*task);
             task->is_watched() ? task->join_awake() : task->wake();
         }
         return count;

@@ -1,6 +1,12 @@
 #include "uct_ud/iface/progress_loop.h"
 
 namespace uct_ud {
+namespace {
+
+// A flow whose timer expires has left the cache. The misses of all that expire together overlap.
+void prefetch_flow(Task& task) noexcept { static_cast<Flow&>(task).prefetch(); }
+
+}  // namespace
 
 bool ProgressLoop::waits_for_returns() const noexcept {
     return scheduler_.has_blocked() || scheduler_.has_turns() || operations_.has_draining() ||
@@ -45,7 +51,7 @@ void ProgressLoop::await_device() noexcept {
     scheduler_.set_urgent(false);
     maintain(now);
     port_.resets().send_waiting();
-    unsigned work = scheduler_.expire_timers(now);
+    unsigned work = scheduler_.expire_timers(now, prefetch_flow);
     if (now >= keepalive_.due()) {
         keepalive_.sweep(now);
         ++work;
@@ -136,7 +142,7 @@ void ProgressLoop::send_owed_acks() noexcept {
     scheduler_.set_runner(Runner::kThread);  // arm() runs no callback
     const Nanos now = port_.time().tick();
     run_due_work(now);
-    scheduler_.expire_timers(now);  // so that those which were canceled wake nobody
+    scheduler_.expire_timers(now, prefetch_flow);  // so that those which were canceled wake nobody
     scheduler_.set_runner(Runner::kApplication);
 }
 
