@@ -34,7 +34,9 @@ FAULTS = [
     Fault("idle-tail-never-signaled", "port/port.cc",
           "static_cast<void>(tx_.await(ledger.posted()));", ""),
     Fault("awaited-tail-never-signaled", "port/transmitter.cc",
-          "datapath_->signal_tail();", ""),
+          "datapath_->signal_tail();", "",
+          ("behaviour_test:CancelingOnASlowDevice."
+           "AwaitingTheDeviceGetsAPayloadBackBeforeItsCompletion",)),
     Fault("completion-before-the-device-is-done", "ops/operations.cc",
           "operation.count_->draining_ > 0 || !tx_.ledger().has_finished(post)", "false"),
     Fault("resend-while-the-device-reads", "channel/sender.cc",
