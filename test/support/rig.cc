@@ -99,6 +99,12 @@ Stream& Rig::establish(Node& from, Node& to) {
     return made;
 }
 
+std::vector<Stream*> Rig::establish_many(Node& from, Node& to, std::size_t count) {
+    std::vector<Stream*> made;
+    while (made.size() < count) made.push_back(&establish(from, to));
+    return made;
+}
+
 Stream& Rig::reverse(Stream& forward) {
     return stream(nodes_[forward.label_.receiver], *forward.peer(), nodes_[forward.label_.sender]);
 }

@@ -64,6 +64,7 @@ class Rig : private Clock {
     Stream& connect(Node& from, Node& to);
     /// Returns when one message has been delivered and the connection is quiet again.
     Stream& establish(Node& from, Node& to);
+    std::vector<Stream*> establish_many(Node& from, Node& to, std::size_t count);
     Stream& stream(Node& from, Endpoint& endpoint, Node& to);
     /// The other way on the same connection. Requires that a message has arrived.
     Stream& reverse(Stream& forward);

@@ -127,9 +127,7 @@ TEST_P(Pending, EndpointsShareAScarcePoolFairly) {
     options.device.completion_delay = kMicrosecond;
     Node& a = add();
     Node& b = add();
-    std::vector<Stream*> streams;
-    streams.reserve(6);
-    for (int i = 0; i < 6; ++i) streams.push_back(&establish(a, b));
+    const std::vector<Stream*> streams = establish_many(a, b, 6);
     std::uint32_t total = 0;
     for (Stream* each : streams) {
         each->fill_window(500);

@@ -25,8 +25,7 @@ TEST_F(Blocked, FlowsShareADoorbellWhenTheDeviceHasRoomAgain) {
     Node& asker = add();
     config.tx_queue_depth = 16;
     Node& slow = add();
-    std::vector<Stream*> streams;
-    while (streams.size() < 64) streams.push_back(&establish(asker, slow));
+    const std::vector<Stream*> streams = establish_many(asker, slow, 64);
     slow.device().options().completion_delay = 50 * kMicrosecond;
     for (Stream* stream : streams) ASSERT_EQ(stream->endpoint().check(), Status::kInProgress);
     run_for(20 * kMicrosecond);
@@ -43,8 +42,7 @@ TEST_F(Blocked, AFlowThatYieldedToDataGoesNextThoughTheDeviceReturnsNothing) {
     Node& asker = add();
     config.tx_queue_depth = kDepth;
     Node& slow = add();
-    std::vector<Stream*> streams;
-    while (streams.size() <= 2 * kDepth) streams.push_back(&establish(asker, slow));
+    std::vector<Stream*> streams = establish_many(asker, slow, 2 * kDepth + 1);
     Stream& data = establish(slow, add());
     asker.pause();
     slow.pause();

@@ -135,8 +135,7 @@ TEST_F(Corner, PacketsThatWaitForAHandshakeLeaveTheDeviceItsBuffers) {
     config.tx_buffers = 64;
     Node& a = add();
     Node& b = add();
-    std::vector<Stream*> streams;
-    while (streams.size() < 12) streams.push_back(&establish(a, b));
+    const std::vector<Stream*> streams = establish_many(a, b, 12);
     b.pause();
     std::vector<Stream*> waiting;
     while (waiting.size() < 6) waiting.push_back(&connect(a, b));
@@ -181,8 +180,7 @@ TEST_F(Corner, ADeviceThatIsAlwaysFullAnswersEveryPeerInTheOrderOfAsking) {
     Node& asker = add();
     config.tx_queue_depth = 8;
     Node& slow = add();
-    std::vector<Stream*> streams;
-    while (streams.size() < 200) streams.push_back(&establish(asker, slow));
+    const std::vector<Stream*> streams = establish_many(asker, slow, 200);
     slow.device().options().completion_delay = 50 * kMicrosecond;
     for (std::size_t next = 0; next < 4000; ++next, run_for(5 * kMicrosecond)) {
         ASSERT_EQ(streams[next % streams.size()]->endpoint().check(), Status::kInProgress);
@@ -193,8 +191,7 @@ TEST_F(Corner, AcksThatKeepTheDeviceFullLeaveDataItsTurn) {
     Node& asker = add();
     config.tx_queue_depth = 8;
     Node& slow = add();
-    std::vector<Stream*> streams;
-    while (streams.size() < 50) streams.push_back(&establish(asker, slow));
+    const std::vector<Stream*> streams = establish_many(asker, slow, 50);
     Stream& data = establish(slow, asker);
     slow.device().options().completion_delay = 50 * kMicrosecond;
     for (std::size_t next = 0; next < 2000; ++next, run_for(kMicrosecond)) {
