@@ -70,6 +70,7 @@ Config::Config()
       abort_on_violation(number("SHMVERBS_ABORT", 0, 0, 1) > 0),
       print_counters(number("SHMVERBS_STATS", 0, 0, 1) > 0),
       needs_fork_init(number("SHMVERBS_NEEDS_FORK_INIT", 0, 0, 1) > 0),
+      headers_only(number("SHMVERBS_HEADERS_ONLY", 0, 0, 1) > 0),
       faults(loss > 0 || duplicate > 0 || reorder > 0),
       named_profile(profile_name() != nullptr),
       profile(read_profile()) {}

@@ -24,6 +24,7 @@ struct Config {
     bool abort_on_violation;
     bool print_counters;
     bool needs_fork_init;
+    bool headers_only;
 
     bool faults;  // loss, duplication or reordering is on
     bool named_profile;
@@ -31,6 +32,11 @@ struct Config {
 };
 
 extern const Config config;
+
+// An adapter moves a payload without the CPU. HEADERS_ONLY models that by not moving it at all.
+inline uint64_t bytes_to_move(uint64_t length) {
+    return config.headers_only && length > 2048 ? 128 : length;
+}
 
 inline uint64_t now_ns() {
     timespec time;

@@ -78,7 +78,7 @@ ibv_wc_status place(Qp& qp, uint32_t sge_count, const Packet& packet, const char
     qp.receive_sges.pop();
     __builtin_prefetch(reinterpret_cast<void*>(qp.receive_sges.peek(4).addr + kGrhSize), 1);
     write_grh(qp, packet, out);
-    memcpy(out + kGrhSize, payload, packet.length);
+    memcpy(out + kGrhSize, payload, bytes_to_move(packet.length));
     return IBV_WC_SUCCESS;
 }
 

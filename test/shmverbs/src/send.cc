@@ -19,8 +19,12 @@ struct Gather {
     }
 
     void copy_to(char* out) const {
-        for (uint32_t i = 0; i < count; out += pieces[i++].size)
-            memcpy(out, pieces[i].memory, pieces[i].size);
+        uint64_t left = bytes_to_move(length);
+        for (uint32_t i = 0; i < count && left > 0; out += pieces[i++].size) {
+            const uint64_t size = std::min<uint64_t>(pieces[i].size, left);
+            memcpy(out, pieces[i].memory, size);
+            left -= size;
+        }
     }
 
     struct {
