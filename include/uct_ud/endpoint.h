@@ -19,6 +19,9 @@ class MemoryRegion;
 /// The most private data that a request or a rejection carries.
 inline constexpr std::size_t kMaxPrivateData = 128;
 
+/// The longest message of Endpoint::am_eager(), on every device.
+inline constexpr std::size_t kMaxEager = std::size_t{128} << 10U;
+
 /// Bytes inside a registered region.
 struct RegisteredBytes {
     std::span<const std::byte> bytes;
@@ -30,7 +33,7 @@ enum class CloseMode : std::uint8_t {
     kCancel,    ///< Tell the peer now; unfinished operations end with kCanceled.
 };
 
-/// Every send returns kNoResource if it cannot be accepted now, kTooLarge above max_message(),
+/// Every send returns kNoResource if it cannot be accepted now, kTooLarge above its limit,
 /// and the endpoint's error once it has failed. Sends are accepted before the handshake ends,
 /// except after Iface::dial() and a connect() with private data.
 ///
@@ -46,7 +49,15 @@ class Endpoint {
     Endpoint(const Endpoint&) = delete;
     Endpoint& operator=(const Endpoint&) = delete;
 
-    /// Copies and sends `data`. kOk means that it will arrive or the endpoint will fail.
+    /// Copies and sends up to kMaxEager bytes, in as many packets as that takes. It is accepted
+    /// whole or not at all, whenever am_short() would be, and arrives in order with other messages.
+    UCTUD_EXPORT Status am_eager(HandlerId id, std::span<const std::byte> data) noexcept;
+    /// The same for the concatenation of `pieces`.
+    UCTUD_EXPORT Status am_eager_iov(HandlerId id,
+                                     std::span<const std::span<const std::byte>> pieces) noexcept;
+
+    /// Copies and sends up to max_message() bytes. kOk means that it will arrive or the endpoint
+    /// will fail.
     UCTUD_EXPORT Status am_short(HandlerId id, std::span<const std::byte> data) noexcept;
     /// The same for the concatenation of `pieces`.
     UCTUD_EXPORT Status am_short_iov(HandlerId id,
@@ -97,6 +108,11 @@ class Endpoint {
     /// completed; otherwise kInProgress, and `completion`, if any, fires when that holds for the
     /// sends accepted so far. kNoResource while pending requests are queued.
     UCTUD_EXPORT Status flush(Completion* completion = nullptr) noexcept;
+    /// A mark behind the messages and offers that have been accepted so far.
+    [[nodiscard]] UCTUD_EXPORT std::uint32_t mark() const noexcept;
+    /// Whether the peer's handlers are known to have got all before `mark`, also after a failure.
+    /// Unlike flush() it sends nothing, and does not look at the payloads of large messages.
+    [[nodiscard]] UCTUD_EXPORT bool has_delivered(std::uint32_t mark) const noexcept;
     /// Fails the endpoint with kCanceled, without calling the error handler, and tells the peer.
     /// kOk if nothing was outstanding; otherwise kInProgress, and `completion`, if any, fires with
     /// kOk after every other completion of this endpoint. Like adopt(), it makes an endpoint of the

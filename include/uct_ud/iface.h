@@ -87,6 +87,11 @@ class Iface {
     /// Null clears a handler. A message for an id without one fails its endpoint, on both sides,
     /// with kNoHandler.
     UCTUD_EXPORT void set_handler(HandlerId id, MessageHandler handler, void* arg) noexcept;
+    /// In place of set_handler(), for one who knows where the bytes go: `handler` gets a message of
+    /// several packets in parts, without a copy. They come in order, with no other message of that
+    /// endpoint in between, and each but the last has 128 bytes or more. A failure, a close or a
+    /// drain may cut a message short.
+    UCTUD_EXPORT void set_part_handler(HandlerId id, MessageHandler handler, void* arg) noexcept;
     UCTUD_EXPORT void set_offer_handler(HandlerId id, OfferHandler handler, void* arg) noexcept;
     UCTUD_EXPORT void set_accept_handler(AcceptHandler handler, void* arg) noexcept;
     UCTUD_EXPORT void set_error_handler(ErrorHandler handler, void* arg) noexcept;

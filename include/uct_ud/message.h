@@ -41,6 +41,11 @@ class Message {
 
     /// Aligned to 8 bytes.
     [[nodiscard]] std::span<const std::byte> data() const noexcept { return {data_, size_}; }
+    /// For a part handler: where data() belongs in the whole message, and the size of that.
+    /// Any other handler sees 0 and data().size().
+    [[nodiscard]] std::size_t offset() const noexcept { return before_; }
+    [[nodiscard]] std::size_t whole_size() const noexcept { return before_ + size_ + after_; }
+    [[nodiscard]] bool is_last_part() const noexcept { return after_ == 0; }
     /// The endpoint that it came on; replies go here.
     [[nodiscard]] Endpoint& endpoint() const noexcept { return *endpoint_; }
     /// Keeps the bytes beyond the handler. Never fails: a peer whose messages fill its share of
@@ -59,6 +64,8 @@ class Message {
     const std::byte* data_ = nullptr;
     std::size_t size_ = 0;
     Endpoint* endpoint_ = nullptr;
+    std::uint32_t before_ = 0;
+    std::uint32_t after_ = 0;
 };
 
 /// A large message whose payload is still at the sender. Valid, also after the handler and after

@@ -16,7 +16,7 @@ namespace uct_ud {
 class BlockCache {
   public:
     static constexpr std::size_t kAlignment = 64;
-    static constexpr std::size_t kLargest = 32768;
+    static constexpr std::size_t kLargest = std::size_t{256} << 10U;
 
     explicit BlockCache(std::size_t most_cached_bytes) noexcept : limit_{most_cached_bytes} {}
     BlockCache(const BlockCache&) = delete;
@@ -32,13 +32,13 @@ class BlockCache {
     /// Null if there is no memory. Requires a size from round_up(), of at most kLargest.
     [[nodiscard]] void* take(std::size_t size) noexcept {
         assert(size == round_up(size) && size <= kLargest);
-        Stack<Spare>& spares = spares_[size / kAlignment];
+        Stack<Spare>& spares = spares_[class_of(size)];
         if (spares.empty()) return ::operator new(size, std::align_val_t{kAlignment}, std::nothrow);
         cached_ -= size;
         void* block = &take_front(spares);
         unpoison(block, size);
         // The next one may have lain idle for long, and a post waits for the stores into it.
-        if (!spares.empty()) {
+        if (!spares.empty() && size <= kLargestPrefetched) {
             const auto* next = reinterpret_cast<const std::byte*>(&spares.front());
             prefetch_bytes(next, next + size);
         }
@@ -47,14 +47,14 @@ class BlockCache {
     void put(void* block, std::size_t size) noexcept {
         if (cached_ + size > limit_) return ::operator delete(block, std::align_val_t{kAlignment});
         Spare* spare = new (block) Spare;
-        spares_[size / kAlignment].push_front(*spare);
+        spares_[class_of(size)].push_front(*spare);
         poison(spare + 1, size - sizeof(Spare));
         cached_ += size;
     }
     /// Gives the cached blocks back to the heap.
     void trim() noexcept {
-        for (std::size_t size = kAlignment; cached_ > 0; size += kAlignment) {
-            while (!spares_[size / kAlignment].empty()) {
+        for (std::size_t size = kAlignment; cached_ > 0; size = round_up(size + 1)) {
+            while (!spares_[class_of(size)].empty()) {
                 ::operator delete(take(size), std::align_val_t{kAlignment});
             }
         }
@@ -63,9 +63,17 @@ class BlockCache {
   private:
     struct Spare : QueueLink {};
 
+    static constexpr std::size_t kLargestPrefetched = 12 << 10U;
+
+    /// Numbers the results of round_up(): four for each power of two.
+    [[nodiscard]] static std::size_t class_of(std::size_t size) noexcept {
+        const auto width = static_cast<std::size_t>(std::bit_width(size));
+        return 4 * width + (size >> (width - 3) & 3U);
+    }
+
     std::size_t cached_ = 0;
     std::size_t limit_;
-    std::array<Stack<Spare>, kLargest / kAlignment + 1> spares_;
+    std::array<Stack<Spare>, 4 * std::bit_width(kLargest) + 1> spares_;
 };
 
 }  // namespace uct_ud

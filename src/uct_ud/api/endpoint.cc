@@ -36,6 +36,18 @@ Status Endpoint::flush(Completion* completion) noexcept {
     });
 }
 
+std::uint32_t Endpoint::mark() const noexcept {
+    const Call call{engine_of(iface())};
+    const auto [first, count] = undelivered_of(connection_of(this));
+    return first.plus(count).raw();
+}
+
+bool Endpoint::has_delivered(std::uint32_t mark) const noexcept {
+    const Call call{engine_of(iface())};
+    const auto [first, count] = undelivered_of(connection_of(this));
+    return Psn{mark}.ahead_of(first) - 1 >= count;
+}
+
 Status Endpoint::cancel(Completion* completion) noexcept {
     return change(this, [&](Engine& engine, Connection& connection) {
         return engine.endpoints().cancel(connection, completion);

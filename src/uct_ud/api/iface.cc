@@ -74,7 +74,12 @@ Result<Endpoint*> Iface::create_endpoint() noexcept {
 
 void Iface::set_handler(HandlerId id, MessageHandler handler, void* arg) noexcept {
     const Call call{engine_of(*this)};
-    engine_of(*this).notifier().set_message_handler(id, {handler, arg});
+    engine_of(*this).notifier().set_message_handler(id, {handler, arg}, false);
+}
+
+void Iface::set_part_handler(HandlerId id, MessageHandler handler, void* arg) noexcept {
+    const Call call{engine_of(*this)};
+    engine_of(*this).notifier().set_message_handler(id, {handler, arg}, true);
 }
 
 void Iface::set_offer_handler(HandlerId id, OfferHandler handler, void* arg) noexcept {

@@ -1,5 +1,6 @@
 // The calls that send. The four kinds of message differ only in how they fill a buffer.
 #include "uct_ud/api/call.h"
+#include "uct_ud/ops/outgoing_parts.h"
 
 namespace uct_ud {
 namespace {
@@ -27,7 +28,7 @@ struct ShortBody {
 
 struct IovBody {
     explicit IovBody(std::span<const Bytes> its_pieces) noexcept : pieces{its_pieces} {
-        for (const Bytes piece : pieces) total += std::min<std::size_t>(piece.size(), kMaxMtu);
+        for (const Bytes piece : pieces) total += std::min(piece.size(), kMaxEager + 1);
     }
 
     [[nodiscard]] std::size_t size() const noexcept { return total; }
@@ -188,7 +189,30 @@ template <class Body>
     return status;
 }
 
+[[gnu::noinline]] Status send_in_parts(Endpoint* endpoint, HandlerId id, IovBody body) noexcept {
+    auto& connection = *static_cast<Connection*>(endpoint);
+    Engine& engine = engine_of(connection.owner());
+    return change_with(engine, [&] {
+        if (body.size() > kMaxEager) return Status::kTooLarge;
+        const Status status = admit(engine, connection, 0);
+        if (status != Status::kOk) return status;
+        if (send_parts(*connection.flow(), id, body.pieces, body.size())) return Status::kOk;
+        engine.endpoints().end(connection, Cause::kNoMemory);
+        return connection.lifecycle().status();
+    });
+}
+
 }  // namespace
+
+Status Endpoint::am_eager(HandlerId id, Bytes data) noexcept {
+    const Status status = am_short(id, data);
+    return status == Status::kTooLarge ? send_in_parts(this, id, IovBody{{&data, 1}}) : status;
+}
+
+Status Endpoint::am_eager_iov(HandlerId id, std::span<const Bytes> pieces) noexcept {
+    const Status status = am_short_iov(id, pieces);
+    return status == Status::kTooLarge ? send_in_parts(this, id, IovBody{pieces}) : status;
+}
 
 [[gnu::flatten]] Status Endpoint::am_short(HandlerId id, Bytes data) noexcept {
     return send(this, id, ShortBody{data});

@@ -104,7 +104,7 @@ constexpr std::array kSettings{
     number<&Config::max_endpoints>("max_endpoints", 1, kMebi, "Endpoints of all kinds."),
     number<&Config::max_half_open>("max_half_open", 1, kMebi,
                                    "Incoming connections whose handshake is unfinished."),
-    number<&Config::max_offers>("max_offers", 1, 16 * kMebi,
+    number<&Config::max_offers>("max_offers", 1, ~0U,
                                 "Offers that await a decision. Each endpoint may add 1/4096 of "
                                 "this, and its queued packets."),
     or_auto(number<&Config::gid_index>("gid_index", 0, 255,

@@ -27,7 +27,7 @@ const char* what_it_waits_for(const Connection& connection) noexcept {
     if (sender.window().span() > 0) return "an acknowledgement from the peer";
     if (sender.window().undelivered() > 0) return "the peer to call progress()";
     if (!flow->outgoing().is_idle()) return "the peer to accept or decline a large message";
-    if (flow->incoming().is_receiving() || flow->receiver().early_count() > 0) {
+    if (flow->incoming().is_receiving() || flow->receiver().wait() != Liveness::Wait::kNothing) {
         return "data from the peer";
     }
     if (!flow->pending().empty() || flow->receiver().has_inbox()) return "progress()";
@@ -63,6 +63,13 @@ void add_flow(std::string& text, Flow& flow) {
 
 }  // namespace
 
+Undelivered undelivered_of(const Connection& connection) noexcept {
+    const std::uint32_t abandoned = connection.totals().abandoned;
+    if (connection.flow() == nullptr) return {connection.checkpoint().next_psn, abandoned};
+    const TxWindow& window = connection.flow()->sender().window();
+    return {window.delivered(), abandoned + window.undelivered()};
+}
+
 EndpointStats stats_of(const Connection& connection, const Config& config) noexcept {
     const Flow* flow = connection.flow();
     const Checkpoint saved = flow != nullptr ? flow->checkpoint() : connection.checkpoint();
@@ -72,11 +79,10 @@ EndpointStats stats_of(const Connection& connection, const Config& config) noexc
                         .min_rtt_ns = std::uint64_t{saved.min_rtt} * wire::kStampNanos,
                         .window = std::min(Congestion::kFirstWindow, config.max_window),
                         .credit = saved.credit,
-                        .unacknowledged = connection.totals().abandoned,
+                        .unacknowledged = undelivered_of(connection).count,
                         .kept_buffers = connection.rx_share().kept()};
     if (flow != nullptr) {
         stats.window = flow->sender().path().congestion().window();
-        stats.unacknowledged += flow->sender().window().undelivered();
         stats.out_of_order = flow->receiver().early_count();
     }
     return stats;

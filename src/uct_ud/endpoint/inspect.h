@@ -7,6 +7,13 @@
 
 namespace uct_ud {
 
+/// The packets that the peer's handlers are not known to have got, also after a failure.
+struct Undelivered {
+    Psn first;
+    std::uint32_t count = 0;
+};
+[[nodiscard]] Undelivered undelivered_of(const Connection& connection) noexcept;
+
 [[nodiscard]] EndpointStats stats_of(const Connection& connection, const Config& config) noexcept;
 /// May throw std::bad_alloc.
 [[nodiscard]] std::string dump_of(const Connection& connection, const Port& port);

@@ -51,6 +51,36 @@ void Notifier::deliver_bundle(Delivery& message) noexcept {
     if (at != end) flow.receiver().hurry_ack();  // a handler has closed, and the peer must hear
 }
 
+[[gnu::noinline, gnu::flatten]] void Notifier::deliver_part(Delivery& message) noexcept {
+    const wire::Header header = wire::read_header(message.packet().bytes().data());
+    const HandlerId id = header.handler;
+    Receiver& receiver = message.flow().receiver();
+    IncomingParts& parts = receiver.parts();
+    const std::optional<wire::Part> part = wire::read_part(message.data());
+    if (!part || !parts.follow(header, *part, message.data().size() - wire::kPartSize)) {
+        return refuse(message, Cause::kBadPacket);
+    }
+    const auto bytes = message.data().subspan(wire::kPartSize);
+    if (takes_parts_[id] && !parts.is_joining()) {
+        message.point_at(bytes);
+        message.place(part->offset, part->size - part->offset - bytes.size());
+        call_handler(id, message);
+        return message.place(0, 0);
+    }
+    // The earlier parts may have gone to a part handler that has been replaced since.
+    if (on_message_[id].function == nullptr || (part->offset > 0 && !parts.is_joining())) {
+        return refuse(message, Cause::kNoHandler, id);
+    }
+    if (part->offset == 0 && !parts.begin_joining()) return refuse(message, Cause::kNoMemory);
+    Packet joined{.descriptor = parts.join(bytes)};
+    if (joined.descriptor == nullptr) return;
+    Delivery whole{joined};
+    whole.come_from(message.flow().connection(), message.flow());
+    whole.point_at(joined.bytes());
+    call_handler(id, whole);
+    receiver.finish_with(joined);
+}
+
 void Notifier::deliver_offer(Delivery& header, HandlerId id) noexcept {
     const Handler<Iface::OfferHandler> handler = on_offer_[id];
     if (handler.function == nullptr) return refuse(header, Cause::kNoHandler, id);
@@ -85,7 +115,8 @@ void Notifier::deliver(Flow& flow, Packet& packet) noexcept {
     flow.receiver().mark_delivered();
     message.point_at(packet.bytes().subspan(wire::kHeaderSize));
     if (header.type == wire::Type::kOffer) return deliver_offer(message, header.handler);
-    call_handler(header.handler, message);
+    header.type == wire::Type::kPart ? deliver_part(message)
+                                     : call_handler(header.handler, message);
 }
 
 void Notifier::show(Flow& flow) noexcept {

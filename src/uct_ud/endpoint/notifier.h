@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <bitset>
 
 #include "uct_ud/endpoint/endpoints.h"
 
@@ -20,6 +21,11 @@ struct Delivery : Message {
     void point_at(std::span<const std::byte> data) noexcept {
         data_ = data.data();
         size_ = data.size();
+    }
+    /// Says how much of the message lies on each side of data().
+    void place(std::size_t before, std::size_t after) noexcept {
+        before_ = static_cast<std::uint32_t>(before);
+        after_ = static_cast<std::uint32_t>(after);
     }
     [[nodiscard]] Flow& flow() const noexcept { return *flow_; }
     [[nodiscard]] Packet& packet() const noexcept { return packet_; }
@@ -60,8 +66,10 @@ class Notifier {
     Notifier(Port& port, Scheduler& scheduler, Endpoints& endpoints) noexcept
         : port_{port}, scheduler_{scheduler}, endpoints_{endpoints} {}
 
-    void set_message_handler(HandlerId id, Handler<Iface::MessageHandler> handler) noexcept {
+    void set_message_handler(HandlerId id, Handler<Iface::MessageHandler> handler,
+                             bool takes_parts) noexcept {
         on_message_[id] = handler;
+        takes_parts_[id] = takes_parts;
     }
     void set_offer_handler(HandlerId id, Handler<Iface::OfferHandler> handler) noexcept {
         on_offer_[id] = handler;
@@ -84,6 +92,8 @@ class Notifier {
             return refuse(message, Cause::kNoHandler, id);
         scheduler_.exit().call([&] { handler.function(handler.arg, message); });
     }
+    /// The same for the body of a PART.
+    void deliver_part(Delivery& message) noexcept;
     /// Runs callbacks of the flows that have a notice, and returns how many notices those were.
     /// Flows alternate, one packet each. It handles a few more than the `polled` packets of this
     /// call, so that the inboxes shrink.
@@ -105,6 +115,7 @@ class Notifier {
     Handler<Iface::ErrorHandler> on_error_;
     std::array<Handler<Iface::MessageHandler>, 256> on_message_;
     std::array<Handler<Iface::OfferHandler>, 256> on_offer_;
+    std::bitset<256> takes_parts_;
 };
 
 }  // namespace uct_ud

@@ -14,6 +14,7 @@ RxDescriptors::RxDescriptors(Iface& iface, const Config& config, const DatapathI
     : capacity_{config.rx_spare_buffers},
       floor_{std::max(1U, capacity_ / kFloorDivisor)},
       free_spares_{device.rx_spares},
+      mtu_{device.address.mtu},
       headroom_{(config.rx_headroom + 7U) & ~7U},
       reserve_size_{BlockCache::round_up(sizeof(RxDescriptor) + headroom_ + kMaxMtu)},
       iface_{iface},
@@ -54,7 +55,7 @@ std::pair<std::byte*, std::size_t> RxDescriptors::take_block(std::size_t size) n
 }
 
 RxDescriptor& RxDescriptors::enrol(RxDescriptor& descriptor, std::size_t block_size) noexcept {
-    descriptor.block_size_ = static_cast<std::uint16_t>(block_size);
+    descriptor.block_size_ = static_cast<std::uint32_t>(block_size);
     all_.push_back(descriptor);
     ++in_use_;
     update_share();
@@ -81,10 +82,22 @@ RxDescriptor& RxDescriptors::copy(std::span<const std::byte> bytes, std::size_t 
     return enrol(*new (block) RxDescriptor{&iface_, {block + lead, bytes.size()}, psn}, size);
 }
 
+RxDescriptor* RxDescriptors::allocate(std::size_t size) noexcept {
+    const std::size_t lead = sizeof(RxDescriptor) + headroom_;
+    const std::size_t block_size = BlockCache::round_up(lead + size);
+    auto* block = static_cast<std::byte*>(blocks_.take(block_size));
+    if (block == nullptr) return nullptr;
+    auto* descriptor = new (block) RxDescriptor{&iface_, {block + lead, size}, {}};
+    descriptor->weight_ = static_cast<std::uint16_t>((size + mtu_ - 1) / mtu_);
+    return &enrol(*descriptor, block_size);
+}
+
 void RxDescriptors::release(Datapath* datapath, RxDescriptor& descriptor, RxShare* share) noexcept {
     assert(descriptor.references_ > 0);
     if (--descriptor.references_ > 0) return;
-    if (share != nullptr && descriptor.charged_to_ != 0) --share->kept_;
+    const bool charged = descriptor.charged_to_ != 0;
+    if (share != nullptr && charged) share->kept_ -= descriptor.weight_;
+    in_use_ -= charged ? descriptor.weight_ : 1U;
     if (descriptor.in_place_ && datapath != nullptr) {
         datapath->release(descriptor.bytes_.data());
         ++free_spares_;
@@ -92,7 +105,6 @@ void RxDescriptors::release(Datapath* datapath, RxDescriptor& descriptor, RxShar
     const std::size_t size = descriptor.block_size_;
     descriptor.~RxDescriptor();
     blocks_.put(&descriptor, size);
-    --in_use_;
     update_share();
 }
 

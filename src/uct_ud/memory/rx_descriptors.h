@@ -38,8 +38,9 @@ class RxDescriptor : public Descriptor, public ListLink<RxDescriptor>, public Li
     std::uint32_t references_ = 1;
     std::uint64_t charged_to_ = 0;
     std::uint32_t sends_before_ = 0;
-    std::uint16_t block_size_ = 0;
-    bool in_place_ = false;  ///< Its bytes are in a buffer of the datapath, not behind it.
+    std::uint32_t block_size_ = 0;
+    std::uint16_t weight_ = 1;  ///< How many packets it counts as, once it is charged.
+    bool in_place_ = false;     ///< Its bytes are in a buffer of the datapath, not behind it.
 };
 
 using RxDescriptorList = List<RxDescriptor, RxDescriptor>;
@@ -84,14 +85,20 @@ class RxDescriptors {
     /// The copy has headroom before its byte `payload_offset`.
     [[nodiscard]] RxDescriptor& copy(std::span<const std::byte> bytes, std::size_t payload_offset,
                                      Psn psn) noexcept;
+    /// A descriptor with one reference and room for a message of several packets, which counts as
+    /// that many once it is kept. Null if there is no memory.
+    [[nodiscard]] RxDescriptor* allocate(std::size_t size) noexcept;
     [[nodiscard]] bool has_reserve() const noexcept { return reserves_.size() == kReserves; }
     /// Tries to replace a reserve that was used.
     void refill_reserve() noexcept;
 
     static void add_reference(RxDescriptor& descriptor) noexcept { ++descriptor.references_; }
     /// Counts it against the share of connection `id`, once.
-    static void charge(RxDescriptor& descriptor, RxShare& share, std::uint64_t id) noexcept {
-        if (std::exchange(descriptor.charged_to_, id) == 0) ++share.kept_;
+    void charge(RxDescriptor& descriptor, RxShare& share, std::uint64_t id) noexcept {
+        if (std::exchange(descriptor.charged_to_, id) != 0) return;
+        share.kept_ += descriptor.weight_;
+        in_use_ += descriptor.weight_ - 1U;
+        update_share();
     }
     /// Drops a reference. The datapath and the share are null once they are gone.
     void release(Datapath* datapath, RxDescriptor& descriptor, RxShare* share) noexcept;
@@ -115,6 +122,7 @@ class RxDescriptors {
     std::uint32_t capacity_;
     std::uint32_t floor_;
     std::uint32_t free_spares_;
+    std::uint32_t mtu_;
     std::size_t headroom_;
     std::size_t reserve_size_;
     boost::container::static_vector<void*, kReserves> reserves_;

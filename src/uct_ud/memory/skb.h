@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 
 #include "common/clock.h"
@@ -65,6 +66,19 @@ struct alignas(64) Skb : QueueLink {
         user_pieces[marks.user_piece_count++] = {reinterpret_cast<std::uintptr_t>(bytes.data()),
                                                  static_cast<std::uint32_t>(bytes.size()), key};
     }
+};
+
+/// A packet in the making, on the stack. It starts with room for its header.
+class Draft : public Skb {
+  public:
+    Draft() noexcept {
+        own = {reinterpret_cast<std::uintptr_t>(bytes_.data()), kPacketHeaderSize, 0};
+    }
+    Draft(const Draft&) = delete;
+    Draft& operator=(const Draft&) = delete;
+
+  private:
+    std::array<std::byte, kMaxMtu> bytes_{};
 };
 
 }  // namespace uct_ud

@@ -82,6 +82,7 @@ bool is_rejection(const Control& control) noexcept {
 bool is_valid_body(Type type, std::span<const std::byte> body) noexcept {
     switch (type) {
         case Type::kMessage:
+        case Type::kPart:
             return true;
         case Type::kBundle:
             return is_valid_bundle(body);

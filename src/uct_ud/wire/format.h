@@ -73,9 +73,15 @@ enum class Type : std::uint8_t {
     // Between a client and a listener; see query.h.
     kQuery = 15,
     kReferral = 16,
+    // Sequenced too.
+    kPart = 17,  ///< Of a message of several packets; see part.h.
 };
 
-[[nodiscard]] constexpr bool is_sequenced(Type type) noexcept { return type < Type::kAck; }
+[[nodiscard]] constexpr bool is_sequenced(Type type) noexcept {
+    return type < Type::kAck || type == Type::kPart;
+}
+/// The one bit in which the types of a MESSAGE and a PART differ.
+inline constexpr std::uint8_t kPartBit = 0x10;
 
 /// In the type byte of a sequenced packet: `ack` holds a Stamp, and an ACK is wanted at once.
 inline constexpr std::uint8_t kStampedBit = 0x80;
@@ -108,8 +114,9 @@ using Kind = std::uint16_t;
     return static_cast<Kind>((kind & ~kStampedBit) | (stamped ? kStampedBit : 0));
 }
 
-[[nodiscard]] inline std::uint64_t first_word_without_handler(const std::byte* at) noexcept {
-    return load<std::uint64_t>(at) & ~std::uint64_t{0xff00};
+/// The first word without its handler, and with a PART made a MESSAGE.
+[[nodiscard]] inline std::uint64_t first_word_as_message(const std::byte* at) noexcept {
+    return load<std::uint64_t>(at) & ~std::uint64_t{0xff00 | kPartBit};
 }
 
 inline void write_header(std::byte* at, Kind kind, ConnectionId connection, Psn psn,
