@@ -9,6 +9,8 @@ const char* name_of(wire::Type type) {
     switch (type) {
         case wire::Type::kMessage:
             return "MSG";
+        case wire::Type::kPart:
+            return "PART";
         case wire::Type::kBundle:
             return "BUNDLE";
         case wire::Type::kOffer:
