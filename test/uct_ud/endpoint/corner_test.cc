@@ -219,5 +219,14 @@ TEST_F(Corner, ADialConnectsThoughThereIsNoBufferForItsIntro) {
     EXPECT_TRUE(wait([&] { return dialed.connected(); }, 4 * kMillisecond));
 }
 
+TEST_F(Corner, PartsFindTheirPeerAsTheFirstPacketsAfterAnIdleTime) {
+    Node& a = add();
+    Stream& ab = establish(a, add());
+    ASSERT_TRUE(wait([&] { return a->stats().active_endpoints == 0; }));
+    ASSERT_EQ(ab->am_eager(kTextId, buffer(3 * ab->max_message())), Status::kOk);
+    EXPECT_EQ(flush(ab.endpoint()), Status::kOk);
+    EXPECT_EQ(ab->stats().resends, 0U);
+}
+
 }  // namespace
 }  // namespace uct_ud::test
