@@ -38,8 +38,8 @@ class Experiment:
     network: Network
     rows: list[Row]
     knobs: Mapping[str, str] = field(default_factory=dict)  # Of shmverbs.
-    on_one_cpu: bool = False
-    is_repeatable: bool = False  # So one run is enough.
+    rounds: int = 5
+    needs_conda: bool = False  # For Open MPI 5, or a UCX that loads plug-ins.
 
     @property
     def contenders(self) -> list[Contender]:
@@ -64,10 +64,32 @@ ONE_PEER = {"ping-pong": ("ping-pong, 8 B", PING_PONG),
             "rpc-1x16": ("request and reply, 1 peer", REQUESTS)}
 MPI_FIGURES = {"lat": "latency, 8 B", "8B": "per message, 8 B", "4KiB": "per message, 4 KiB",
                "1MiB": "per message, 1 MiB"}
+KIB = 1024
+# For each size in bytes: the sends in a window, the messages in a run, and the target.
+UCP_STREAMS = {8: (64, 600_000, 0.9),
+               64: (64, 400_000, 1),
+               256: (64, 400_000, 0.85),
+               KIB: (64, 200_000, 1),
+               2 * KIB: (64, 200_000, 1),
+               4 * KIB: (64, 100_000, 1),
+               8 * KIB: (64, 64_000, 1),
+               16 * KIB: (64, 32_000, 1),
+               32 * KIB: (64, 16_000, 1),
+               64 * KIB: (64, 8000, 0.85),
+               128 * KIB: (32, 4000, 1),
+               256 * KIB: (16, 2000, 1),
+               512 * KIB: (8, 1000, 1),
+               1024 * KIB: (4, 500, 0.75)}
 
 
 def ours(measure: Measurement) -> Contender:
     return Contender("uct_ud", measure)
+
+
+def size_label(size: int) -> str:
+    if size < KIB:
+        return f"{size} B"
+    return f"{size // KIB} KiB" if size < KIB**2 else f"{size // KIB**2} MiB"
 
 
 def verbs_experiments(run: Programs, network: Network, doorbell: bool) -> list[Experiment]:
@@ -96,7 +118,7 @@ def instruction_experiment(run: Programs) -> Experiment:
         Row("instructions", "library work per 8 B message", Unit.INSTRUCTIONS,
             ours(run.instructions(load, of_ucx=False)),
             Contender("UCX", run.instructions(load, of_ucx=True)), 200)],
-        on_one_cpu=True, is_repeatable=True)
+        rounds=1)  # A count hardly varies, and callgrind is slow.
 
 
 def fault_experiments(run: Programs) -> list[Experiment]:
@@ -124,7 +146,7 @@ def workload_experiments(run: Programs) -> list[Experiment]:
                    "cpu_ns")
         packets = Row(f"{time.key}-packets", f"{title}, per message", Unit.PACKETS, time.ours, raw,
                       1.25, figure="packets")
-        return Experiment(Network.SHMVERBS, [time, packets], on_one_cpu=True)
+        return Experiment(Network.SHMVERBS, [time, packets])
 
     def many_peers(key: str, title: str, workload: Workload, target: float) -> list[Experiment]:
         return [experiment(f"{key}-{peers}x{outstanding}",
@@ -147,29 +169,52 @@ def lossy_peers_experiment(run: Programs) -> Experiment:
                Contender("UCX, tuned", tuned), 1, figure="million_per_s")
     tail = replace(rate, key="faults/rpc-p99", title="64 peers, 1% loss, 99th percentile",
                    unit=Unit.MICROSECONDS, figure="p99_us")
-    return Experiment(Network.SHMVERBS, [rate, tail], LOSSY, on_one_cpu=True)
+    return Experiment(Network.SHMVERBS, [rate, tail], LOSSY)
 
 
-def mpi_experiments(run: Programs, network: Network) -> list[Experiment]:
+def ucp_experiments(run: Programs) -> list[Experiment]:
+    def experiment(key: str, title: str, size: int, window: int, count: int, target: float
+                   ) -> Experiment:
+        row = Row(f"ucp/{key.replace(' ', '')}", f"UCP, {title}", Unit.NANOSECONDS,
+                  ours(run.ucp("uctud", size, window, count)),
+                  Contender("UCX", run.ucp("ud_verbs", size, window, count)), target,
+                  figure="cpu_ns")
+        return Experiment(Network.SHMVERBS, [row], {"HEADERS_ONLY": "1"}, rounds=7,
+                          needs_conda=True)
+
+    return [experiment("ping-pong", "ping-pong, 8 B", 8, 0, 400_000, 1),
+            *(experiment(size_label(size), f"per message, {size_label(size)}", size, *rest)
+              for size, rest in UCP_STREAMS.items())]
+
+
+def mpi_experiments(run: Programs, verbs: Network) -> list[Experiment]:
     def rows(key: str, title: str, one: Contender, baseline: Contender, targets: list[float]
              ) -> list[Row]:
         return [Row(f"{key}/{figure}", f"{title}, {label}", Unit.MICROSECONDS, one, baseline,
                     target, figure=figure)
                 for (figure, label), target in zip(MPI_FIGURES.items(), targets)]
 
-    ucx = Contender("UCX", run.mpi("ud_verbs"))
-    found = [Experiment(network, [
-        *rows("mpi", "MPI by UCX", ours(run.mpi("component")), ucx, [1, 1, 0.9, 0.9]),
-        *rows("mpi-fabric", "MPI by libfabric", Contender("provider", run.mpi("provider")), ucx,
-              [1.25, 1.25, 0.9, 0.9])])]
-    if network is Network.SHMVERBS:
+    def both_ways(key: str, network: Network, baseline: Contender, by_ucx: list[float],
+                  by_fabric: list[float]) -> Experiment:
+        udp = network is Network.LOOPBACK
+        provider = Contender("provider", run.mpi("provider", udp))
+        return Experiment(network, [
+            *rows(key, "MPI by UCX", ours(run.mpi("uctud", udp)), baseline, by_ucx),
+            *rows(f"{key}-fabric", "MPI by libfabric", provider, baseline, by_fabric)],
+            needs_conda=True)
+
+    found = [both_ways("mpi", verbs, Contender("UCX", run.mpi("ud_verbs")),
+                       [1, 1, 1, 0.9], [1.25, 1.25, 1, 0.9]),
+             both_ways("udp-mpi", Network.LOOPBACK, Contender("btl tcp", run.mpi("tcp")),
+                       [1, 1, 1, 1.25], [1, 1, 1, 1.25])]
+    if verbs is Network.SHMVERBS:
         # With its default timer, UCX would take seconds for a window of 64 large messages.
-        component, title = ours(run.mpi("component", 4)), "MPI by UCX, 1% loss"
-        tuned = Contender("UCX, tuned", run.mpi("ud_verbs", 4, "5us"))
-        untuned = Contender("UCX", run.mpi("ud_verbs", 4))
-        found.append(Experiment(network, [
-            *rows("mpi-loss", title, component, untuned, [0.1] * 4),
-            *rows("mpi-loss-tuned", title, component, tuned, [1.1, 1, 1, 1])], LOSSY))
+        component, title = ours(run.mpi("uctud", large_window=4)), "MPI by UCX, 1% loss"
+        tuned = Contender("UCX, tuned", run.mpi("ud_verbs", large_window=4, timer_tick="5us"))
+        untuned = Contender("UCX", run.mpi("ud_verbs", large_window=4))
+        found.append(Experiment(verbs, [
+            *rows("mpi-loss-tuned", title, component, tuned, [1.1, 1, 1, 1]),
+            *rows("mpi-loss", title, component, untuned, [0.1] * 4)], LOSSY, needs_conda=True))
     return found
 
 
@@ -190,7 +235,7 @@ def fabric_experiments(run: Programs, verbs: Network) -> list[Experiment]:
                    baselines: list[tuple[str, int, float]]) -> Experiment:
         udp = network is Network.LOOPBACK
         provider = ours(run.fi_pingpong("uctud", size, count, udp))
-        label = "64 B" if size == 64 else "1 MiB"
+        label = size_label(size)
         return Experiment(network, [
             Row(f"fabric/{name.partition(';')[0]}-{label.replace(' ', '')}",
                 f"fi_pingpong, {label}", Unit.MICROSECONDS, provider,
@@ -210,7 +255,8 @@ def all_experiments(run: Programs, verbs: Network) -> list[Experiment]:
     found = verbs_experiments(run, verbs, doorbell=False)
     if verbs is Network.SHMVERBS:
         found += [instruction_experiment(run), *verbs_experiments(run, verbs, doorbell=True),
-                  *fault_experiments(run), *workload_experiments(run), lossy_peers_experiment(run)]
+                  *fault_experiments(run), *workload_experiments(run), lossy_peers_experiment(run),
+                  *ucp_experiments(run)]
     found += mpi_experiments(run, verbs) + udp_experiments(run) + fabric_experiments(run, verbs)
     found.sort(key=lambda one: one.network is Network.LOOPBACK)
     return [replace(one, rows=[replace(row, target=None) for row in one.rows])

@@ -11,8 +11,10 @@ from .host import LOOPBACK, Host, RunFailed, free_port
 from .tools import Tools
 
 # Nothing else opens the device, and ranks poll even where the two CPUs are threads of one core.
-OPEN_MPI_FLAGS = ("--mca btl self --mca coll basic,self,libnbc --mca osc ^ucx "
-                  "--mca mpi_yield_when_idle 0")
+OPEN_MPI_FLAGS = "--mca coll basic,self,libnbc --mca osc ^ucx --mca mpi_yield_when_idle 0"
+OPEN_MPI_ON_UCX = "--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any --mca btl self"
+OPEN_MPI_ON_FABRIC = "--mca pml cm --mca mtl ofi --mca btl self"
+OPEN_MPI_ON_TCP = "--mca pml ob1 --mca btl tcp,self --mca btl_tcp_if_include lo"
 
 Figures = dict[str, float]
 Measurement = Callable[[Host], float | Figures]
@@ -84,9 +86,10 @@ def ucx_timer(tick: str) -> dict[str, str]:
 
 def read_figures(output: str) -> Figures:
     match = re.search(r"^\{.*\}$", output, re.MULTILINE)
-    if not match:
+    figures: Figures = json.loads(match[0]) if match else {}
+    if min(figures.values(), default=0) <= 0:
         raise RunFailed(f"no figures in: {output.strip()[-200:]}")
-    return dict(json.loads(match[0]))
+    return figures
 
 
 def read_number(pattern: str, output: str) -> float:
@@ -104,6 +107,15 @@ class Programs:
 
     def scaled(self, count: int) -> int:
         return max(int(count * self.scale), 10)
+
+    def provider_variables(self, udp: bool) -> dict[str, str]:
+        return {"FI_PROVIDER_PATH": str(self.tools.provider.parent),
+                "UCTUD_DATAPATH": "udp" if udp else "verbs",
+                "UCTUD_DEVICE": LOOPBACK if udp else self.device}
+
+    def ucp_variables(self, transport: str, udp: bool = False) -> dict[str, str]:
+        plugin = {"UCX_PLUGIN_PATH": str(self.tools.component)} if transport == "uctud" else {}
+        return {"UCX_TLS": transport, "UCX_NET_DEVICES": "lo" if udp else self.device, **plugin}
 
     def ud_perf(self, load: Load, udp: bool = False, batch: int = 0) -> Measurement:
         """A size of 0 stands for the most that fits in one packet."""
@@ -169,9 +181,7 @@ class Programs:
         variables: Mapping[str, str] = {}
         domain: list[str] = []
         if provider == "uctud":
-            variables = {"FI_PROVIDER_PATH": str(self.tools.provider.parent),
-                         "UCTUD_DATAPATH": "udp" if udp else "verbs",
-                         "UCTUD_DEVICE": LOOPBACK if udp else self.device}
+            variables = self.provider_variables(udp)
         elif not udp:
             domain = ["-d", f"{self.device.rpartition(':')[0]}-dgram"]
         words = ["fi_pingpong", "-p", provider, *domain, "-e", "rdm", "-m", "tagged",
@@ -190,21 +200,25 @@ class Programs:
                    f"--requests={self.scaled(50_000)}", *["--percentiles"] * percentiles]
         return lambda host: read_figures(host.run(command, variables, cpu=0))
 
-    def mpi(self, way: str, large_window: int = 64, timer_tick: str = "") -> Measurement:
-        """Open MPI over `way`: UCX's "ud_verbs", our UCX "component" or our "provider"."""
-        flags = "--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any"
-        variables = {"UCX_TLS": "ud_verbs,self", "UCX_NET_DEVICES": self.device,
-                     **ucx_timer(timer_tick)}
-        if way == "component":
-            variables |= {"UCX_TLS": "uctud,self", "UCX_PLUGIN_PATH": str(self.tools.component)}
+    def ucp(self, transport: str, size: int, window: int, count: int) -> Measurement:
+        command = [self.tools.ucp_speed, str(size), str(window), str(self.scaled(count))]
+        return lambda host: read_figures(host.run(command, self.ucp_variables(transport), cpu=0))
+
+    def mpi(self, way: str, udp: bool = False, large_window: int = 64, timer_tick: str = ""
+            ) -> Measurement:
+        """Open MPI over `way`: its own "tcp", our "provider", or UCX's "ud_verbs" or "uctud"."""
+        if way == "tcp":
+            flags, variables = OPEN_MPI_ON_TCP, {}
         elif way == "provider":
-            flags = "--mca pml cm --mca mtl ofi"
-            variables = {"FI_PROVIDER": "uctud", "UCTUD_DEVICE": self.device,
-                         "FI_PROVIDER_PATH": str(self.tools.provider.parent)}
+            flags = OPEN_MPI_ON_FABRIC
+            variables = {"FI_PROVIDER": "uctud", **self.provider_variables(udp)}
+        else:
+            flags = OPEN_MPI_ON_UCX
+            variables = {**self.ucp_variables(way, udp), "UCX_TLS": f"{way},self",
+                         **ucx_timer(timer_tick)}
 
         def measure(host: Host) -> Figures:
-            if self.tools.openmpi is None:
-                raise RunFailed("Open MPI 5 comes from conda-forge, which needs micromamba")
+            assert self.tools.openmpi is not None
             program = [self.tools.mpi_speed, str(0.1 * self.scale), str(large_window)]
             ranks = [["-np", "1", *replace(host, prefix=()).wrap(program, variables, cpu)]
                      for cpu in (0, 1)]

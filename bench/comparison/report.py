@@ -2,9 +2,10 @@
 
 import json
 import math
+import statistics
 import subprocess
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 
 from .results import Record, Result
@@ -12,17 +13,27 @@ from .results import Record, Result
 TABLE_START = "<!-- bench/compare writes from here -->\n"
 TABLE_END = "<!-- to here -->\n"
 
-# The README's rows, before its last: the worst of all against UCX.
+LEAST_RUNS = 5  # Of a row in the manual.
+
+# The README's rows and the manual's. The worst row of all joins both.
 HEADLINES = {"verbs/lat": "Latency, 8 B",
              "verbs/bw": "Message rate, 8 B",
              "verbs/batch": "The same in batches of 64",
-             "verbs/bcopy": "Message rate, 4000 B",
              "workloads/rpc-64x16": "CPU time per request or reply, 64 peers",
-             "workloads/rpc-4096x16": "The same with 4096 peers",
-             "faults/loss1": "Message rate, 4000 B at 1% loss, against a tuned UCX",
-             "faults/rpc-p99": "99th percentile, 64 peers at 1% loss, against a tuned UCX",
-             "mpi/lat": "Open MPI over the UCX component: latency, 8 B",
-             "mpi/1MiB": "The same: time per message, 1 MiB"}
+             "faults/loss1": "Message rate, 4000 B at 1% loss",
+             "ucp/ping-pong": "UCP over the component: CPU time of a ping-pong, 8 B",
+             "ucp/4KiB": "The same per message, 4 KiB, without the device's copies",
+             "ucp/1MiB": "The same, 1 MiB",
+             "mpi/lat": "Open MPI over the component: latency, 8 B",
+             "mpi/1MiB": "The same: time per message, 1 MiB",
+             "udp-mpi/1MiB": "The same on UDP loopback"}
+MANUAL_ROWS = (*HEADLINES, "workloads/rpc-4096x16", "ucp/8B", "ucp/256B", "ucp/64KiB", "mpi/8B",
+               "mpi/4KiB", "mpi-fabric/lat", "mpi-fabric/1MiB", "udp-mpi/lat",
+               "udp-mpi-fabric/1MiB")
+
+
+class TooFewRuns(Exception):
+    """The results are not fit for the manual."""
 
 
 def three_digits(value: float) -> str:
@@ -39,78 +50,72 @@ def markdown(lines: list[list[str]]) -> str:
     return "".join(f"| {' | '.join(map(str.ljust, line, widths))} |\n" for line in lines)
 
 
+def spread(result: Result) -> str:
+    return f"{times(min(result.ratios))} to {times(max(result.ratios))}"
+
+
 def cells(result: Result) -> list[str]:
     row = result.row
 
-    def figure(value: float | None) -> str:
-        return f"{three_digits(value)} {row.unit.value}" if value else ""
+    def figure(values: Sequence[float]) -> str:
+        return f"{three_digits(statistics.median(values))} {row.unit.value}" if values else ""
 
     bound = "≥" if row.unit.higher_is_better else "≤"
     return [result.place, row.title, figure(result.ours), row.baseline.name,
             figure(result.baseline), figure(result.raw),
-            times(result.ratio) if result.ratio else "",
+            times(result.ratio) if result.ratios else "",
+            spread(result) if len(result.ratios) > 1 else "",
             f"{bound} {row.target:g}{'' if row.unit.is_count else 'x'}" if row.target else "",
-            result.verdict, str(result.runs)]
+            result.verdict, str(len(result.ratios))]
 
 
-def heading(result: Result) -> tuple[float, str]:
-    """With the key that orders the tables."""
-    if result.ratio is None:
-        return math.inf, "Without a ratio"
-    if result.placement is None:
-        return 0, "Both ends in one thread"
-    least, most = result.placement.least_ns, result.placement.most_ns
-    return least, f"Two processes, with CPUs {least:.0f} to {most:.0f} ns apart"
+def table(results: Sequence[Result]) -> str:
+    return markdown([["On", "Test", "uct_ud", "Against", "Theirs", "Raw", "Ratio", "Range",
+                      "Target", "", "Runs"], *map(cells, results)])
 
 
-def tables(results: Sequence[Result]) -> str:
-    """One for each placement."""
-    columns = ["On", "Test", "uct_ud", "Against", "Theirs", "Raw", "Ratio", "Target", "", "Runs"]
-    return "\n".join(
-        f"### {key[1]}\n\n" + markdown([columns, *(cells(result) for result in results
-                                                   if heading(result) == key)])
-        for key in sorted(set(map(heading, results))))
+def worst_of(results: Sequence[Result]) -> Result:
+    return min((one for one in results if one.ratios), key=lambda one: one.gain)
 
 
-def by_row(results: Sequence[Result]) -> dict[str, list[Result]]:
-    """Those with a ratio. A placement seen in a single run counts only if there is no other."""
-    rows: dict[str, list[Result]] = {}
-    for result in results:
-        if result.ratio is not None:
-            rows.setdefault(result.row.key, []).append(result)
-    return {key: [one for one in all_ if one.runs > 1] or all_ for key, all_ in rows.items()}
+def for_manual(results: Sequence[Result]) -> list[Result]:
+    """The rows that the manual shows. Raises unless each has enough runs."""
+    runs = {one.row.key: len(one.ratios) for one in results}
+    keys = {*MANUAL_ROWS, worst_of(results).row.key} if any(runs.values()) else {*MANUAL_ROWS}
+    if short := sorted(key for key in keys if runs.get(key, 0) < LEAST_RUNS):
+        raise TooFewRuns(f"the manual is unchanged: fewer than {LEAST_RUNS} runs of "
+                         + ", ".join(short))
+    return [one for one in results if one.row.key in keys]
+
+
+def manual(results: Sequence[Result]) -> str:
+    """Also counts the rows that it leaves out."""
+    shown, worst = table(for_manual(results)), worst_of(results)
+    verdicts = Counter(one.verdict for one in results)
+    tally = ", ".join(f"{count} {verdict}" for verdict, count in sorted(verdicts.items()))
+    return (f"{shown}\nThe full report has {len(results)} targets: {tally}. Its worst ratio is "
+            f"above:\n*{worst.row.title}*, on {worst.place}.\n")
 
 
 def headlines(results: Sequence[Result]) -> str:
-    """A row that was measured under several placements shows the range of its ratios."""
-    rows = by_row(results)
+    def line(label: str, result: Result) -> list[str]:
+        return [label, result.row.baseline.name, times(result.ratio), spread(result),
+                "higher" if result.row.unit.higher_is_better else "lower"]
 
-    def line(label: str, key: str) -> list[str]:
-        if key not in rows:
-            return [label, "not measured", ""]
-        ratios = [one.ratio or 0 for one in rows[key]]
-        ends = dict.fromkeys(map(times, (min(ratios), max(ratios))))
-        return [label, " to ".join(ends),
-                "higher" if rows[key][0].row.unit.higher_is_better else "lower"]
-
-    worst = min((one for some in rows.values() for one in some
-                 if one.row.baseline.name.startswith("UCX")), key=lambda one: one.gain).row
-    return markdown([["", "uct_ud over UCX", "Better is"],
-                     *(line(label, key) for key, label in HEADLINES.items()),
-                     line(f"Our worst row: {worst.title}", worst.key)])
+    rows, worst = {one.row.key: one for one in for_manual(results)}, worst_of(results)
+    return markdown([["", "Against", "uct_ud over it", "Range", "Better is"],
+                     *(line(label, rows[key]) for key, label in HEADLINES.items()),
+                     line(f"Our worst row: {worst.row.title}", worst)])
 
 
 def write_plot(results: Sequence[Result], path: Path) -> None:
-    """Each row at its worst placement. Times are inverted, so further right is always better."""
+    """Times are inverted, so further right is always better."""
     data, factors = [], [1.0]
-    for some in by_row(results).values():
-        result = min(some, key=lambda one: one.gain)
-        power = 1 if result.row.unit.higher_is_better else -1
-        target = (result.target_ratio or math.nan)**power
+    for result in (one for one in results if one.ratios):
         colour = 0xD9822B if result.verdict == "missed" else 0x3B7DD8
         label = f"{result.row.title} ({result.place}) against {result.row.baseline.name}"
-        data.append(f'"{label}" {result.gain} {target} {colour}')
-        factors += [result.gain, target if result.target_ratio else result.gain]
+        data.append(f'"{label}" {result.gain} {result.target_gain or math.nan} {colour}')
+        factors += [result.gain, result.target_gain or result.gain]
     if not data:
         path.unlink(missing_ok=True)
         return
@@ -140,15 +145,16 @@ plot $rows using 2:0:(1):2:($0 - 0.35):($0 + 0.35):4:ytic(1) with boxxyerror lc 
 
 def write_runs(records: Sequence[Record], path: Path) -> None:
     experiments = [{"rows": [row.key for row in record.experiment.rows],
-                    "runs": [{"contender": one.name, **asdict(run)}
-                             for one, runs in record.runs.items() for run in runs]}
+                    "runs": [{"contender": one.name, "round": number, "figures": figures}
+                             for one, runs in record.runs.items()
+                             for number, figures in enumerate(runs, 1)]}
                    for record in records]
     path.write_text(json.dumps(experiments, indent=1) + "\n")
 
 
-def with_table(page: Path, table: str) -> str:
+def with_table(page: Path, text: str) -> str:
     head, start, rest = page.read_text().partition(TABLE_START)
     _, end, tail = rest.partition(TABLE_END)
     if not end:
         raise OSError(f"{page} lacks the lines {TABLE_START!r} and {TABLE_END!r}")
-    return head + start + table + end + tail
+    return head + start + text + end + tail

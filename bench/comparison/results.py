@@ -1,52 +1,64 @@
-"""Runs experiments, and turns their runs into figures."""
+"""Runs experiments, and turns their runs into figures.
+
+In a virtual machine every figure can triple from one second to the next. So a ratio is taken
+within a round, between runs that follow each other, and a row's ratio is the median of those.
+"""
 
 import statistics
-from collections.abc import Callable, Sequence
+import sys
+import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from .experiments import Contender, Experiment, Row
 from .host import Host, RunFailed
-from .sampling import Placement, Run, find_placements
+from .programs import Figures
 
 
 @dataclass(frozen=True)
 class Result:
-    """A row under one placement of the CPUs."""
+    """A row's figures, one for each round."""
 
     row: Row
     place: str
-    placement: Placement | None = None  # None on one CPU, and if the row has none in common.
-    ours: float | None = None
-    baseline: float | None = None
-    raw: float | None = None
-    runs: int = 0  # Of the one of ours and the baseline that has fewer.
-    drifted: bool = False  # The two never ran under the same placement.
-    problem: str = ""
+    ours: Sequence[float]
+    baseline: Sequence[float]
+    raw: Sequence[float]
+    problem: str
 
     @property
-    def ratio(self) -> float | None:
-        return self.ours / self.baseline if self.ours and self.baseline else None
+    def ratios(self) -> list[float]:
+        return [ours / baseline for ours, baseline in zip(self.ours, self.baseline)]
 
     @property
-    def target_ratio(self) -> float | None:
-        if self.row.unit.is_count and self.row.target and self.baseline:
-            return self.row.target / self.baseline
-        return self.row.target
+    def ratio(self) -> float:
+        """Requires ratios, as do the gains."""
+        return statistics.median(self.ratios)
 
     @property
     def gain(self) -> float:
-        """How many times better ours is. Requires a ratio."""
-        assert self.ratio is not None
+        """How many times better ours is."""
         return self.ratio if self.row.unit.higher_is_better else 1 / self.ratio
 
     @property
-    def verdict(self) -> str:
-        ratio, target = self.ratio, self.target_ratio
-        if ratio is None:
-            return "drifted" if self.drifted else "not measured"
+    def target_gain(self) -> float | None:
+        """The gain at which the target would just be met."""
+        target = self.row.target
         if target is None:
+            return None
+        if self.row.unit.is_count:
+            return self.gain * statistics.median(self.ours) / target
+        return target if self.row.unit.higher_is_better else 1 / target
+
+    @property
+    def verdict(self) -> str:
+        if not self.ratios:
+            return "not measured"
+        if self.row.target is None:
             return ""
-        met = ratio >= target if self.row.unit.higher_is_better else ratio <= target
+        value = statistics.median(self.ours) if self.row.unit.is_count else self.ratio
+        met = (value >= self.row.target if self.row.unit.higher_is_better
+               else value <= self.row.target)
         return "met" if met else "missed"
 
 
@@ -58,16 +70,13 @@ class Record:
     experiment: Experiment
     place: str
     host: Host
-    runs: dict[Contender, list[Run]] = field(default_factory=dict)
+    runs: dict[Contender, list[Figures]] = field(default_factory=dict)
     problems: dict[Contender, str] = field(default_factory=dict)
     rounds: int = 0
 
-    def run_round(self, read_line: Callable[[], float]) -> None:
+    def run_round(self) -> None:
         """Runs each contender once, in the opposite order to the last round."""
-        if self.rounds > 0 and self.experiment.is_repeatable:
-            return
         self.rounds += 1
-        before = None if self.experiment.on_one_cpu else read_line()
         for one in self.experiment.contenders[::1 if self.rounds % 2 else -1]:
             if one in self.problems:
                 continue
@@ -76,43 +85,33 @@ class Record:
             except RunFailed as error:
                 self.problems[one] = str(error)
                 continue
-            line = None if before is None else (before, read_line())
-            before = line and line[1]
             self.runs.setdefault(one, []).append(
-                Run(figures if isinstance(figures, dict) else {"": figures}, line))
+                figures if isinstance(figures, dict) else {"": figures})
 
-    def result(self, row: Row, placement: Placement | None) -> Result:
+    def result(self, row: Row) -> Result:
         def values(one: Contender | None) -> list[float]:
             runs = [] if one is None or one in self.problems else self.runs.get(one, [])
-            return [run.figures[row.figure] for run in runs
-                    if placement is None or placement.holds(run)]
+            return [figures[row.figure] for figures in runs]
 
-        ours, baseline, raw = map(values, (row.ours, row.baseline, row.raw))
-        medians = [statistics.median(some) if some else None for some in (ours, baseline, raw)]
         problems = (self.problems.get(one) for one in (row.ours, row.baseline, row.raw) if one)
-        return Result(row, self.place, placement, medians[0], medians[1], medians[2],
-                      min(len(ours), len(baseline)), problem="; ".join(filter(None, problems)))
-
-    def results(self, row: Row, placements: Sequence[Placement]) -> list[Result]:
-        overall = self.result(row, None)
-        if self.experiment.on_one_cpu:
-            return [overall]
-        placed = [one for one in (self.result(row, each) for each in placements) if one.ratio]
-        return placed or [Result(row, self.place, drifted=overall.ratio is not None,
-                                 problem=overall.problem)]
-
-
-def placements_of(records: Sequence[Record]) -> list[Placement]:
-    return find_placements(run for record in records for runs in record.runs.values()
-                           for run in runs)
+        return Result(row, self.place, values(row.ours), values(row.baseline), values(row.raw),
+                      "; ".join(filter(None, problems)))
 
 
 def summarise(records: Sequence[Record]) -> list[Result]:
-    placements = placements_of(records)
-    return [result for record in records for row in record.experiment.rows
-            for result in record.results(row, placements)]
+    return [record.result(row) for record in records for row in record.experiment.rows]
 
 
-def drifted(records: Sequence[Record]) -> list[Record]:
-    rows = [result.row for result in summarise(records) if result.drifted]
-    return [record for record in records if any(row in rows for row in record.experiment.rows)]
+def run_rounds(records: Sequence[Record], essential: Sequence[str] = ()) -> None:
+    """Each round goes through all rows, so that a bad minute spoils only one run of each.
+
+    Gives up as soon as one of the `essential` rows cannot be measured.
+    """
+    start = time.monotonic()
+    for number in range(1, max(record.experiment.rounds for record in records) + 1):
+        for record in (one for one in records if number <= one.experiment.rounds):
+            print(f"compare: {time.monotonic() - start:.0f} s, round {number}: "
+                  f"{record.experiment.rows[0].key}", file=sys.stderr)
+            record.run_round()
+            if any(one.row.key in essential and not one.ratios for one in summarise([record])):
+                return

@@ -24,6 +24,10 @@ class Tools:
         return str(self.build / "bin/mpi_speed")
 
     @property
+    def ucp_speed(self) -> str:
+        return str(self.build / "bin/ucp_speed")
+
+    @property
     def component(self) -> Path:
         return self.build / "lib/ucx-other"
 
@@ -78,18 +82,21 @@ def find_ucx() -> Path:
     return prefix or Path("/usr")
 
 
-def build_project(ucx: Path, with_mpi: bool) -> Path:
+def build_project(ucx: Path, with_component: bool) -> Path:
     """The MPI rows use the component for `ucx` in the UCX that came with Open MPI."""
     prepare(ROOT / "scripts/deps", "build", "compare")
     other = "" if ucx == Path("/usr") else ucx
     prepare("cmake", "--preset", "release", "--log-level=WARNING",
             f"-DUCTUD_OTHER_UCX_PREFIX={other}")
     prepare("cmake", "--build", "--preset", "release", "--target", "ud_perf", "shmverbs",
-            "rawbench", "uctud-fi", "ud_workloads", *["uct_uctud_other"] * with_mpi)
+            "rawbench", "uctud-fi", "ud_workloads", *["uct_uctud_other"] * with_component)
     return ROOT / "build/release"
 
 
-def build_mpi_speed(tools: Tools) -> None:
+def build_speed_programs(tools: Tools) -> None:
     if tools.openmpi is not None:
         prepare("env", "OMPI_CC=cc", tools.openmpi / "bin/mpicc", "-O2", "bench/mpi/mpi_speed.c",
                 "-o", tools.mpi_speed)
+        prepare("cc", "-O2", "bench/ucp/ucp_speed.c", f"-I{tools.ucx}/include",
+                f"-L{tools.ucx}/lib", "-lucp", "-lucs", f"-Wl,-rpath,{tools.ucx}/lib",
+                "-o", tools.ucp_speed)

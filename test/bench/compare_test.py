@@ -1,40 +1,50 @@
 """The arithmetic of bench/compare, which must not flatter anyone."""
 
+import contextlib
+import io
 import tempfile
 import unittest
-from collections.abc import Sequence
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from comparison import callgrind, report
 from comparison.experiments import Contender, Experiment, Network, Row, all_experiments
 from comparison.host import Host, RunFailed
-from comparison.programs import Measurement, Programs, Unit
-from comparison.results import Record, Result, drifted, summarise
-from comparison.sampling import Placement, Run, find_placements
+from comparison.programs import Measurement, Programs, Unit, read_figures
+from comparison.results import Record, Result, run_rounds, summarise
 from comparison.tools import Tools
 
-NEAR, FAR = 40.0, 130.0
+EXPERIMENTS = all_experiments(Programs(Tools(Path(), Path()), "shm0:1", 1), Network.SHMVERBS)
 
 
-def record(ours: Measurement, theirs: Measurement, unit: Unit = Unit.MEGAMESSAGES,
-           target: float = 1, readings: Sequence[float] = (NEAR,) * 3, key: str = "key") -> Record:
-    """A round takes three readings."""
+def record(ours: Measurement, theirs: Measurement = lambda _: 1, unit: Unit = Unit.MICROSECONDS,
+           target: float = 1, rounds: int = 5, key: str = "key") -> Record:
     row = Row(key, f"title of {key}", unit, Contender("ours", ours), Contender("UCX", theirs),
               target)
-    made = Record(Experiment(Network.SHMVERBS, [row]), "here", Host())
-    line = iter(readings)
-    for _ in range(len(readings) // 3):
-        made.run_round(lambda: next(line))
-    return made
+    return Record(Experiment(Network.SHMVERBS, [row], rounds=rounds), "here", Host())
 
 
-def only_result(made: Record) -> Result:
-    (result,) = summarise([made])
-    return result
+def run(*records: Record, essential: tuple[str, ...] = ()) -> list[Result]:
+    with contextlib.redirect_stderr(io.StringIO()):
+        run_rounds(records, essential)
+    return summarise(records)
 
 
 def by_round(*figures: float) -> Measurement:
     return lambda host: figures[host.seed - 1]
+
+
+def crash_in_round_2(host: Host) -> float:
+    if host.seed == 2:
+        raise RunFailed("it crashed")
+    return 1
+
+
+def full_run(*others: Record, changed: Mapping[str, Record] = {}) -> list[Result]:
+    """The manual's rows, at 0.5x unless changed, and then the others."""
+    return run(*(changed.get(key) or record(lambda _: 0.5, key=key) for key in report.MANUAL_ROWS),
+               *others)
 
 
 class Verdicts(unittest.TestCase):
@@ -43,28 +53,32 @@ class Verdicts(unittest.TestCase):
                                       (Unit.MEGAMESSAGES, 1.6, "missed"),
                                       (Unit.MICROSECONDS, 1.6, "met"),
                                       (Unit.NANOSECONDS, 1.4, "missed"),
-                                      (Unit.INSTRUCTIONS, 300, "met"),
+                                      (Unit.INSTRUCTIONS, 301, "met"),
                                       (Unit.PACKETS, 299, "missed")):
-            result = only_result(record(lambda _: 300, lambda _: 200, unit, target))
+            (result,) = run(record(lambda _: 300, lambda _: 200, unit, target))
             self.assertEqual((result.ratio, result.verdict), (1.5, verdict))
+            assert result.target_gain is not None
+            self.assertEqual(result.gain >= result.target_gain, verdict == "met")
+
+    def test_the_ratio_is_the_median_of_each_rounds_own(self) -> None:
+        # The machine slows down in round 3, between the two runs. The medians' ratio is 0.4.
+        (result,) = run(record(by_round(12, 11, 12, 36, 39), by_round(10, 10, 30, 30, 30)))
+        self.assertEqual((result.ratio, result.verdict), (1.2, "missed"))
+        self.assertRegex(report.table([result]), r"1\.20x +\| 0\.40x to 1\.30x .* missed \| 5 ")
 
     def test_a_contender_that_fails_once_gives_no_ratio(self) -> None:
-        def crash(host: Host) -> float:
-            if host.seed == 2:
-                raise RunFailed("it crashed")
-            return 1
-        result = only_result(record(lambda _: 300, crash, readings=[NEAR] * 6))
-        self.assertEqual((result.ratio, result.problem), (None, "it crashed"))
-        self.assertIn("not measured", report.tables([result]))
+        (result,) = run(record(lambda _: 300, crash_in_round_2))
+        self.assertEqual((result.ratios, result.problem), ([], "it crashed"))
+        self.assertIn("not measured", report.table([result]))
 
-    def test_runs_at_different_distances_give_no_ratio_and_are_repeated(self) -> None:
-        made = record(lambda _: 300, lambda _: 100, readings=[NEAR, NEAR, FAR])
-        self.assertEqual((only_result(made).ratio, only_result(made).verdict), (None, "drifted"))
-        self.assertEqual(drifted([made]), [made])
+    def test_a_figure_of_zero_is_a_failure(self) -> None:
+        self.assertEqual(read_figures('a warning\n{"a": 1.5}\n'), {"a": 1.5})
+        for output in ('{"a": 1.5, "b": 0.0}', "{}", "a warning"):
+            self.assertRaises(RunFailed, read_figures, output)
 
 
-class Placements(unittest.TestCase):
-    def test_contenders_swap_places_every_round(self) -> None:
+class Rounds(unittest.TestCase):
+    def test_contenders_swap_places_and_each_row_has_its_own_rounds(self) -> None:
         order: list[str] = []
 
         def noting(name: str) -> Measurement:
@@ -72,34 +86,55 @@ class Placements(unittest.TestCase):
                 order.append(name)
                 return 1
             return measure
-        record(noting("a"), noting("b"), readings=[NEAR] * 9)
-        self.assertEqual("".join(order), "abbaab")
+        run(record(noting("a"), noting("b"), rounds=3), record(noting("x"), noting("y"), rounds=2))
+        self.assertEqual("".join(order), "abxy" "bayx" "ab")
 
-    def test_bands_do_not_overlap_and_leave_out_runs_that_span_them(self) -> None:
-        lines = [(50, 60), (55, 52), (88, 58), (45, 56), (240, 260), (60, 250), (255, 250)]
-        self.assertEqual(find_placements(Run({}, line) for line in lines),
-                         [Placement(50, 88), Placement(240, 260)])
-
-    def test_each_placement_has_its_own_table_and_the_readme_has_their_range(self) -> None:
-        moving = record(by_round(6, 18, 6, 18), lambda _: 1, key="verbs/batch",
-                        readings=([NEAR] * 3 + [FAR] * 3) * 2)
-        slow = record(lambda _: 3, lambda _: 2, Unit.MICROSECONDS, key="obscure")
-        results = summarise([moving, slow])
-        _, near, far = report.tables(results).split("### ")
-        self.assertRegex(near, r"(?s)40 to 40 ns.* 6\.00x.* 1\.50x")
-        self.assertRegex(far, r"(?s)130 to 130 ns.* 18\.00x")
-        self.assertNotIn("obscure", far)
-        readme = report.headlines(results)
-        self.assertRegex(readme, r"batches of 64 +\| 6\.00x to 18\.00x +\| higher")
-        self.assertRegex(readme, r"Our worst row: title of obscure +\| 1\.50x +\| lower")
+    def test_only_an_essential_rows_failure_ends_the_run(self) -> None:
+        for essential, runs in (("broken", 1), ("sound", 5)):
+            _, sound = run(record(crash_in_round_2, key="broken"), record(lambda _: 1, key="sound"),
+                           essential=(essential,))
+            self.assertEqual(len(sound.ratios), runs)
 
 
 class Pages(unittest.TestCase):
-    def test_every_headline_is_a_row(self) -> None:
-        found = all_experiments(Programs(Tools(Path(), Path()), "shm0:1", 1), Network.SHMVERBS)
-        keys = [row.key for one in found for row in one.rows]
+    def test_the_manuals_rows_exist_and_run_often_enough(self) -> None:
+        keys = [row.key for one in EXPERIMENTS for row in one.rows]
         self.assertEqual(len(keys), len(set(keys)))
-        self.assertLessEqual(set(report.HEADLINES), set(keys))
+        self.assertLessEqual(set(report.MANUAL_ROWS),
+                             {row.key for one in EXPERIMENTS for row in one.rows
+                              if one.rounds >= report.LEAST_RUNS})
+
+    def test_the_ucp_rows_run_seven_times_without_the_devices_copies(self) -> None:
+        self.assertEqual({(one.rounds, one.knobs.get("HEADERS_ONLY")) for one in EXPERIMENTS
+                          if one.rows[0].key.startswith("ucp/")}, {(7, "1")})
+
+    def test_the_worst_row_is_shown_and_the_rest_are_counted(self) -> None:
+        results = full_run(record(lambda _: 2, key="slow"),
+                           record(lambda _: 0.4, unit=Unit.MEGAMESSAGES, key="slowest"),
+                           record(lambda _: 9, unit=Unit.MEGAMESSAGES, key="fast"),
+                           record(crash_in_round_2, key="broken"))
+        self.assertEqual([one.row.key for one in report.for_manual(results)],
+                         [*report.MANUAL_ROWS, "slowest"])
+        self.assertIn(f"{len(report.MANUAL_ROWS) + 1} met, 2 missed, 1 not measured",
+                      report.manual(results))
+        self.assertRegex(report.headlines(results),
+                         r"Our worst row: title of slowest +\| UCX +\| 0\.40x .*\| higher")
+
+    def test_a_worst_row_that_is_shown_anyway_is_shown_once(self) -> None:
+        results = full_run(changed={"mpi/lat": record(lambda _: 3, key="mpi/lat")})
+        self.assertEqual(len(report.for_manual(results)), len(report.MANUAL_ROWS))
+        self.assertIn("*title of mpi/lat*", report.manual(results))
+
+    def test_the_manual_refuses_a_row_of_under_five_runs(self) -> None:
+        for key, results in (
+                ("mpi/lat", full_run(changed={"mpi/lat": record(lambda _: 1, rounds=4,
+                                                                key="mpi/lat")})),
+                ("mpi/8B", full_run(changed={"mpi/8B": record(crash_in_round_2, key="mpi/8B")})),
+                ("ucp/8B", [one for one in full_run() if one.row.key != "ucp/8B"]),
+                ("ucp/8B", [replace(one, ours=[]) for one in full_run()]),
+                ("worst", full_run(record(lambda _: 2, rounds=4, key="worst")))):
+            for write in (report.manual, report.headlines):
+                self.assertRaisesRegex(report.TooFewRuns, key, write, results)
 
     def test_only_the_text_between_the_markers_is_replaced(self) -> None:
         with tempfile.NamedTemporaryFile() as file:
