@@ -219,6 +219,9 @@ UCTUD_EXPORT uctud_status uctud_iface_create_endpoint(uctud_iface* iface, uctud_
 /* Null clears a handler. */
 UCTUD_EXPORT void uctud_iface_set_handler(uctud_iface* iface, uint8_t id,
                                           uctud_message_handler handler, void* arg);
+/* In place of uctud_iface_set_handler(): a message of several packets comes in parts, uncopied. */
+UCTUD_EXPORT void uctud_iface_set_part_handler(uctud_iface* iface, uint8_t id,
+                                               uctud_message_handler handler, void* arg);
 UCTUD_EXPORT void uctud_iface_set_offer_handler(uctud_iface* iface, uint8_t id,
                                                 uctud_offer_handler handler, void* arg);
 UCTUD_EXPORT void uctud_iface_set_accept_handler(uctud_iface* iface, uctud_accept_handler handler,
@@ -297,6 +300,13 @@ typedef size_t (*uctud_pack_callback)(void* arg, void* buffer, size_t capacity);
 typedef int uctud_close_mode;
 enum { UCTUD_CLOSE_GRACEFUL, UCTUD_CLOSE_CANCEL };
 
+#define UCTUD_MAX_EAGER 131072
+
+/* These two copy and send up to UCTUD_MAX_EAGER bytes, in as many packets as that takes. */
+UCTUD_EXPORT uctud_status uctud_endpoint_am_eager(uctud_endpoint* endpoint, uint8_t id,
+                                                  const void* data, size_t size);
+UCTUD_EXPORT uctud_status uctud_endpoint_am_eager_iov(uctud_endpoint* endpoint, uint8_t id,
+                                                      const uctud_bytes* pieces, size_t count);
 UCTUD_EXPORT uctud_status uctud_endpoint_am_short(uctud_endpoint* endpoint, uint8_t id,
                                                   const void* data, size_t size);
 UCTUD_EXPORT uctud_status uctud_endpoint_am_short_iov(uctud_endpoint* endpoint, uint8_t id,
@@ -329,6 +339,9 @@ UCTUD_EXPORT uctud_status uctud_endpoint_purge_pending(uctud_endpoint* endpoint)
 
 UCTUD_EXPORT uctud_status uctud_endpoint_flush(uctud_endpoint* endpoint,
                                                uctud_completion* completion);
+/* A mark behind what has been accepted so far, and whether the peer's handlers have got that. */
+UCTUD_EXPORT uint32_t uctud_endpoint_mark(const uctud_endpoint* endpoint);
+UCTUD_EXPORT bool uctud_endpoint_has_delivered(const uctud_endpoint* endpoint, uint32_t mark);
 UCTUD_EXPORT uctud_status uctud_endpoint_cancel(uctud_endpoint* endpoint,
                                                 uctud_completion* completion);
 UCTUD_EXPORT uctud_status uctud_endpoint_fence(uctud_endpoint* endpoint);
@@ -370,6 +383,10 @@ UCTUD_EXPORT size_t uctud_endpoint_dump(const uctud_endpoint* endpoint, char* te
 
 /* Aligned to 8 bytes, and valid until the handler returns. */
 UCTUD_EXPORT uctud_bytes uctud_message_data(const uctud_message* message);
+/* For a part handler: where the data belongs in the whole message, and the size of that. */
+UCTUD_EXPORT size_t uctud_message_offset(const uctud_message* message);
+UCTUD_EXPORT size_t uctud_message_whole_size(const uctud_message* message);
+UCTUD_EXPORT bool uctud_message_is_last_part(const uctud_message* message);
 UCTUD_EXPORT uctud_endpoint* uctud_message_endpoint(const uctud_message* message);
 /* Keeps the bytes beyond the handler, not always where they were: `kept` says where. */
 UCTUD_EXPORT uctud_descriptor* uctud_message_keep(uctud_message* message, uctud_bytes* kept);

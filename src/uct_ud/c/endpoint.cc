@@ -9,6 +9,12 @@ namespace {
 /// Lists of pieces are converted on the stack. No interface has a larger Capabilities::max_iov.
 constexpr std::size_t kMaxPieces = 8;
 
+static_assert(UCTUD_MAX_EAGER == kMaxEager);
+
+std::span<const std::byte> span_of(const uctud_bytes& piece) {
+    return as_span(piece.data, piece.size);
+}
+
 Status send_gathered(Endpoint& endpoint, HandlerId id, std::span<const uctud_bytes> pieces) {
     std::size_t room = endpoint.max_message();
     for (const uctud_bytes& piece : pieces) {
@@ -18,13 +24,30 @@ Status send_gathered(Endpoint& endpoint, HandlerId id, std::span<const uctud_byt
     return endpoint.am_bcopy(id, [pieces](std::span<std::byte> buffer) {
         auto end = buffer.begin();
         for (const uctud_bytes& piece : pieces) {
-            end = std::ranges::copy(as_span(piece.data, piece.size), end).out;
+            end = std::ranges::copy(span_of(piece), end).out;
         }
         return static_cast<std::size_t>(end - buffer.begin());
     });
 }
 
 }  // namespace
+
+uctud_status uctud_endpoint_am_eager(uctud_endpoint* endpoint, uint8_t id, const void* data,
+                                     size_t size) {
+    return wrap(unwrap(endpoint)->am_eager(id, as_span(data, size)));
+}
+
+uctud_status uctud_endpoint_am_eager_iov(uctud_endpoint* endpoint, uint8_t id,
+                                         const uctud_bytes* pieces, size_t count) {
+    if (count > kMaxPieces) {
+        const auto spans = convert_all(std::span{pieces, count}, span_of);
+        if (spans.size() != count) return UCTUD_NO_MEMORY;
+        return wrap(unwrap(endpoint)->am_eager_iov(id, spans));
+    }
+    std::array<std::span<const std::byte>, kMaxPieces> spans;
+    std::transform(pieces, pieces + count, spans.begin(), span_of);
+    return wrap(unwrap(endpoint)->am_eager_iov(id, {spans.data(), count}));
+}
 
 uctud_status uctud_endpoint_am_short(uctud_endpoint* endpoint, uint8_t id, const void* data,
                                      size_t size) {
@@ -35,7 +58,7 @@ uctud_status uctud_endpoint_am_short_iov(uctud_endpoint* endpoint, uint8_t id,
                                          const uctud_bytes* pieces, size_t count) {
     if (count > kMaxPieces) return wrap(send_gathered(*unwrap(endpoint), id, {pieces, count}));
     std::array<std::span<const std::byte>, kMaxPieces> spans;
-    for (std::size_t i = 0; i < count; ++i) spans[i] = as_span(pieces[i].data, pieces[i].size);
+    std::transform(pieces, pieces + count, spans.begin(), span_of);
     return wrap(unwrap(endpoint)->am_short_iov(id, {spans.data(), count}));
 }
 
@@ -94,6 +117,12 @@ uctud_status uctud_endpoint_purge_pending(uctud_endpoint* endpoint) {
 
 uctud_status uctud_endpoint_flush(uctud_endpoint* endpoint, uctud_completion* completion) {
     return wrap(unwrap(endpoint)->flush(unwrap(completion)));
+}
+
+uint32_t uctud_endpoint_mark(const uctud_endpoint* endpoint) { return unwrap(endpoint)->mark(); }
+
+bool uctud_endpoint_has_delivered(const uctud_endpoint* endpoint, uint32_t mark) {
+    return unwrap(endpoint)->has_delivered(mark);
 }
 
 uctud_status uctud_endpoint_cancel(uctud_endpoint* endpoint, uctud_completion* completion) {

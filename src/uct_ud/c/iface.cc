@@ -95,6 +95,11 @@ void uctud_iface_set_handler(uctud_iface* iface, uint8_t id, uctud_message_handl
     unwrap(iface)->set_handler(id, as_handler<Iface::MessageHandler>(handler), arg);
 }
 
+void uctud_iface_set_part_handler(uctud_iface* iface, uint8_t id, uctud_message_handler handler,
+                                  void* arg) {
+    unwrap(iface)->set_part_handler(id, as_handler<Iface::MessageHandler>(handler), arg);
+}
+
 void uctud_iface_set_offer_handler(uctud_iface* iface, uint8_t id, uctud_offer_handler handler,
                                    void* arg) {
     unwrap(iface)->set_offer_handler(id, as_handler<Iface::OfferHandler>(handler), arg);

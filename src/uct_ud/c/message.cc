@@ -9,6 +9,16 @@ uctud_bytes uctud_message_data(const uctud_message* message) {
     return {data.data(), data.size()};
 }
 
+size_t uctud_message_offset(const uctud_message* message) { return unwrap(message)->offset(); }
+
+size_t uctud_message_whole_size(const uctud_message* message) {
+    return unwrap(message)->whole_size();
+}
+
+bool uctud_message_is_last_part(const uctud_message* message) {
+    return unwrap(message)->is_last_part();
+}
+
 uctud_endpoint* uctud_message_endpoint(const uctud_message* message) {
     return wrap(&unwrap(message)->endpoint());
 }

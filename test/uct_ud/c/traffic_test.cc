@@ -41,6 +41,49 @@ TEST_F(CApi, ShortSendTakesAnyNumberOfPiecesUpToTheSizeLimit) {
     }
 }
 
+TEST_F(CApi, EagerSendTakesAnyNumberOfPiecesUpToItsLimit) {
+    std::string text;
+    while (text.size() <= UCTUD_MAX_EAGER) text += std::to_string(text.size());
+    EXPECT_EQ(uctud_endpoint_am_eager(endpoint, kId, text.data(), UCTUD_MAX_EAGER + 1),
+              UCTUD_TOO_LARGE);
+    ASSERT_EQ(uctud_endpoint_am_eager(endpoint, kId, text.data(), UCTUD_MAX_EAGER), UCTUD_OK);
+    Texts expected{text.substr(0, UCTUD_MAX_EAGER)};
+    for (const std::size_t count : {0U, 8U, 9U, 300U}) {
+        std::vector<uctud_bytes> pieces;
+        for (std::size_t i = 0; i < count; ++i) pieces.push_back({&text[400 * i], 400});
+        ASSERT_EQ(flush(), UCTUD_OK);
+        ASSERT_EQ(uctud_endpoint_am_eager_iov(endpoint, kId, pieces.data(), count), UCTUD_OK);
+        expected.push_back(text.substr(0, 400 * count));
+    }
+    ASSERT_EQ(flush(), UCTUD_OK);
+    EXPECT_TRUE(received == expected);
+}
+
+TEST_F(CApi, PartHandlerIsToldWhereEachPartBelongs) {
+    const uctud_message_handler describe = [](void* arg, uctud_message* part) {
+        static_cast<Texts*>(arg)->push_back(std::to_string(uctud_message_data(part).size) + " at " +
+                                            std::to_string(uctud_message_offset(part)) + " of " +
+                                            std::to_string(uctud_message_whole_size(part)) +
+                                            (uctud_message_is_last_part(part) ? ", last" : ""));
+    };
+    uctud_iface_set_part_handler(server, kId, describe, &received);
+    const std::string text(2500, 'x');
+    ASSERT_EQ(uctud_endpoint_am_eager(endpoint, kId, text.data(), text.size()), UCTUD_OK);
+    ASSERT_EQ(flush(), UCTUD_OK);
+    EXPECT_EQ(received,
+              (Texts{"1000 at 0 of 2500", "1000 at 1000 of 2500", "500 at 2000 of 2500, last"}));
+}
+
+TEST_F(CApi, MarkIsDeliveredOnceTheHandlerHasRun) {
+    const std::uint32_t before = uctud_endpoint_mark(endpoint);
+    ASSERT_EQ(send("red"), UCTUD_OK);
+    const std::uint32_t after = uctud_endpoint_mark(endpoint);
+    EXPECT_TRUE(uctud_endpoint_has_delivered(endpoint, before));
+    EXPECT_FALSE(uctud_endpoint_has_delivered(endpoint, after));
+    ASSERT_TRUE(run_until([&] { return uctud_endpoint_has_delivered(endpoint, after); }));
+    EXPECT_EQ(received, Texts{"red"});
+}
+
 TEST_F(CApi, ZeroCopySendsShareACompletionThatMayFreeItself) {
     const std::string payload = "0123456789";
     uctud_region* region = nullptr;
