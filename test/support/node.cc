@@ -11,11 +11,6 @@ namespace uct_ud::test {
 void Node::attach(Iface& iface) {
     iface_ = &iface;
     address_ = iface.address();
-    const Iface::MessageHandler on_stream = [](void* arg, Message& message) {
-        auto& self = *static_cast<Node*>(arg);
-        self.rig_.receive(self, message);
-        self.handle_message(message);
-    };
     const Iface::MessageHandler on_text = [](void* arg, Message& message) {
         auto& self = *static_cast<Node*>(arg);
         self.texts.push_back(text_of(message.data()));
@@ -37,11 +32,33 @@ void Node::attach(Iface& iface) {
         self.failures.push_back({&endpoint, error.status(), error.message()});
         if (self.on_error) self.on_error(endpoint);
     };
-    iface.set_handler(kStreamId, on_stream, this);
+    take_parts(false);
     iface.set_handler(kTextId, on_text, this);
     iface.set_offer_handler(kTextId, on_offered, this);
     iface.set_accept_handler(on_accepted, this);
     iface.set_error_handler(on_failed, this);
+}
+
+void Node::take_parts(bool in_parts) {
+    const Iface::MessageHandler on_whole = [](void* arg, Message& message) {
+        auto& self = *static_cast<Node*>(arg);
+        self.rig_.receive(self, message.endpoint(), message.data());
+        self.handle_message(message);
+    };
+    const Iface::MessageHandler on_part = [](void* arg, Message& part) {
+        static_cast<Node*>(arg)->join(part);
+        static_cast<Node*>(arg)->handle_message(part);
+    };
+    in_parts ? iface().set_part_handler(kStreamId, on_part, this)
+             : iface().set_handler(kStreamId, on_whole, this);
+}
+
+void Node::join(Message& part) {
+    std::vector<std::byte>& bytes = unfinished_[&part.endpoint()];
+    EXPECT_EQ(part.offset(), bytes.size());
+    bytes.insert(bytes.end(), part.data().begin(), part.data().end());
+    EXPECT_EQ(part.is_last_part(), bytes.size() == part.whole_size());
+    if (part.is_last_part()) rig_.receive(*this, part.endpoint(), std::exchange(bytes, {}));
 }
 
 void Node::handle_message(Message& message) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -45,6 +46,9 @@ class Node {
     /// Stops and resumes the calls of progress().
     void pause();
     void resume();
+    /// Sets the handler of streams anew. Parts are checked and joined, and each goes to
+    /// `on_message`.
+    void take_parts(bool in_parts = true);
 
     /// These need the simulated network.
     sim::Host& host() { return *host_; }
@@ -70,6 +74,7 @@ class Node {
     /// What the application does between calls of progress().
     void send_backlogs();
     void handle_message(Message& message);
+    void join(Message& part);
 
     Rig& rig_;
     std::size_t index_;
@@ -79,6 +84,7 @@ class Node {
     bool paused_ = false;
     bool in_call_ = false;
     std::vector<class Stream*> streams_;
+    std::map<const Endpoint*, std::vector<std::byte>> unfinished_;
 };
 
 }  // namespace uct_ud::test

@@ -109,14 +109,14 @@ Stream& Rig::reverse(Stream& forward) {
     return stream(nodes_[forward.label_.receiver], *forward.peer(), nodes_[forward.label_.sender]);
 }
 
-void Rig::receive(Node& node, Message& message) {
-    const std::optional<Label> label = read_payload(message.data());
+void Rig::receive(Node& node, Endpoint& endpoint, std::span<const std::byte> message) {
+    const std::optional<Label> label = read_payload(message);
     if (!label || label->stream >= streams_.size()) {
-        ADD_FAILURE() << "a damaged message of " << message.data().size() << " bytes arrived";
+        ADD_FAILURE() << "a damaged message of " << message.size() << " bytes arrived";
     } else if (label->receiver != node.index()) {
         ADD_FAILURE() << "a message for node " << label->receiver << " reached " << node.index();
     } else {
-        streams_[label->stream].receive(*label, message.endpoint());
+        streams_[label->stream].receive(*label, endpoint);
     }
 }
 

@@ -97,7 +97,7 @@ class Rig : private Clock {
     std::uint64_t read() noexcept override { return system_clock_.read(); }
     void sleep(Nanos duration) noexcept override { run_for(duration); }
     unsigned progress_all();
-    void receive(Node& node, Message& message);
+    void receive(Node& node, Endpoint& endpoint, std::span<const std::byte> message);
 
     Medium medium_;
     SystemClock system_clock_;

@@ -5,10 +5,19 @@
 namespace uct_ud::test {
 
 Status Stream::try_send(std::size_t size) {
+    if (size > endpoint_->max_message()) return try_send_eager(size);
     std::array<std::byte, kMaxMtu> storage;
     const auto bytes = std::span{storage}.first(size == kFull ? endpoint_->max_message() : size);
     write_payload(bytes, label_);
     const Status status = endpoint_->am_short(kStreamId, bytes);
+    if (status == Status::kOk) ++label_.counter;
+    return status;
+}
+
+Status Stream::try_send_eager(std::size_t size) {
+    eager_.resize(size);
+    write_payload(eager_, label_);
+    const Status status = endpoint_->am_eager(kStreamId, eager_);
     if (status == Status::kOk) ++label_.counter;
     return status;
 }

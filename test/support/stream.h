@@ -23,7 +23,7 @@ class Stream {
     /// The receiver's endpoint, once a message has arrived.
     [[nodiscard]] Endpoint* peer() const { return peer_; }
 
-    /// One am_short().
+    /// One am_short(), or am_eager() for more than that takes.
     Status try_send(std::size_t size = kSmall);
     /// One am_zcopy() of `memory`, which this fills.
     Status try_send_from(std::span<std::byte> memory, MemoryRegion* region, Completion* completion);
@@ -41,6 +41,7 @@ class Stream {
     friend class Node;
     friend class Rig;
 
+    Status try_send_eager(std::size_t size);
     void send_backlog();
     void receive(const Label& label, Endpoint& endpoint);
 
@@ -50,6 +51,7 @@ class Stream {
     std::uint32_t received_ = 0;
     std::uint32_t backlog_ = 0;
     std::size_t backlog_size_ = 0;
+    std::vector<std::byte> eager_;
 };
 
 }  // namespace uct_ud::test

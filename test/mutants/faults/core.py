@@ -55,4 +55,12 @@ FAULTS = [
           "has_message"),
     Fault("close-reports-lost-data-as-delivered", "channel/sender.cc",
           "if (window_.undelivered() > 0) peer_.lifecycle().on_data_lost();", ""),
+    Fault("parts-sent-beyond-the-span", "protocol/tx_window.h",
+          "return span() - unsent_count_ < wire::kMaxSpan;", "return true;",
+          ("behaviour_test:Parts.NoneIsSentBeyondTheSpanOfTheOldestMissingOne/*",)),
+    Fault("joined-message-weighs-one-packet", "memory/rx_descriptors.cc",
+          "(size + mtu_ - 1) / mtu_", "1",
+          ("behaviour_test:JoinedMessages.KeptOnesCountAsTheirPacketsAndHoldThePeerBack",)),
+    Fault("part-may-change-the-size", "channel/incoming_parts.h", " && part.size == next_.size", "",
+          ("behaviour_test:BadParts.AreNeverJoined/Grows",)),
 ]

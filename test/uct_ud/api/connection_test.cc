@@ -207,7 +207,7 @@ TEST_P(Connections, TheSmallerMtuServesBothWays) {
 
     Stream& down = connect(wide, narrow);
     EXPECT_EQ(down->max_message(), limit);
-    EXPECT_EQ(down.try_send(limit + 1), Status::kTooLarge);
+    EXPECT_EQ(down->am_short(kStreamId, buffer(limit + 1)), Status::kTooLarge);
     down.send(50, Stream::kFull);
     ASSERT_TRUE(deliver(down));
     {

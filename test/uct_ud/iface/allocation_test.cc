@@ -84,6 +84,10 @@ class Traffic {
             traffic.kept_ = ++traffic.received_ % 3 == 0 ? message.keep().descriptor : nullptr;
         };
         b_->set_handler(0, receive, this);
+        const Iface::MessageHandler count = [](void* self, Message& part) {
+            static_cast<Traffic*>(self)->received_ += part.is_last_part() ? 1U : 0U;
+        };
+        b_->set_part_handler(2, count, this);
         const Iface::OfferHandler accept = [](void* self, Message&, Offer& offer) {
             Traffic& traffic = *static_cast<Traffic*>(self);
             EXPECT_EQ(offer.accept(traffic.target_, traffic.filled_), Status::kInProgress);
@@ -122,6 +126,8 @@ class Traffic {
             const Batch batch{*a_};
             for (int i = 0; i < 20; ++i) send([&] { return endpoint_->am_short(0, small); });
         }
+        send([&] { return endpoint_->am_eager(0, source_); });
+        send([&] { return endpoint_->am_eager(2, source_); });
         filled_ = {};
         ASSERT_TRUE(run_until([&] {
             return endpoint_->am_large(0, small, {source_, region_}, nullptr) ==
@@ -192,23 +198,56 @@ TEST(SteadyState, AllocatesNothingWhileItRepairsLoss) {
     EXPECT_GT(expect_no_allocation({.datapath = DatapathKind::kVerbs, .linger = {}}), 0U);
 }
 
-TEST(OutOfMemory, AReceiverThatCannotHoldAnOfferTellsItsPeerWhy) {
-    const Config config{
-        .datapath = DatapathKind::kUdp, .device = "127.0.0.1", .background_progress = false};
-    const Iface::Ptr sender = *Iface::open(config);
-    const Iface::Ptr receiver = *Iface::open(config);
-    receiver->set_offer_handler(1, [](void*, Message&, Offer&) {}, nullptr);
-    Endpoint& endpoint = **sender->connect(receiver->address());
-    const auto run_while = [&](auto condition) {
+class OutOfMemory : public testing::Test {
+  protected:
+    OutOfMemory() {
+        receiver->set_handler(
+            1, [](void*, Message&) { ADD_FAILURE() << "it was delivered"; }, nullptr);
+        receiver->set_offer_handler(1, [](void*, Message&, Offer&) {}, nullptr);
+        run_while([&] { return !endpoint.connected(); });
+    }
+
+    void run_while(const auto& condition) {
         for (int i = 0; i < 10'000'000 && condition(); ++i)
             sender->progress(), receiver->progress();
-    };
-    run_while([&] { return !endpoint.connected(); });
+    }
+
+    void expect_the_receiver_to_tell_why() {
+        out_of_memory = true;
+        run_while([&] { return endpoint.status() == Status::kOk; });
+        out_of_memory = false;
+        EXPECT_EQ(endpoint.status(), Status::kNoMemory) << endpoint.error().message();
+    }
+
+    const Config config{.datapath = DatapathKind::kUdp,
+                        .device = "127.0.0.1",
+                        .mtu = 1024,
+                        .background_progress = false,
+                        .tx_buffers = 32};
+    const Iface::Ptr sender = *Iface::open(config);
+    const Iface::Ptr receiver = *Iface::open(config);
+    Endpoint& endpoint = **sender->connect(receiver->address());
+};
+
+TEST_F(OutOfMemory, AReceiverThatCannotHoldAnOfferTellsItsPeerWhy) {
     ASSERT_EQ(endpoint.am_large(1, {}, {}, nullptr), Status::kInProgress);
+    expect_the_receiver_to_tell_why();
+}
+
+TEST_F(OutOfMemory, AReceiverThatCannotJoinAMessageTellsItsPeerWhy) {
+    ASSERT_EQ(endpoint.am_eager(1, std::vector<std::byte>(3000)), Status::kOk);
+    expect_the_receiver_to_tell_why();
+}
+
+TEST_F(OutOfMemory, ASenderThatCannotHoldAllOfAMessageFailsItsEndpoint) {
+    const std::vector<std::byte> message(kMaxEager);
     out_of_memory = true;
-    run_while([&] { return endpoint.status() == Status::kOk; });
+    const Status status = endpoint.am_eager(1, message);
     out_of_memory = false;
-    EXPECT_EQ(endpoint.status(), Status::kNoMemory) << endpoint.error().message();
+    EXPECT_EQ(status, Status::kNoMemory);
+    EXPECT_EQ(endpoint.status(), Status::kNoMemory);
+    run_while([&] { return receiver->stats().endpoint_failures == 0; });
+    EXPECT_EQ(receiver->stats().endpoint_failures, 1U);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 // Packets that no correct peer sends are counted, and harm at most their own connection.
 #include "support/fixtures.h"
+#include "uct_ud/wire/part.h"
 
 namespace uct_ud::test {
 namespace {
@@ -227,6 +228,77 @@ TEST_F(BadPackets, AnAnswerThatWantsMoreThanWasOfferedReadsNothingBeyond) {
     ASSERT_EQ((*ab)->am_large(kTextId, {}, {buffer(100)}, &offered), Status::kInProgress);
     EXPECT_EQ(wait(offered), Status::kProtocolError);
     EXPECT_TRUE(sent(a, Type::kSegment).empty());
+}
+
+struct ForgedPart {
+    wire::Part place;
+    std::size_t length = 200;
+    HandlerId id = kTextId;
+    wire::Type type = wire::Type::kPart;
+};
+
+struct PartSequence {
+    const char* name;
+    std::vector<ForgedPart> parts;  ///< Only the last is wrong.
+};
+
+void PrintTo(const PartSequence& sequence, std::ostream* out) { *out << sequence.name; }
+
+class BadParts : public BadPackets, public testing::WithParamInterface<PartSequence> {
+  protected:
+    void expect_only_its_connection_fails() {
+        Stream& other = establish(a, b);
+        std::uint32_t ahead = 0;
+        for (const ForgedPart& part : GetParam().parts) {
+            EXPECT_TRUE(b.failures.empty());
+            Packet packet = sequenced(part.type, wire::kPartSize + part.length, ahead++);
+            wire::store(&packet.bytes[wire::kHandlerOffset], part.id);
+            wire::write_part(&packet.bytes[wire::kHeaderSize], part.place);
+            net().inject(packet);
+            run_for(100 * kMicrosecond);
+        }
+        EXPECT_EQ(wait_for_failure(b, kMillisecond), Status::kProtocolError);
+        other.send(3, 10'000);
+        EXPECT_TRUE(deliver(other));
+        EXPECT_TRUE(buffers_return(b));
+    }
+};
+
+INSTANTIATE_TEST_SUITE_P(
+    , BadParts,
+    testing::Values(PartSequence{"Empty", {{{0, 0}, 0}}},
+                    PartSequence{"OverTheLimit", {{{0, kMaxEager + 1}}}},
+                    PartSequence{"LongerThanItsMessage", {{{0, 199}}}},
+                    PartSequence{"TooShort", {{{0, 400}, 127}}},
+                    PartSequence{"NoBeginning", {{{200, 400}}}},
+                    PartSequence{"OffsetWraps", {{{0, 400}}, {{0U - 100, 100}}}},
+                    PartSequence{"BeyondTheEnd", {{{0, 400}}, {{200, 400}, 201}}},
+                    PartSequence{"Gap", {{{0, 600}}, {{400, 600}}}},
+                    PartSequence{"Overlap", {{{0, 399}}, {{199, 399}}}},
+                    PartSequence{"SecondBeginning", {{{0, 400}}, {{0, 400}}}},
+                    PartSequence{"Grows", {{{0, 300}}, {{200, 400}}}},
+                    PartSequence{"OtherHandler", {{{0, 400}}, {{200, 400}, 200, kStreamId}}},
+                    PartSequence{"MessageInBetween",
+                                 {{{0, 400}}, {.type = wire::Type::kMessage}, {{200, 400}}}}),
+    testing::PrintToStringParamName());
+
+TEST_P(BadParts, AreNeverJoined) {
+    expect_only_its_connection_fails();
+    EXPECT_EQ(std::ssize(b.texts),
+              std::ranges::count(GetParam().parts, Type::kMessage, &ForgedPart::type));
+}
+
+TEST_P(BadParts, NeverReachAPartHandler) {
+    std::size_t calls = 0;
+    b->set_part_handler(
+        kTextId, [](void* count, Message&) { ++*static_cast<std::size_t*>(count); }, &calls);
+    expect_only_its_connection_fails();
+    EXPECT_EQ(calls, GetParam().parts.size() - 1);
+}
+
+TEST_F(BadPackets, APartWithoutItsPlaceFailsItsConnection) {
+    net().inject(sequenced(Type::kPart, wire::kPartSize - 1));
+    EXPECT_EQ(wait_for_failure(b), Status::kProtocolError);
 }
 
 TEST_F(BadPackets, RandomBytesAreAllCounted) {
