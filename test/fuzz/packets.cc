@@ -2,6 +2,7 @@
 // Random bytes would never name a connection, so most forgeries start from a real packet.
 #include "fuzz/input.h"
 #include "model/actor.h"
+#include "uct_ud/wire/part.h"
 
 namespace uct_ud::fuzz {
 namespace {
@@ -17,6 +18,19 @@ void add_to_word(std::vector<std::byte>& bytes, std::size_t offset, Input& input
     wire::store(&bytes[offset], wire::load<std::uint32_t>(&bytes[offset]) + change);
 }
 
+// A part that begins a message, or is the same as this one, or the one after; it may end it.
+void write_part_body(std::vector<std::byte>& bytes, Input& input) {
+    const auto body = std::span{bytes}.subspan(wire::kHeaderSize);
+    wire::Part part = wire::read_part(body).value_or(wire::Part{});
+    const auto old_length = static_cast<std::uint32_t>(body.size() - wire::kPartSize);
+    const auto length = static_cast<std::uint32_t>(input.below(233));
+    part.offset = std::array{0U, part.offset, part.offset + old_length}[input.below(3)];
+    part.size = std::array{part.size, part.offset + length, 2 * length,
+                           std::uint32_t{wire::kMaxEagerSize} + length % 2}[input.below(4)];
+    bytes.resize(wire::kHeaderSize + wire::kPartSize + length);
+    wire::write_part(&bytes[wire::kHeaderSize], part);
+}
+
 // Keeps the connection that the packet names, and gives it any type and a body to match.
 void retype(sim::Packet& packet, Input& input) {
     if (packet.bytes.size() < wire::kHeaderSize) return;
@@ -25,12 +39,13 @@ void retype(sim::Packet& packet, Input& input) {
     if (wire::is_sequenced(control.header.type)) {
         control.header.handler = static_cast<std::uint8_t>(input.below(3));
         control.header.stamped = input.below(2) == 1;
+        wire::write_header(packet.bytes.data(), control.header);
+        if (control.header.type == wire::Type::kPart) return write_part_body(packet.bytes, input);
         packet.bytes.resize(wire::kHeaderSize + wire::kTransferSize);
         // Ids follow the PSNs, so one near that of a real offer, answer or segment is likely known.
         const std::uint64_t id = wire::read_transfer(&packet.bytes[wire::kHeaderSize]).id;
         const std::uint64_t size =
             input.below(8) == 7 ? wire::Transfer::kDeclined : input.below(700);
-        wire::write_header(packet.bytes.data(), control.header);
         wire::write_transfer(&packet.bytes[wire::kHeaderSize], {id + input.below(4), size});
         if (input.below(4) == 3) packet.bytes.resize(wire::kHeaderSize + wire::kTransferIdSize);
         return;
@@ -51,7 +66,7 @@ void retype(sim::Packet& packet, Input& input) {
 void forge(sim::Packet& packet, Input& input) {
     std::vector<std::byte>& bytes = packet.bytes;
     for (std::size_t edits = input.below(4); edits > 0; --edits) {
-        switch (input.below(5)) {
+        switch (input.below(6)) {
             case 0:
                 add_to_word(bytes, 8 + 4 * input.below(2), input);  // the PSN or the ACK
                 break;
@@ -63,6 +78,9 @@ void forge(sim::Packet& packet, Input& input) {
                 break;
             case 3:
                 bytes.resize(input.below(300));
+                break;
+            case 5:
+                if (packet.is(wire::Type::kPart)) write_part_body(bytes, input);
                 break;
             default: {
                 const std::size_t offset = input.below(128);

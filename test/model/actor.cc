@@ -4,6 +4,7 @@
 
 #include "model/inner.h"
 #include "uct_ud/api/stepping.h"
+#include "uct_ud/wire/part.h"
 
 namespace uct_ud::model {
 
@@ -140,7 +141,7 @@ void Actor::act(App& app, Side* side) {
 
 SendPlan Actor::choose_send(const Side& side) const {
     const std::size_t most = side.endpoint->max_message();
-    SendPlan plan{.kind = static_cast<SendKind>(world_.choose(7) % 5),
+    SendPlan plan{.kind = static_cast<SendKind>(world_.choose(kSendKinds + 2) % kSendKinds),
                   .size = world_.choose(41),
                   .id = static_cast<HandlerId>(world_.choose(kUnhandled))};
     if (world_.one_in(4)) plan.size = world_.choose(most + 1);
@@ -148,6 +149,14 @@ SendPlan Actor::choose_send(const Side& side) const {
     if (plan.kind == SendKind::kLarge) {
         const std::size_t payload = pick<std::size_t>(world_, {600, 1, most + 1, 6 * most + 1});
         plan.payload = world_.choose(world_.one_in(100) ? kLargestPayload : payload);
+    }
+    if (plan.kind == SendKind::kEager && !world_.one_in(4)) {
+        // Often within a byte of filling its last packet.
+        plan.size = world_.one_in(3)
+                        ? (2 + world_.choose(3)) * (most - std::min(most, wire::kPartSize)) + 1
+                        : world_.choose(pick<std::size_t>(world_, {3, 3, 20}) * most);
+        if (world_.one_in(200)) plan.size = kMaxEager + 1;
+        plan.size = std::min(plan.size - std::min(plan.size, world_.choose(3)), kMaxEager + 1);
     }
     if (sends_unhandled_ && world_.one_in(16)) plan.id = kUnhandled;
     return plan;

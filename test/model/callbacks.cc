@@ -9,6 +9,8 @@ namespace {
 
 using Kind = Operation::Kind;
 
+constexpr std::size_t kShortestPart = 128;
+
 class InCallback {
   public:
     explicit InCallback(App& app) : app_{app} {
@@ -54,31 +56,56 @@ Side& find_sender(Side& receiver, std::span<const std::byte> data) {
     return sender;
 }
 
+// Even of forged packets, a part continues what the handler got last, and stays within it.
+void follow_parts(Side& side, const Message& message, bool takes_parts) {
+    const std::size_t end = message.offset() + message.data().size();
+    const std::size_t size = message.whole_size();
+    expect(end <= size && size <= kMaxEager && message.is_last_part() == (end == size), side,
+           "a part does not fit its message");
+    expect(takes_parts || message.data().size() == size, side, "a plain handler got a part");
+    expect(end == size || message.data().size() >= kShortestPart, side, "a part is too short");
+    expect(message.offset() == 0 ? side.parts_end == 0 || side.app->world->forged
+                                 : message.offset() == side.parts_end && size == side.parts_size,
+           side, "the parts of a message do not follow one another");
+    side.parts_end = end == size ? 0 : end;
+    side.parts_size = size;
+}
+
 // Exactly once, in order, unchanged. Returns what was sent, unless packets are forged.
 Sent* receive(Side& side, Message& message, HandlerId id, bool large) {
     App& app = *side.app;
     World& world = *app.world;
     const auto data = message.data();
-    note(app, "#{} receives id {} size {}", side.number, id, data.size());
-    ++world.totals.messages;
+    note(app, "#{} receives id {} size {} at {}", side.number, id, data.size(), message.offset());
+    follow_parts(side, message, !large && app.takes_parts[id]);
+    if (message.is_last_part()) ++world.totals.messages;
     expect(!side.deaf, side, "a message came after close(), cancel() or the error handler");
     expect(reinterpret_cast<std::uintptr_t>(data.data()) % 8 == 0, side, "data is not aligned");
     for (int copies = 0; copies < 2 && world.one_in(6); ++copies) {
         note(app, "keeps it");
         app.kept.push_back({message.keep(), {data.begin(), data.end()}});
+        const std::size_t mtu = app.config.mtu;
+        side.heaviest_kept = std::max(side.heaviest_kept, (data.size() + mtu - 1) / mtu);
     }
     if (world.forged) return nullptr;
 
     Side& sender = find_sender(side, data);
     expect(sender.delivered < sender.sent.size(), side, "it got more than was sent");
-    const bool first = sender.delivered++ == 0;
-    sender.last_delivered = first ? sender.sent.begin() : std::next(sender.last_delivered);
-    Sent& sent = *sender.last_delivered;
-    sent.delivered = true;
-    const std::size_t skip = first ? kLabelSize : 0;
-    expect(sent.id == id && (sent.kind == SendKind::kLarge) == large && sent.size == data.size() &&
-               same_bytes(data.subspan(skip), content(sent.content, sent.size).subspan(skip)),
+    const bool first = sender.delivered == 0;
+    const auto next = first ? sender.sent.begin() : std::next(sender.last_delivered);
+    Sent& sent = *next;
+    const std::size_t skip = first && message.offset() == 0 ? kLabelSize : 0;
+    const auto expected =
+        content(sent.content, message.whole_size()).subspan(message.offset(), data.size());
+    expect(sent.id == id && (sent.kind == SendKind::kLarge) == large &&
+               sent.size == message.whole_size() &&
+               same_bytes(data.subspan(skip), expected.subspan(skip)),
            side, "a message is not the next that was sent");
+    if (message.is_last_part()) {
+        sent.delivered = true;
+        sender.last_delivered = next;
+        ++sender.delivered;
+    }
     return &sent;
 }
 
@@ -232,7 +259,8 @@ Status use_turn(Request& request) {
     Side& side = *request.side;
     const World& world = *side.app->world;
     if (world.one_in(12)) return Status::kNoResource;
-    const SendPlan plan{.kind = static_cast<SendKind>(world.choose(5)), .payload = 300};
+    SendPlan plan{.kind = static_cast<SendKind>(world.choose(kSendKinds)), .payload = 300};
+    if (plan.kind == SendKind::kEager) plan.size = 3 * side.endpoint->max_message();
     Status status = send(side, plan);
     expect(status == Status::kOk || status == Status::kInProgress, side,
            "a request got its turn and could not send", status);
@@ -281,8 +309,12 @@ Status on_turn(PendingRequest& pending, Status turn) {
 
 void set_handlers(App& app) {
     Iface& iface = *app.iface;
-    iface.set_handler(0, on_message<0>, &app);
-    iface.set_handler(1, on_message<1>, &app);
+    for (const HandlerId id : {HandlerId{0}, HandlerId{1}}) {
+        const Iface::MessageHandler handler = id == 0 ? on_message<0> : on_message<1>;
+        app.takes_parts[id] = app.world->one_in(2);
+        app.takes_parts[id] ? iface.set_part_handler(id, handler, &app)
+                            : iface.set_handler(id, handler, &app);
+    }
     iface.set_offer_handler(0, on_offer<0>, &app);
     iface.set_offer_handler(1, on_offer<1>, &app);
     iface.set_accept_handler(on_accept, &app);

@@ -189,8 +189,8 @@ void inspect(Side& side) {
            "it has another interface or other user data");
     expect(side.peer == nullptr || side.locating || endpoint.peer_address() == side.peer->address,
            side, "its peer has changed");
-    expect(endpoint.stats().kept_buffers <= side.app->config.rx_spare_buffers, side,
-           "it keeps more buffers than there are");
+    expect(endpoint.stats().kept_buffers < side.app->config.rx_spare_buffers + side.heaviest_kept,
+           side, "it keeps more buffers than there are");
     expect(!endpoint.dump().empty(), side, "its dump is empty");
 }
 

@@ -178,13 +178,24 @@ void check_world(World& world) {
         // An offer that arrives early, or in the background, counts against the spare buffers. With
         // settings this small, each connection that there has been may add one of each.
         const std::size_t floors = app.sides.size() + stats.endpoints;
-        expect(
-            stats.endpoints <= config.max_endpoints &&
-                stats.tx_buffers_in_use <= config.tx_buffers &&
-                stats.tx_overflow_bytes <= config.tx_overflow + floors * 20 * (config.mtu + 128) &&
-                stats.rx_spare_buffers_in_use <= config.rx_spare_buffers + floors &&
-                app.offers.size() <= config.max_offers + config.rx_spare_buffers + 2 * floors,
-            app, "it holds more than its configuration allows");
+        std::size_t most_heap = config.tx_overflow + floors * 20 * (config.mtu + 128);
+        std::size_t most_spares = config.rx_spare_buffers + floors;
+        // Each may pass either limit by one message. The smallest packets take under twice their
+        // data on the heap.
+        for (const Side* side : app.sides) {
+            most_heap += 2 * side->longest_eager;
+            most_spares += side->heaviest_kept - 1;
+            if (side->endpoint != nullptr) check_marks(*side);
+        }
+        // And each may be putting one message together.
+        most_spares += stats.active_endpoints;
+        expect(stats.endpoints <= config.max_endpoints &&
+                   stats.tx_buffers_in_use <= config.tx_buffers &&
+                   app.offers.size() <= config.max_offers + config.rx_spare_buffers + 2 * floors,
+               app, "it holds more than its configuration allows");
+        expect(stats.tx_overflow_bytes <= most_heap, app, "it holds too much heap for sending");
+        expect(stats.rx_spare_buffers_in_use <= most_spares, app,
+               "it holds too many received packets");
         expect(world.forged || stats.dropped_malformed + stats.dropped_out_of_window +
                                        stats.dropped_foreign + stats.dropped_version ==
                                    0,

@@ -46,6 +46,7 @@ std::vector<std::span<Byte>> cut(const World& world, std::span<Byte> bytes, std:
 }
 /// Whether a send must be refused for good, and if so checks that `status` says so.
 bool is_refused_for_good(Side& side, Status status);
+void check_marks(const Side& side);
 
 // callbacks.cc
 

@@ -23,7 +23,8 @@ inline constexpr std::size_t kMaxHosts = 16;
 inline constexpr HandlerId kUnhandled = 2;
 inline constexpr std::size_t kLargestPayload = 32768;
 
-enum class SendKind : std::uint8_t { kShort, kIov, kPacked, kZeroCopy, kLarge };
+enum class SendKind : std::uint8_t { kShort, kIov, kPacked, kZeroCopy, kLarge, kEager };
+inline constexpr std::size_t kSendKinds = 6;
 
 struct SendPlan {
     SendKind kind = SendKind::kShort;
@@ -38,6 +39,7 @@ struct Sent : SendPlan {
 
     std::uint64_t moment = 0;  ///< From World::next_moment().
     std::size_t content = 0;   ///< For content().
+    std::uint32_t mark = 0;    ///< Endpoint::mark() after the call.
     Answer answer = Answer::kNone;
     bool confirmed = false;  ///< The sender of this large message was told kOk.
     bool delivered = false;
@@ -105,6 +107,11 @@ struct Side {
     std::list<Sent>::iterator last_delivered;  ///< Valid if `delivered` is not 0.
     std::size_t delivered = 0;
     std::size_t promised = 0;  ///< This many were reported as acknowledged.
+    std::size_t longest_eager = 0;
+
+    std::size_t parts_end = 0;      ///< Bytes that its handler has got of an unfinished message,
+    std::size_t parts_size = 0;     ///< and the size of that.
+    std::size_t heaviest_kept = 1;  ///< In packets.
 
     std::list<Request*> pending;
     std::size_t open_requests = 0;
@@ -130,6 +137,7 @@ struct App {
     Address address;
     Config config;
 
+    std::array<bool, kUnhandled> takes_parts{};
     bool draining = false;
     bool drained = false;
     bool closing = false;

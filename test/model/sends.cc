@@ -1,4 +1,4 @@
-// The five ways to send.
+// The ways to send, and the marks behind them.
 #include <algorithm>
 #include <cstring>
 
@@ -80,11 +80,19 @@ Status call(Side& side, Sent& message, Bytes bytes) {
             return side.endpoint->am_short(message.id, bytes);
         case SendKind::kIov:
             return side.endpoint->am_short_iov(message.id, cut(world, bytes, 1 + world.choose(6)));
+        case SendKind::kEager:
+            if (!world.one_in(2)) return side.endpoint->am_eager(message.id, bytes);
+            return side.endpoint->am_eager_iov(message.id, cut(world, bytes, 1 + world.choose(6)));
         case SendKind::kPacked:
             return send_by_packing(side, message.id, bytes);
         default:
             return send_from_memory(side, message, bytes);
     }
+}
+
+std::size_t limit_of(const Endpoint& endpoint, SendKind kind) {
+    if (kind == SendKind::kEager) return kMaxEager;
+    return kind == SendKind::kLarge ? endpoint.max_large_header() : endpoint.max_message();
 }
 
 // Only its own packets, its own peer or the device may hold an endpoint back.
@@ -99,7 +107,7 @@ void check_isolation(Side& side) {
 
 Bytes content(std::size_t key, std::size_t size) {
     static const std::vector<std::byte> table = [] {
-        std::vector<std::byte> bytes(kContents + kLargestPayload);
+        std::vector<std::byte> bytes(kContents + std::max(kLargestPayload, kMaxEager + 1));
         sim::Random random{1};
         for (std::byte& byte : bytes) byte = static_cast<std::byte>(random.next());
         return bytes;
@@ -122,8 +130,8 @@ Status send(Side& side, SendPlan plan) {
     World& world = *side.app->world;
     if (side.app->closing) plan.kind = SendKind::kShort;  // no memory can be registered
     if (side.sent.empty()) plan.size = std::max(plan.size, kLabelSize);
-    const std::size_t limit = plan.kind == SendKind::kLarge ? side.endpoint->max_large_header()
-                                                            : side.endpoint->max_message();
+    const std::size_t limit = limit_of(*side.endpoint, plan.kind);
+    const std::uint32_t mark = side.endpoint->mark();
     const std::uint64_t moment = world.next_moment();
     Sent& message = side.sent.emplace_back(Sent{plan, moment, 61 * moment});
     const Bytes source = content(message.content, plan.size);
@@ -139,13 +147,27 @@ Status send(Side& side, SendPlan plan) {
     }
     if (status == Status::kNoResource) check_isolation(side);
     if (status != Status::kOk && status != Status::kInProgress) {
+        expect(side.endpoint->mark() == mark, side, "part of a refused message was taken", status);
         side.sent.pop_back();
         return status;
     }
     expect(side.pending.empty() || side.in_turn, side, "a send overtook a pending request");
     side.sent_unhandled |= plan.id == kUnhandled;
     side.sent_large |= plan.kind == SendKind::kLarge;
+    if (plan.kind == SendKind::kEager) side.longest_eager = std::max(side.longest_eager, plan.size);
+    message.mark = side.endpoint->mark();
     return status;
+}
+
+void check_marks(const Side& side) {
+    if (side.app->world->forged) return;
+    auto message = side.sent.rbegin();
+    for (std::size_t count = side.sent.size(); count > 0; --count, ++message) {
+        const bool delivered = side.endpoint->has_delivered(message->mark);
+        expect(!delivered || message->delivered, side, "a mark is passed before its message");
+        if (count > side.promised) continue;
+        return expect(delivered, side, "a message is acknowledged, and its mark is not");
+    }
 }
 
 }  // namespace uct_ud::model
