@@ -5,6 +5,7 @@
 #include "tools/shell.h"
 #include "uct_ud/wire/address_blob.h"
 #include "uct_ud/wire/fragment.h"
+#include "uct_ud/wire/part.h"
 #include "uct_ud/wire/query.h"
 
 namespace uct_ud::test {
@@ -34,6 +35,12 @@ std::string transfer(std::uint64_t id, std::uint64_t size) {
     std::string bytes(wire::kTransferSize, '\0');
     wire::write_transfer(bytes_of(bytes), {id, size});
     return bytes;
+}
+
+std::string part(wire::Part place, std::size_t length, bool stamped = false) {
+    std::string body(wire::kPartSize + length, 'x');
+    wire::write_part(bytes_of(body), place);
+    return sequenced(Type::kPart, body, stamped);
 }
 
 std::string control(Type type, const std::vector<std::uint32_t>& sacked = {},
@@ -126,6 +133,13 @@ TEST_F(Dissector, ReadsEverySequencedType) {
                  "SEGMENT psn=100 ack=200 transfer=9 len=3" + to + "|78797a",
                  "SEGMENT psn=100 ack=200 transfer=9 canceled" + to + "|",
                  "INTRO psn=100 ack=200 len=2" + to + "|6d65"}));
+}
+
+TEST_F(Dissector, ShowsWhereAPartBelongs) {
+    capture({part({0, 131072}, 128), part({70000, 70002}, 2, true)});
+    EXPECT_EQ(decode({"_ws.col.Info", "uctud.handler", "uctud.part.offset", "uctud.part.size"}),
+              (Strings{"PART psn=100 ack=200 offset=0 size=131072 len=128|7|0|131072",
+                       "PART psn=100 stamped offset=70000 size=70002 len=2|7|70000|70002"}));
 }
 
 TEST_F(Dissector, ReadsEveryControlType) {
@@ -225,10 +239,13 @@ TEST_F(Dissector, CallsEveryCutOrImpossiblePacketMalformed) {
                     sequenced(Type::kAck, std::string(wire::kReportSize, '\0'), true),
                     sequenced(Type::kBundle, std::string(8, '\xff')),
                     control(Type::kAck) + "x",
-                    control(Type{17})};
+                    control(Type{18}),
+                    part({0, 131073}, 128),
+                    part({0, 1000}, 127),
+                    part({999, 1000}, 2)};
     for (const std::string& whole :
          {control(Type::kClose, {1}), sequenced(Type::kBundle, record(1, "abc")),
-          sequenced(Type::kAnswer, transfer(1, 2))}) {
+          sequenced(Type::kAnswer, transfer(1, 2)), part({200, 202}, 2)}) {
         for (std::size_t size = 1; size < whole.size(); ++size) {
             packets.push_back(whole.substr(0, size));
         }

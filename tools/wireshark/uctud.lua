@@ -12,14 +12,15 @@ local REPORT_SIZES = {12, 20, 24}  -- by protocol version
 local MAX_SACK_WORDS = 16
 local STAMPED = 0x80
 local MESSAGE, BUNDLE, OFFER, ANSWER, SEGMENT, ACK, CLOSE, RESET = 1, 2, 3, 4, 5, 8, 12, 13
-local INTRO, QUERY, REFERRAL, RECEIPT = 7, 15, 16, 17
+local INTRO, QUERY, REFERRAL = 7, 15, 16
+local PART, PART_OVERHEAD, SHORTEST_PART, MAX_EAGER = 17, 24, 128, 131072
 local REJECTED = 10
 local FRAGMENT, PROBE, FRAGMENT_OVERHEAD = 6, 14, 24
 
 local types = {
     "MESSAGE", "BUNDLE", "OFFER", "ANSWER", "SEGMENT", "FRAGMENT", [14] = "PROBE",
     [8] = "ACK", [9] = "ACK_REQ", [10] = "CREQ", [11] = "CREP", [12] = "CLOSE", [13] = "RESET",
-    [INTRO] = "INTRO", [QUERY] = "QUERY", [REFERRAL] = "REFERRAL", [RECEIPT] = "RECEIPT",
+    [INTRO] = "INTRO", [QUERY] = "QUERY", [REFERRAL] = "REFERRAL", [PART] = "PART",
 }
 local reasons = {
     [0] = "closed", "unknown connection", "restarted", "version mismatch", "refused",
@@ -47,6 +48,8 @@ local f = {
     whole_type = ProtoField.uint8("uctud.fragment.type", "Type of the packet", base.DEC, types),
     offset = ProtoField.uint16("uctud.fragment.offset", "Offset in its body"),
     total = ProtoField.uint16("uctud.fragment.total", "Size of its body"),
+    part_offset = ProtoField.uint32("uctud.part.offset", "Offset in the message"),
+    part_size = ProtoField.uint32("uctud.part.size", "Size of the message"),
     round = ProtoField.uint16("uctud.probe.round", "Probe round"),
 
     host = ProtoField.ipv6("uctud.hello.host", "Host"),
@@ -171,13 +174,25 @@ local function decode_fragment(tree, tvb)
            decode_data(tree, tvb, FRAGMENT_OVERHEAD, size)
 end
 
+local function decode_part(tree, tvb)
+    local length = tvb:len() - PART_OVERHEAD
+    if length <= 0 then return nil end
+    local offset, size = tvb(HEADER_SIZE, 4):le_uint(), tvb(HEADER_SIZE + 4, 4):le_uint()
+    local left = size - offset - length
+    if size > MAX_EAGER or left < 0 or (left > 0 and length < SHORTEST_PART) then return nil end
+    add_layout(tree, tvb, HEADER_SIZE, {{f.part_offset, 0, 4}, {f.part_size, 4, 4}})
+    return " offset=" .. offset .. " size=" .. size .. decode_data(tree, tvb, PART_OVERHEAD, length)
+end
+
 local function decode_sequenced(tree, tvb, kind, stamped)
-    if kind == MESSAGE or kind == OFFER then tree:add(f.handler, tvb(1, 1)) end
+    if kind == MESSAGE or kind == OFFER or kind == PART then tree:add(f.handler, tvb(1, 1)) end
     tree:add_le(f.psn, tvb(8, 4))
     tree:add_le(stamped and f.stamp or f.ack, tvb(12, 4))
     local size, body = tvb:len() - HEADER_SIZE, nil
     if kind == BUNDLE then
         body = decode_bundle(tree, tvb)
+    elseif kind == PART then
+        body = decode_part(tree, tvb)
     elseif kind == FRAGMENT then
         body = decode_fragment(tree, tvb)
     elseif kind == OFFER or kind == ANSWER then
@@ -258,24 +273,28 @@ local function decode_listener(tree, tvb, kind)
     return " token=" .. tvb(8, 8):le_uint64():tohex()
 end
 
--- Only protocol 2 has it.
-local function decode_receipt(tree, tvb)
-    if tvb:len() ~= HEADER_SIZE then return nil end
-    add_layout(tree, tvb, 0, {{f.version, 1, 1}, {f.ack, 12, 4}})
-    return " ack=" .. tvb(12, 4):le_uint()
+-- The RECEIPT of protocol 2 has the type of a PART, but no body.
+local function is_receipt(tvb)
+    return tvb:len() == HEADER_SIZE and tvb(0, 1):uint() == PART and tvb(1, 1):uint() == 2
 end
 
-local decoders = {
-    [QUERY] = decode_listener, [REFERRAL] = decode_listener, [RECEIPT] = decode_receipt,
-}
+local function decode_receipt(tree, tvb)
+    tree:add(f.type, tvb(0, 1)):set_text("Type: RECEIPT (17)")
+    add_layout(tree, tvb, 0, {{f.version, 1, 1}, {f.connection, 2, 6}, {f.ack, 12, 4}})
+    return "RECEIPT ack=" .. tvb(12, 4):le_uint()
+end
+
+local decoders = {[QUERY] = decode_listener, [REFERRAL] = decode_listener}
 
 local function decode(tree, tvb)
     if tvb:len() < HEADER_SIZE then return nil end
+    if is_receipt(tvb) then return decode_receipt(tree, tvb) end
     add_layout(tree, tvb, 0, {{f.type, 0, 1}, {f.stamped, 0, 1}, {f.connection, 2, 6}})
     local first = tvb(0, 1):uint()
     local kind, stamped = first % STAMPED, first >= STAMPED
-    if not types[kind] or (stamped and kind >= ACK) then return nil end
-    local decoder = decoders[kind] or kind < ACK and decode_sequenced or decode_control
+    local sequenced = kind < ACK or kind == PART
+    if not types[kind] or (stamped and not sequenced) then return nil end
+    local decoder = decoders[kind] or sequenced and decode_sequenced or decode_control
     local summary = decoder(tree, tvb, kind, stamped)
     return summary and types[kind] .. summary
 end
