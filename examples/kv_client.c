@@ -47,17 +47,24 @@ static void on_reply(void* flag, uctud_message* reply) {
     *(bool*)flag = true;
 }
 
-static void on_value_arrived(void* arg, uctud_status status) {
-    (void)arg;
-    answered = status == UCTUD_OK;
+static void make_value(size_t size) {
+    value_size = size;
+    value = malloc(size + 1);
+    if (value == NULL) fail(1, "out of memory");
 }
 
-static void on_value(void* arg, uctud_message* header, uctud_offer* offer) {
-    (void)arg, (void)header;
-    value_size = uctud_offer_size(offer);
-    value = malloc(value_size + 1);
-    if (value == NULL) fail(1, "out of memory");
-    uctud_completion_init(&transfer, 1, on_value_arrived, NULL);
+static void on_value(void* flag, uctud_message* reply) {
+    make_value(uctud_message_data(reply).size);
+    memcpy(value, uctud_message_data(reply).data, value_size);
+    *(bool*)flag = true;
+}
+
+static void on_value_arrived(void* flag, uctud_status status) { *(bool*)flag = status == UCTUD_OK; }
+
+static void on_large_value(void* flag, uctud_message* header, uctud_offer* offer) {
+    (void)header;
+    make_value(uctud_offer_size(offer));
+    uctud_completion_init(&transfer, 1, on_value_arrived, flag);
     uctud_offer_accept(offer, value, value_size, &transfer); /* if not, the endpoint has failed */
 }
 
@@ -75,10 +82,14 @@ static void progress_or_sleep(void) {
 
 static void send_request(bool put, const char* key) {
     const size_t size = strlen(key);
-    const uctud_status status =
-        put ? uctud_endpoint_am_large(server, KV_PUT, key, size, value, value_size, NULL, &transfer)
-            : uctud_endpoint_am_short(server, KV_GET, key, size);
-    if (status == UCTUD_TOO_LARGE) fail(NOT_DELIVERED, "the key is too long for one packet");
+    const uctud_bytes pieces[] = {{key, size}, {"", 1}, {value, value_size}};
+    uctud_status status =
+        uctud_endpoint_am_eager_iov(server, put ? KV_PUT : KV_GET, pieces, put ? 3 : 1);
+    if (put && status == UCTUD_TOO_LARGE) {
+        status =
+            uctud_endpoint_am_large(server, KV_PUT, key, size, value, value_size, NULL, &transfer);
+    }
+    if (status == UCTUD_TOO_LARGE) fail(NOT_DELIVERED, "the key is too long");
     sent = status == UCTUD_OK || status == UCTUD_IN_PROGRESS;
 }
 
@@ -100,7 +111,8 @@ int main(int argc, char** argv) {
     uctud_config_destroy(config);
     uctud_iface_set_handler(iface, KV_STORED, on_reply, &answered);
     uctud_iface_set_handler(iface, KV_MISSING, on_reply, &missing);
-    uctud_iface_set_offer_handler(iface, KV_VALUE, on_value, NULL);
+    uctud_iface_set_handler(iface, KV_VALUE, on_value, &answered);
+    uctud_iface_set_offer_handler(iface, KV_VALUE, on_large_value, &answered);
     uctud_iface_set_error_handler(iface, on_failure, &error);
 
     uctud_completion_init(&transfer, 1, NULL, NULL);

@@ -9,6 +9,7 @@
 #include <sys/eventfd.h>
 #include <uct_ud/uct_ud.h>
 
+#include <algorithm>
 #include <chrono>
 #include <climits>
 #include <csignal>
@@ -56,11 +57,10 @@ struct Reply : PendingRequest, Completion {
 
     static Status send(PendingRequest& request, Status turn) {
         auto* self = static_cast<Reply*>(&request);
-        Status status = turn;
-        if (turn == Status::kOk) {
-            status = self->value ? self->endpoint.am_large(self->id, {}, {*self->value}, self)
-                                 : self->endpoint.am_short(self->id, {});
-        }
+        const auto bytes = self->value ? std::span{*self->value} : std::span<std::byte>{};
+        Status status = turn == Status::kOk ? self->endpoint.am_eager(self->id, bytes) : turn;
+        if (status == Status::kTooLarge)
+            status = self->endpoint.am_large(self->id, {}, {bytes}, self);
         if (status == Status::kNoResource) return status;
         if (status != Status::kInProgress) delete self;
         return Status::kOk;
@@ -75,21 +75,23 @@ void reply(Endpoint& endpoint, HandlerId id, Value value = {}) {
     std::ignore = Reply::send(*made, queued == Status::kBusy ? Status::kOk : queued);
 }
 
-// A value on its way in.
-struct Put : Completion {
+void put(Store& store, Endpoint& client, const std::string& key, Value value) {
+    std::unique_lock lock{store.mutex};
+    store.values[key].swap(value);
+    lock.unlock();
+    reply(client, KV_STORED);
+}
+
+// A large value on its way in.
+struct LargePut : Completion {
     Store& store;
     Endpoint& endpoint;
     std::string key;
     Value value;
 
     static void finish(Completion& completion) {
-        const std::unique_ptr<Put> self{static_cast<Put*>(&completion)};
-        if (self->status != Status::kOk) return;
-        {
-            const std::lock_guard lock{self->store.mutex};
-            self->store.values[self->key].swap(self->value);
-        }
-        reply(self->endpoint, KV_STORED);
+        const std::unique_ptr<LargePut> self{static_cast<LargePut*>(&completion)};
+        if (self->status == Status::kOk) put(self->store, self->endpoint, self->key, self->value);
     }
 };
 
@@ -98,14 +100,22 @@ void on_accept(void* /*arg*/, Endpoint& client) {
     std::ignore = client.reject(std::as_bytes(std::span{std::string_view{"I speak " KV_HELLO}}));
 }
 
-void on_put(void* store, Message& key, Offer& offer) {
+void on_put(void* store, Message& request) {
+    const auto bytes = request.data();
+    const auto zero = std::ranges::find(bytes, std::byte{0});
+    if (zero == bytes.end()) return void(request.endpoint().close(CloseMode::kCancel));
+    put(*static_cast<Store*>(store), request.endpoint(), as_text({bytes.begin(), zero}),
+        std::make_shared<Value::element_type>(zero + 1, bytes.end()));
+}
+
+void on_large_put(void* store, Message& key, Offer& offer) {
     if (offer.size() > kLargestValue) return offer.decline();
-    auto* put = new Put{{Put::finish},
-                        *static_cast<Store*>(store),
-                        key.endpoint(),
-                        as_text(key.data()),
-                        std::make_shared<Value::element_type>(offer.size())};
-    if (offer.accept(*put->value, *put) != Status::kInProgress) delete put;
+    auto* large = new LargePut{{LargePut::finish},
+                               *static_cast<Store*>(store),
+                               key.endpoint(),
+                               as_text(key.data()),
+                               std::make_shared<Value::element_type>(offer.size())};
+    if (offer.accept(*large->value, *large) != Status::kInProgress) delete large;
 }
 
 void on_get(void* arg, Message& key) {
@@ -167,7 +177,8 @@ int main(int argc, char** argv) {
     for (long i = 0; i < count; ++i) {
         Iface::Ptr iface = must(Iface::open(config));
         iface->set_accept_handler(on_accept, nullptr);
-        iface->set_offer_handler(KV_PUT, on_put, &store);
+        iface->set_handler(KV_PUT, on_put, &store);
+        iface->set_offer_handler(KV_PUT, on_large_put, &store);
         iface->set_handler(KV_GET, on_get, &store);
         addresses.push_back(iface->address());
         threads.emplace_back(serve, std::move(iface), stop, config.linger);
