@@ -94,12 +94,12 @@ TEST(Settings, TextKeepsItsCaseAndRefusesNul) {
 }
 
 TEST(Settings, RangesEndWhereTheLibraryNeedsThemTo) {
-    const std::map<std::string, std::pair<int, int>> ranges{
+    const std::map<std::string, std::pair<std::int64_t, std::int64_t>> ranges{
         {"tx_buffers", {8, 1 << 20}},    {"rx_spare_buffers", {2, 1 << 20}},
         {"rx_headroom", {0, 1024}},      {"tx_queue_depth", {4, 65536}},
         {"rx_queue_depth", {4, 65536}},  {"max_window", {1, 1024}},
         {"max_endpoints", {1, 1 << 20}}, {"max_half_open", {1, 1 << 20}},
-        {"max_offers", {1, 1 << 24}},    {"mtu", {256, 8192}},
+        {"max_offers", {1, UINT32_MAX}}, {"mtu", {256, 8192}},
         {"service_level", {0, 15}},      {"traffic_class", {0, 255}}};
     for (const auto& [name, range] : ranges) {
         EXPECT_FALSE(with(name, std::to_string(range.first)).validate());
