@@ -55,6 +55,7 @@ void PendingQueue::discard(Status status) noexcept {
     ++discards_;
     while (!discarded.empty()) static_cast<void>(call(take_front(discarded), status));
     --discards_;
+    channel_.wake();  // the background thread may have found it busy under those calls
 }
 
 }  // namespace uct_ud

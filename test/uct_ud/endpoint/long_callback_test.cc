@@ -105,6 +105,23 @@ TEST_F(LongCallbacks, PrivateDataOutlivesARejectionThatArrivesUnderTheAcceptHand
     EXPECT_EQ(wait_for_failure(server), Status::kRejected);
 }
 
+TEST_F(LongCallbacks, AClosedEndpointIsFreedAfterItsLastRequestHasTakenLongToEnd) {
+    struct SlowRequest : PendingRequest {
+        Node* node;
+    };
+    const auto compute = [](PendingRequest& self, Status turn) {
+        static_cast<SlowRequest&>(self).node->host().compute(kPeerTimeout);
+        return turn;
+    };
+    Node& client = add();
+    Stream& stream = establish(client, add());
+    stream.fill_window();
+    SlowRequest slow{{compute}, &client};
+    ASSERT_EQ(stream->add_pending(slow), Status::kOk);
+    ASSERT_EQ(stream->close(CloseMode::kCancel), Status::kInProgress);
+    EXPECT_TRUE(wait([&] { return client->stats().endpoints == 0; }));
+}
+
 TEST_F(LongCallbacks, ABacklogOfShortHandlersDoesNotStopThePolling) {
     Node& server = add();
     Stream& heavy = establish(add(), server);
