@@ -52,8 +52,9 @@ class Message {
     /// Config::rx_spare_buffers is held back until some are released. The Config::rx_headroom
     /// bytes before the kept data are the caller's to write.
     [[nodiscard]] UCTUD_EXPORT KeptMessage keep() noexcept;
-    /// Whether keep() will leave the bytes at data(). The headroom is then the handler's already.
-    [[nodiscard]] UCTUD_EXPORT bool keeps_in_place() const noexcept;
+    /// Whether keep() is sure to leave the bytes at data(). The headroom is then the handler's
+    /// already.
+    [[nodiscard]] bool keeps_in_place() const noexcept { return keeps_in_place_; }
 
   private:
     friend struct Delivery;
@@ -66,6 +67,7 @@ class Message {
     Endpoint* endpoint_ = nullptr;
     std::uint32_t before_ = 0;
     std::uint32_t after_ = 0;
+    bool keeps_in_place_ = false;
 };
 
 /// A large message whose payload is still at the sender. Valid, also after the handler and after

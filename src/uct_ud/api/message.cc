@@ -2,20 +2,6 @@
 
 namespace uct_ud {
 
-// It passes the gate, as the background thread may be using up the spare buffers.
-bool Message::keeps_in_place() const noexcept {
-    const auto& delivery = static_cast<const Delivery&>(*this);
-    Engine& engine = engine_of(delivery.flow().connection().owner());
-    CallGate::State state = 0;
-    if (!engine.gate().try_enter(state)) [[unlikely]] {
-        const Call call{engine};
-        return delivery.keeps_in_place();
-    }
-    const bool in_place = delivery.keeps_in_place();
-    engine.gate().leave_fast(state);
-    return in_place;
-}
-
 KeptMessage Message::keep() noexcept {
     auto& delivery = static_cast<Delivery&>(*this);
     const Call call{engine_of(endpoint().iface())};

@@ -75,7 +75,7 @@ void Notifier::deliver_bundle(Delivery& message) noexcept {
     Packet joined{.descriptor = parts.join(bytes)};
     if (joined.descriptor == nullptr) return;
     Delivery whole{joined};
-    whole.come_from(message.flow().connection(), message.flow());
+    whole.come_from(message.flow().connection(), message.flow(), true);
     whole.point_at(joined.bytes());
     call_handler(id, whole);
     receiver.finish_with(joined);
@@ -107,7 +107,7 @@ void Notifier::deliver_intro(Delivery& intro, wire::Type type) noexcept {
 void Notifier::deliver(Flow& flow, Packet& packet) noexcept {
     const wire::Header header = wire::read_header(packet.bytes().data());
     Delivery message{packet};
-    message.come_from(flow.connection(), flow);
+    message.come_from(flow.connection(), flow, packet.is_kept_in_place(port_.spares()));
     if (header.type == wire::Type::kIntro || flow.lifecycle().awaits_intro()) {
         return deliver_intro(message, header.type);
     }

@@ -14,9 +14,10 @@ struct Delivery : Message {
     explicit Delivery(Packet& packet) noexcept : packet_{packet} {}
 
     /// Comes first.
-    void come_from(Connection& connection, Flow& flow) noexcept {
+    void come_from(Connection& connection, Flow& flow, bool in_place) noexcept {
         endpoint_ = &connection;
         flow_ = &flow;
+        keeps_in_place_ = in_place;
     }
     void point_at(std::span<const std::byte> data) noexcept {
         data_ = data.data();
@@ -30,16 +31,12 @@ struct Delivery : Message {
     [[nodiscard]] Flow& flow() const noexcept { return *flow_; }
     [[nodiscard]] Packet& packet() const noexcept { return packet_; }
     /// The messages of a bundle have no headroom between them, so each is kept as a copy.
-    void mark_bundled() noexcept { bundled_ = true; }
+    void mark_bundled() noexcept {
+        bundled_ = true;
+        keeps_in_place_ &= !needs_own_copy();
+    }
     [[nodiscard]] bool needs_own_copy() const noexcept {
         return bundled_ && flow_->port().spares().headroom() > 0;
-    }
-    [[nodiscard]] bool keeps_in_place() const noexcept {
-        if (needs_own_copy()) return false;
-        if (packet_.received == nullptr) return true;
-        return packet_.descriptor != nullptr
-                   ? packet_.descriptor->is_in_place()
-                   : flow_->port().spares().retains_in_place(*packet_.received);
     }
     [[nodiscard]] KeptMessage keep() noexcept;
     /// Drops the reference to a copy that keep() has made of this message.

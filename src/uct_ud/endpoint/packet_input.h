@@ -35,6 +35,7 @@ class PacketInput {
     void prefetch(std::span<const Received> packets) noexcept;
     [[nodiscard]] Connection* find_fast(const Received& packet) noexcept;
     const Received* receive_fast(const Received* next, Cursor& cursor) noexcept;
+    const Received* receive_segments(const Received* next, const Received* end) noexcept;
     void receive_any(Packet& packet) noexcept;
     void receive_sequenced(const wire::Header& header, Packet& packet) noexcept;
     void receive_fragment(const wire::Header& header, const Packet& part) noexcept;

@@ -84,6 +84,17 @@ class IncomingTransfers {
     /// Requires has_answer(), a buffer and room in the device.
     void send_answer() noexcept;
     Cause on_segment(std::span<const std::byte> body) noexcept;
+    /// Has `fill` write the next bytes of transfer `id`, and return how many. It gets room that
+    /// lies in one piece and stops short of the end.
+    template <class Fill>
+    void fill_run(std::uint64_t id, Fill fill) noexcept {
+        const auto found = receiving_.find(id);
+        if (found == receiving_.end()) return;
+        auto& rest = found->rest_;
+        const std::span room = rest.front().bytes;
+        const std::size_t size = fill(room.first(std::min(room.size(), rest.size() - 1)));
+        if (size > 0) static_cast<void>(rest.take(size));
+    }
     /// Ends one that was accepted with `completion`. False if there is none.
     [[nodiscard]] bool cancel(const Completion& completion) noexcept;
     void abort(Status status) noexcept;

@@ -107,10 +107,35 @@ Cause OutgoingTransfers::on_answer(const wire::Transfer& answer) noexcept {
     return Cause::kNone;
 }
 
+// Full segments from one piece, and not the last. Returns whether it sent any.
+[[gnu::flatten]] bool OutgoingTransfers::send_run(Transfer& transfer, std::uint32_t most) noexcept {
+    PieceList<Source>& rest = transfer.rest;
+    const std::size_t size = channel_.sender().path_payload() - wire::kTransferIdSize;
+    if (rest.size() <= size) return false;
+    const Source source = rest.front();
+    const std::size_t whole = std::min(rest.size() - 1, source.bytes.size()) / size;
+    const auto write = [id = transfer.id, at = source.bytes.data(), size,
+                        &source](Skb& skb) mutable {
+        wire::store(skb.data() + wire::kHeaderSize, id);
+        skb.own.length = wire::kHeaderSize + wire::kTransferIdSize;
+        source.zero_copy ? skb.attach({at, size}, source.key) : skb.append({at, size});
+        at += size;
+    };
+    const std::uint32_t count = channel_.sender().enter_run(
+        wire::kind_of(wire::Type::kSegment, wire::kVersion),
+        static_cast<std::uint32_t>(std::min<std::size_t>({whole, most, rotation_.segments_left()})),
+        write);
+    if (count == 0) return false;
+    static_cast<void>(rest.take(count * size));
+    rotation_.on_segments(count, rest.size());
+    return true;
+}
+
 // A canceled transfer has no bytes left, so it sends the empty segment that says so.
-void OutgoingTransfers::send_segment() noexcept {
+void OutgoingTransfers::send_segments(std::uint32_t most) noexcept {
     assert(has_segment());
     auto& transfer = static_cast<Transfer&>(rotation_.current());
+    if (send_run(transfer, most)) return;
     PieceList<Source>& rest = transfer.rest;
     Skb& skb = channel_.port().tx().take();
     wire::store(skb.data() + wire::kHeaderSize, transfer.id);
@@ -129,7 +154,7 @@ void OutgoingTransfers::send_segment() noexcept {
     const bool last = rest.size() == 0;
     channel_.sender().enter_window(skb, wire::Type::kSegment, wire::kVersion,
                                    last ? Urgency::kAck : Urgency::kNone);
-    if (!last) return rotation_.on_segment(rest.size());
+    if (!last) return rotation_.on_segments(1, rest.size());
     retire(transfer, Status::kOk);
     release_flushes();
 }

@@ -34,8 +34,8 @@ class OutgoingTransfers {
     [[nodiscard]] bool has_segment() const noexcept {
         return !rotation_.empty() && channel_.sender().has_segment_room();
     }
-    /// Requires has_segment(), a buffer and room in the device.
-    void send_segment() noexcept;
+    /// Sends from one to `most`. Requires has_segment(), a buffer and room in the device.
+    void send_segments(std::uint32_t most) noexcept;
 
     /// The operation is over when the peer has all that has been accepted for sending.
     void await_all(Operation& operation) noexcept;
@@ -58,6 +58,7 @@ class OutgoingTransfers {
 
     [[nodiscard]] Source source_of(const RegisteredBytes& piece, Operation& operation) noexcept;
     [[nodiscard]] Transfer* find(std::uint64_t id) noexcept;
+    [[nodiscard]] bool send_run(Transfer& transfer, std::uint32_t most) noexcept;
     void take_back(std::uint64_t id, Operation& operation, Status status) noexcept;
     void destroy(Transfer& transfer) noexcept;
     void retire(Transfer& transfer, Status status) noexcept;

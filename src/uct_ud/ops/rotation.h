@@ -44,9 +44,12 @@ class Rotation {
         }
         return *current_;
     }
-    /// current() has sent a segment, and has `bytes` left.
-    void on_segment(std::size_t bytes) noexcept {
-        if (--segments_left_ > 0) return;
+    /// How many more segments current() may send before it gives way.
+    [[nodiscard]] unsigned segments_left() const noexcept { return segments_left_; }
+    /// current() has sent `count` of those, and has `bytes` left.
+    void on_segments(unsigned count, std::size_t bytes) noexcept {
+        segments_left_ -= count;
+        if (segments_left_ > 0) return;
         by_rank_.erase(by_rank_.iterator_to(*current_));
         rank(*current_, bytes);
         current_ = nullptr;
