@@ -13,6 +13,16 @@ namespace {
     return work;
 }
 
+template <auto kChange>
+void change_batch(Engine& engine) noexcept {
+    if (CallGate::State state = 0; engine.gate().try_enter(state)) [[likely]] {
+        (engine.port().tx().*kChange)();
+        return engine.gate().leave_fast(state);
+    }
+    Call call{engine};
+    if (call.begin_change()) (engine.port().tx().*kChange)();
+}
+
 }  // namespace
 
 Result<Iface::Ptr> Iface::open(const Config& config) noexcept { return open_iface(config, {}); }
@@ -136,14 +146,10 @@ Status Iface::await_device() noexcept {
 }
 
 void Iface::begin_batch() noexcept {
-    Call call{engine_of(*this)};
-    if (call.begin_change()) engine_of(*this).port().tx().begin_user_batch();
+    change_batch<&Transmitter::begin_user_batch>(engine_of(*this));
 }
 
-void Iface::end_batch() noexcept {
-    Call call{engine_of(*this)};
-    if (call.begin_change()) engine_of(*this).port().tx().end_user_batch();
-}
+void Iface::end_batch() noexcept { change_batch<&Transmitter::end_user_batch>(engine_of(*this)); }
 
 Result<MemoryRegion*> Iface::register_memory(std::span<const std::byte> bytes) noexcept {
     Engine& engine = engine_of(*this);

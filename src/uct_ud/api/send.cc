@@ -26,8 +26,10 @@ struct ShortBody {
     void write(std::byte* at) const noexcept { copy_bytes(at, data); }
 };
 
+// A header and a payload, the usual two pieces, get code of their own without loops.
+template <std::size_t kCount = std::dynamic_extent>
 struct IovBody {
-    explicit IovBody(std::span<const Bytes> its_pieces) noexcept : pieces{its_pieces} {
+    explicit IovBody(std::span<const Bytes, kCount> its_pieces) noexcept : pieces{its_pieces} {
         for (const Bytes piece : pieces) total += std::min(piece.size(), kMaxEager + 1);
     }
 
@@ -42,7 +44,7 @@ struct IovBody {
         }
     }
 
-    std::span<const Bytes> pieces;
+    std::span<const Bytes, kCount> pieces;
     std::size_t total = 0;
 };
 
@@ -59,9 +61,10 @@ struct PackedBody {
     static void write(std::byte* /*at*/) noexcept {}
 };
 
+template <std::size_t kCount>
 struct ZeroCopyBody {
     Bytes header;
-    std::span<const RegisteredBytes> payload;
+    std::span<const RegisteredBytes, kCount> payload;
     Completion* completion;
 
     [[nodiscard]] std::size_t size() const noexcept {
@@ -70,10 +73,20 @@ struct ZeroCopyBody {
         return size;
     }
     static void write(std::byte* /*at*/) noexcept {}
-    Prepared prepare(Engine& engine, Flow& flow, Skb& skb) const noexcept {
+    static bool is_used(const RegisteredBytes& piece) noexcept { return !piece.bytes.empty(); }
+    [[nodiscard]] bool start_operation(Flow& flow) const noexcept {
         Operation* operation = flow.completions().start(completion, true);
-        if (operation == nullptr) return {Status::kNoMemory};
-        const auto is_used = [](const RegisteredBytes& piece) { return !piece.bytes.empty(); };
+        if (operation == nullptr) return false;
+        for (const RegisteredBytes& piece : payload) {
+            if (is_used(piece)) operation->use(*piece.region);
+        }
+        flow.completions().await_next_packet(*operation);
+        return true;
+    }
+    [[gnu::always_inline]] Prepared prepare(Engine& engine, Flow& flow, Skb& skb) const noexcept {
+        const bool repeats =
+            kCount == 1 && flow.completions().repeat_last(completion, payload[0].region);
+        if (!repeats && !start_operation(flow)) return {Status::kNoMemory};
         const std::size_t most = engine.granted().max_zero_copy_iov;
         const bool copies = payload.size() > most &&
                             std::cmp_greater(std::ranges::count_if(payload, is_used), most);
@@ -81,10 +94,8 @@ struct ZeroCopyBody {
         skb.append(header);
         for (const RegisteredBytes& piece : payload) {
             if (!is_used(piece)) continue;
-            operation->use(*piece.region);
             copies ? skb.append(piece.bytes) : skb.attach(piece.bytes, piece.region->key());
         }
-        flow.completions().await_next_packet(*operation);
         // A caller who waits for each completion has only this one in flight.
         const bool alone = completion != nullptr && flow.sender().window().size() == 0;
         const bool signal = engine.operations().needs_signal();
@@ -189,7 +200,26 @@ template <class Body>
     return status;
 }
 
-[[gnu::noinline]] Status send_in_parts(Endpoint* endpoint, HandlerId id, IovBody body) noexcept {
+[[gnu::noinline, gnu::flatten]] Status send_iov(Endpoint* endpoint, HandlerId id,
+                                                std::span<const Bytes> pieces) noexcept {
+    return send(endpoint, id, IovBody<>{pieces});
+}
+
+template <std::size_t kCount>
+[[gnu::noinline, gnu::flatten]] Status send_zero_copy(
+    Endpoint* endpoint, HandlerId id, Bytes header,
+    std::span<const RegisteredBytes, kCount> payload, Completion* completion) noexcept {
+    const Regions& regions = engine_of(endpoint->iface()).regions();
+    const auto is_valid = [&regions](const RegisteredBytes& piece) {
+        return piece.bytes.empty() || regions.cover(piece);
+    };
+    if (payload.size() >= kMaxPieces || !std::ranges::all_of(payload, is_valid)) {
+        return Status::kInvalidArgument;
+    }
+    return send(endpoint, id, ZeroCopyBody<kCount>{header, payload, completion});
+}
+
+[[gnu::noinline]] Status send_in_parts(Endpoint* endpoint, HandlerId id, IovBody<> body) noexcept {
     auto& connection = *static_cast<Connection*>(endpoint);
     Engine& engine = engine_of(connection.owner());
     return change_with(engine, [&] {
@@ -206,12 +236,12 @@ template <class Body>
 
 Status Endpoint::am_eager(HandlerId id, Bytes data) noexcept {
     const Status status = am_short(id, data);
-    return status == Status::kTooLarge ? send_in_parts(this, id, IovBody{{&data, 1}}) : status;
+    return status == Status::kTooLarge ? send_in_parts(this, id, IovBody<>{{&data, 1}}) : status;
 }
 
 Status Endpoint::am_eager_iov(HandlerId id, std::span<const Bytes> pieces) noexcept {
     const Status status = am_short_iov(id, pieces);
-    return status == Status::kTooLarge ? send_in_parts(this, id, IovBody{pieces}) : status;
+    return status == Status::kTooLarge ? send_in_parts(this, id, IovBody<>{pieces}) : status;
 }
 
 [[gnu::flatten]] Status Endpoint::am_short(HandlerId id, Bytes data) noexcept {
@@ -220,24 +250,18 @@ Status Endpoint::am_eager_iov(HandlerId id, std::span<const Bytes> pieces) noexc
 
 [[gnu::flatten]] Status Endpoint::am_short_iov(HandlerId id,
                                                std::span<const Bytes> pieces) noexcept {
-    return send(this, id, IovBody{pieces});
+    return pieces.size() == 2 ? send(this, id, IovBody<2>{pieces.first<2>()})
+                              : send_iov(this, id, pieces);
 }
 
 [[gnu::flatten]] Status Endpoint::am_bcopy(HandlerId id, PackCallback pack, void* arg) noexcept {
     return pack != nullptr ? send(this, id, PackedBody{pack, arg}) : Status::kInvalidArgument;
 }
 
-[[gnu::flatten]] Status Endpoint::am_zcopy(HandlerId id, Bytes header,
-                                           std::span<const RegisteredBytes> payload,
-                                           Completion* completion) noexcept {
-    const Regions& regions = engine_of(iface()).regions();
-    const auto is_valid = [&regions](const RegisteredBytes& piece) {
-        return piece.bytes.empty() || regions.cover(piece);
-    };
-    if (payload.size() >= kMaxPieces || !std::ranges::all_of(payload, is_valid)) {
-        return Status::kInvalidArgument;
-    }
-    return send(this, id, ZeroCopyBody{header, payload, completion});
+Status Endpoint::am_zcopy(HandlerId id, Bytes header, std::span<const RegisteredBytes> payload,
+                          Completion* completion) noexcept {
+    return payload.size() == 1 ? send_zero_copy(this, id, header, payload.first<1>(), completion)
+                               : send_zero_copy(this, id, header, payload, completion);
 }
 
 Status Endpoint::am_large(HandlerId id, Bytes header, RegisteredBytes payload,

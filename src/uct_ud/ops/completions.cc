@@ -24,6 +24,19 @@ void Completions::finish_all(Fifo<Operation>& operations, Status status) noexcep
     while (!operations.empty()) finish(take_front(operations), status);
 }
 
+// Without memory they finish along with the rest.
+[[gnu::noinline]] void Completions::finish_repeats(Operation& operation,
+                                                   std::uint32_t count) noexcept {
+    Operation* const earlier = start(operation.completion_, true);
+    if (earlier == nullptr) return;
+    earlier->use(*operation.regions_[0]);
+    earlier->is_zero_copy_ = true;
+    earlier->repeats_ = static_cast<std::uint16_t>(count - 1);
+    operation.repeats_ = static_cast<std::uint16_t>(operation.repeats_ - count);
+    channel_.receiver().on_send_acked();
+    finish(*earlier, Status::kOk);
+}
+
 [[gnu::flatten]] void Completions::on_ack() noexcept {
     if (!awaits_ack() || !channel_.lifecycle().was_established()) return;
     const Psn delivered = channel_.sender().window().delivered();
@@ -31,6 +44,11 @@ void Completions::finish_all(Fifo<Operation>& operations, Status status) noexcep
         Operation& operation = take_front(awaiting_ack_);
         if (operation.is_zero_copy_) channel_.receiver().on_send_acked();
         finish(operation, Status::kOk);
+    }
+    if (awaits_ack()) {
+        Operation& first = awaiting_ack_.front();
+        const std::uint32_t missing = first.psn_.ahead_of(delivered);
+        if (missing <= first.repeats_) finish_repeats(first, first.repeats_ + 1U - missing);
     }
     channel_.wake_now();
 }

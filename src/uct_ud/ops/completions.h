@@ -46,6 +46,21 @@ class Completions {
         operation.psn_ = operation.psn_.next();
         operation.is_zero_copy_ = operation.completion_ != nullptr;
     }
+    /// Has the operation of the last packet stand for the next too, if it is a message with this
+    /// completion and only this region. So the pieces of one buffer cost one operation.
+    [[nodiscard]] bool repeat_last(const Completion* completion,
+                                   const MemoryRegion* region) noexcept {
+        if (!awaits_ack()) return false;
+        Operation& last = awaiting_ack_.back();
+        if (last.completion_ != completion || !last.is_zero_copy_ || last.region_count_ != 1 ||
+            last.regions_[0] != region || last.psn_ != channel_.sender().window().next() ||
+            last.repeats_ == wire::kMaxSpan) {
+            return false;
+        }
+        last.psn_ = last.psn_.next();
+        ++last.repeats_;
+        return true;
+    }
     /// await_window() for a large message that has all its segments in the window.
     void await_segments(Operation& operation) noexcept {
         operation.is_segmented_ = true;
@@ -104,6 +119,7 @@ class Completions {
     using Uncounted = boost::intrusive::constant_time_size<false>;
 
     void finish(Operation& operation, Status status, PostNumber post) noexcept;
+    void finish_repeats(Operation& operation, std::uint32_t count) noexcept;
     void finish_all(Fifo<Operation>& operations, Status status) noexcept;
 
     boost::intrusive::list<Operation, Uncounted> awaiting_ack_;

@@ -77,11 +77,13 @@ void Operations::collect() noexcept {
         Operation& operation = take_front(batch);
         Completion* completion = operation.completion_;
         const Status status = operation.status_;
+        const unsigned calls = completion != nullptr ? 1U + operation.repeats_ : 0U;
         destroy(operation);
-        if (completion == nullptr) continue;
-        if (completion->status == Status::kOk) completion->status = status;
-        if (--completion->count == 0 && completion->callback != nullptr) {
-            scheduler_.exit().call([completion] { completion->callback(*completion); });
+        for (unsigned call = 0; call < calls; ++call) {
+            if (completion->status == Status::kOk) completion->status = status;
+            if (--completion->count == 0 && completion->callback != nullptr) {
+                scheduler_.exit().call([completion] { completion->callback(*completion); });
+            }
         }
     }
     return count;

@@ -69,6 +69,7 @@ class Operation
     bool is_segmented_ = false;  ///< whose last segment has been made.
     bool is_zero_copy_ = false;  ///< It is a message, and has a completion.
     std::uint8_t region_count_ = 0;
+    std::uint16_t repeats_ = 0;   ///< It also stands for this many like it, in the packets before.
     Psn psn_;                     ///< It waits for all packets before this one,
     wire::Stamp stamp_;           ///< for an echo of at least this,
     std::uint64_t transfer_ = 0;  ///< for all transfers before this one,
