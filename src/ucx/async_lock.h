@@ -69,6 +69,13 @@ class AsyncLock {
         return true;
     }
 
+    /// lock(), unless another thread holds it.
+    [[nodiscard]] bool try_relock() noexcept {
+        const bool is_ours = mode_ == UCS_ASYNC_MODE_THREAD_SPINLOCK &&
+                             spin_owner().load(std::memory_order_relaxed) == pthread_self();
+        return is_ours || !has_thread() ? (lock(), true) : try_lock();
+    }
+
     [[gnu::always_inline]] void unlock() noexcept {
         if (mode_ == UCS_ASYNC_MODE_THREAD_SPINLOCK) [[likely]] {
             if (--spinlock()->count > 0) return;

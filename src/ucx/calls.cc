@@ -11,6 +11,8 @@
 namespace uct_ud::ucx {
 namespace {
 
+constexpr std::size_t kMostAlignment = 8192;
+
 /// An endpoint, with its lock held to the end of the expression.
 class Locked {
   public:
@@ -58,16 +60,49 @@ ssize_t am_bcopy(uct_ep_h ep, std::uint8_t id, uct_pack_callback_t pack, void* a
     return Locked(ep)->am_bcopy(id, pack, arg);
 }
 
-ucs_status_t am_zcopy(uct_ep_h ep, std::uint8_t id, const void* header, unsigned header_size,
-                      const uct_iov_t* iov, std::size_t count, unsigned /*flags*/,
-                      uct_completion_t* completion) noexcept {
-    if (const ucs_status_t status = check_iov_count(ep, count); status != UCS_OK) return status;
-    std::array<RegisteredBytes, kMostIov> pieces;
+using RegisteredPieces = std::array<RegisteredBytes, kMostIov>;
+
+std::span<const RegisteredBytes> convert(const uct_iov_t* iov, std::size_t count,
+                                         RegisteredPieces& pieces) noexcept {
     std::ranges::transform(std::span{iov, count}, pieces.begin(), [](const uct_iov_t& piece) {
-        return RegisteredBytes{bytes_of(piece), MemoryDomain::region_of(piece.memh)};
+        return RegisteredBytes{
+            bytes_of(piece), piece.memh != nullptr ? Registration::of(piece.memh).region : nullptr};
     });
-    return Locked(ep)->am_zcopy(id, bytes_at(header, header_size), std::span{pieces}.first(count),
+    return std::span{pieces}.first(count);
+}
+
+[[gnu::flatten]] ucs_status_t am_zcopy(uct_ep_h ep, std::uint8_t id, const void* header,
+                                       unsigned header_size, const uct_iov_t* iov,
+                                       std::size_t count, unsigned /*flags*/,
+                                       uct_completion_t* completion) noexcept {
+    if (count == 1 && iov->memh != nullptr) [[likely]] {
+        const RegisteredBytes piece{bytes_of(*iov), Registration::of(iov->memh).region};
+        return Locked(ep)->am_zcopy(id, bytes_at(header, header_size), {&piece, 1}, completion);
+    }
+    if (const ucs_status_t status = check_iov_count(ep, count); status != UCS_OK) return status;
+    RegisteredPieces pieces;
+    return Locked(ep)->am_zcopy(id, bytes_at(header, header_size), convert(iov, count, pieces),
                                 completion);
+}
+
+ucs_status_t put_zcopy(uct_ep_h ep, const uct_iov_t* iov, std::size_t count, std::uint64_t address,
+                       uct_rkey_t key, uct_completion_t* completion) noexcept {
+    if (const ucs_status_t status = check_iov_count(ep, count); status != UCS_OK) return status;
+    RegisteredPieces pieces;
+    const std::span payload = convert(iov, count, pieces);
+    Access access{key, address};
+    for (const RegisteredBytes& piece : payload) access.size += piece.bytes.size();
+    return Locked(ep)->put_zcopy(access, payload, completion);
+}
+
+ucs_status_t get_zcopy(uct_ep_h ep, const uct_iov_t* iov, std::size_t count, std::uint64_t address,
+                       uct_rkey_t key, uct_completion_t* completion) noexcept {
+    if (count > 1)
+        return report({Status::kInvalidArgument, "a get has %zu pieces; the most is 1", count});
+    const std::span buffer =
+        count == 0 ? std::span<std::byte>{}
+                   : std::span{static_cast<std::byte*>(iov->buffer), bytes_of(*iov).size()};
+    return Locked(ep)->get_zcopy({key, address, buffer.size()}, buffer, completion);
 }
 
 ucs_status_t create_endpoint(const uct_ep_params_t* params, uct_ep_h* result) noexcept {
@@ -129,6 +164,8 @@ void add_endpoint_calls(uct_iface_ops_t& calls) {
     calls.ep_am_short_iov = am_short_iov;
     calls.ep_am_bcopy = am_bcopy;
     calls.ep_am_zcopy = am_zcopy;
+    calls.ep_put_zcopy = put_zcopy;
+    calls.ep_get_zcopy = get_zcopy;
     calls.ep_pending_add = [](uct_ep_h ep, uct_pending_req_t* request, unsigned flags) {
         return Locked(ep)->pending_add(request, flags);
     };
@@ -139,8 +176,7 @@ void add_endpoint_calls(uct_iface_ops_t& calls) {
         return (flags & UCT_FLUSH_FLAG_CANCEL) != 0 ? Locked(ep)->cancel(completion)
                                                     : Locked(ep)->flush(completion);
     };
-    // The messages of an endpoint are always ordered.
-    calls.ep_fence = [](uct_ep_h, unsigned) { return UCS_OK; };
+    calls.ep_fence = [](uct_ep_h ep, unsigned) { return Locked(ep)->fence(), UCS_OK; };
     calls.ep_check = [](uct_ep_h ep, unsigned flags, uct_completion_t* completion) {
         return flags == 0 ? Locked(ep)->check(completion) : UCS_ERR_INVALID_PARAM;
     };
@@ -172,7 +208,9 @@ void add_interface_calls(uct_iface_ops_t& calls) {
     calls.iface_flush = [](uct_iface_h iface, unsigned, uct_completion_t* completion) {
         return completion == nullptr ? Interface::of(iface).flush() : UCS_ERR_UNSUPPORTED;
     };
-    calls.iface_fence = [](uct_iface_h, unsigned) { return UCS_OK; };
+    calls.iface_fence = [](uct_iface_h iface, unsigned) {
+        return Interface::of(iface).fence(), UCS_OK;
+    };
     calls.iface_event_fd_get = [](uct_iface_h iface, int* result) {
         const Result<int> descriptor = Interface::of(iface).event_fd();
         if (!descriptor) return report(descriptor.error());
@@ -215,9 +253,9 @@ Error check_params(const MemoryDomain& domain, const uct_iface_params_t& params)
         return {Status::kNoDevice, "this memory domain opens only the device %s", name.c_str()};
     }
     if ((params.field_mask & UCT_IFACE_PARAM_FIELD_AM_ALIGNMENT) != 0 &&
-        (!std::has_single_bit(params.am_alignment) || params.am_alignment > kMostMessageBytes)) {
+        (!std::has_single_bit(params.am_alignment) || params.am_alignment > kMostAlignment)) {
         return {Status::kInvalidArgument, "am_alignment is %zu: use a power of two up to %zu",
-                params.am_alignment, kMostMessageBytes};
+                params.am_alignment, kMostAlignment};
     }
     constexpr std::uint64_t kOffset = UCT_IFACE_PARAM_FIELD_AM_ALIGN_OFFSET;
     if ((params.field_mask & (kOffset | UCT_IFACE_PARAM_FIELD_AM_ALIGNMENT)) == kOffset) {

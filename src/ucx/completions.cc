@@ -38,8 +38,16 @@ void Completions::add(uct_completion_t* user, bool reads_user_memory) noexcept {
     Operation& operation = pool_.take();
     operation.list_ = this;
     operation.user_ = user;
+    operation.calls_ = 1;
     operation.reads_user_memory_ = reads_user_memory;
     started_.push_back(operation);
+}
+
+void Completions::fail(Completion& tracked, Status status) noexcept {
+    tracked.count = 0;
+    tracked.status = status;
+    has_failed_ = true;
+    pool_.agenda().schedule(owner_);
 }
 
 Status Completions::add_barrier(uct_completion_t* user) noexcept {
@@ -58,10 +66,12 @@ void Completions::finish_first() noexcept {
     const bool ended = operation.count == 0;
     const ucs_status_t status = ended ? to_ucs(operation.status) : UCS_ERR_CANCELED;
     operation.list_ = nullptr;
+    const int calls = user != nullptr ? operation.calls_ : 0;
     if (ended) pool_.put(operation);
-    if (user == nullptr) return;
-    uct_completion_update_status(user, status);
-    if (--user->count == 0) user->func(user);
+    for (int call = 0; call < calls; ++call) {
+        uct_completion_update_status(user, status);
+        if (--user->count == 0) user->func(user);
+    }
 }
 
 bool Completions::finish_ended() noexcept {

@@ -17,6 +17,7 @@ class Operation : public Completion, public ListHook {
     class Completions* list_ = nullptr;
     class OperationPool* pool_ = nullptr;
     bool reads_user_memory_ = false;
+    int calls_ = 0;  ///< That it stands for.
 };
 
 /// Must outlive the library's interface.
@@ -28,6 +29,7 @@ class OperationPool {
     /// The next that take() will return. Null if there is no memory.
     Operation* peek() noexcept;
     Operation& take() noexcept;
+    [[nodiscard]] Agenda& agenda() const noexcept { return agenda_; }
     void put(Operation& operation) noexcept { free_.push_front(operation); }
 
   private:
@@ -54,12 +56,29 @@ class Completions {
         if (status == Status::kInProgress) add(user, reads_user_memory);
         return status;
     }
+    /// track() for a send from user memory. The fragments of one message share an operation.
+    template <class Start>
+    Status track_send(uct_completion_t* user, Start start) noexcept {
+        Operation* last = empty() ? nullptr : &started_.back();
+        const bool repeats = last != nullptr && last->user_ == user && last->reads_user_memory_ &&
+                             last->count > 0 && last->calls_ < kMostCalls;
+        Operation* next = repeats ? last : pool_.peek();
+        if (next == nullptr) return Status::kNoMemory;
+        const Status status = start(static_cast<Completion*>(next));
+        if (status != Status::kInProgress) return status;
+        if (!repeats) return add(user, true), status;
+        ++last->count;
+        ++last->calls_;
+        return status;
+    }
+    /// Ends a tracked operation that the library does not hold. The user is called by `owner`.
+    void fail(Completion& tracked, Status status) noexcept;
     /// Completes `user` after all that has started. Returns kOk if that is nothing.
     Status add_barrier(uct_completion_t* user) noexcept;
 
     /// Calls the user for those that have ended. Returns whether there were any.
     bool finish_ended() noexcept;
-    /// Whether the device may still read a buffer of the user's.
+    /// Whether the device may still read or write a buffer of the user's.
     [[nodiscard]] bool holds_user_memory() const noexcept;
     /// From now on `owner` is scheduled whenever one ends.
     void await() noexcept { is_awaited_ = true; }
@@ -70,6 +89,9 @@ class Completions {
 
   private:
     friend class OperationPool;
+
+    /// Bounded, as a user may keep one completion going and watch its count.
+    static constexpr int kMostCalls = 32;
 
     void add(uct_completion_t* user, bool reads_user_memory) noexcept;
     void finish_first() noexcept;

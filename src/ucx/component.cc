@@ -75,9 +75,15 @@ ucs_status_t list_devices_of(uct_md_h domain, abi::Device** device, unsigned* co
     return UCS_ERR_NO_MEMORY;
 }
 
+uct_rkey_t unpack_key(const void* buffer) noexcept {
+    std::uint64_t key = 0;
+    std::memcpy(&key, buffer, sizeof key);
+    return le64toh(key);
+}
+
 auto rkey_calls() {
     auto slots = abi::unsupported_slots<abi::kRelease.rkey_slots>();
-    slots[abi::kRkeyUnpack] = abi::uct_md_stub_rkey_unpack;
+    slots[abi::kRkeyUnpack] = abi::unpack_key_slot<unpack_key>();
     slots[abi::kRkeyRelease] = abi::to_slot(+[] { return UCS_OK; });
     if constexpr (abi::kRelease.rkey_slots > abi::kRkeyCompare) {
         slots.back() = abi::uct_base_rkey_compare;

@@ -21,7 +21,7 @@ constexpr std::size_t kMostPieces = 1 + kMostIov;
 Result<Connection*> EndpointContext::connect(const Address* peer) const noexcept {
     const auto made = peer != nullptr ? library->connect(*peer) : library->create_endpoint();
     if (!made) return made.error();
-    if (Connection* connection = Connection::of(**made, agenda, connections)) return connection;
+    if (Connection* connection = Connection::of(**made, connections)) return connection;
     static_cast<void>((*made)->close(CloseMode::kCancel));
     return Error{Status::kNoMemory, "out of memory for a connection"};
 }
@@ -33,7 +33,8 @@ Endpoint::Endpoint(const EndpointContext& context, Connection& connection, bool 
       connection_{&connection},
       paired_{paired},
       completions_{context.operations, *this},
-      checks_{context.operations, *this} {
+      checks_{context.operations, *this},
+      accesses_{context.operations, *this, context.fences} {
     connection.attach(*this);
     member_.endpoint = this;
     set.push_back(member_);
@@ -46,7 +47,7 @@ void Endpoint::destroy() noexcept {
                  static_cast<void*>(static_cast<uct_ep_h>(this)));
         pending_ = {};
     }
-    if (completions_.holds_user_memory()) {
+    if (completions_.holds_user_memory() || accesses_.completions().holds_user_memory()) {
         reset_connection();
         // The caller may reuse its buffers as soon as we return.
         static_cast<void>(context_.library->await_device());
@@ -57,6 +58,7 @@ void Endpoint::destroy() noexcept {
     context_.agenda.retire(*this);
     checks_.abandon();
     completions_.abandon();
+    accesses_.completions().abandon();
 }
 
 void Endpoint::leave_connection() noexcept {
@@ -65,6 +67,7 @@ void Endpoint::leave_connection() noexcept {
 }
 
 void Endpoint::reset_connection() noexcept {
+    accesses_.drop_questions(Status::kCanceled);
     if (connection_ != nullptr) std::exchange(connection_, nullptr)->reset();
 }
 
@@ -103,7 +106,7 @@ bool Endpoint::is_connected_to(const Address& peer) const noexcept {
 }
 
 inline bool Endpoint::may_send() const noexcept {
-    return state_ == State::kOpen && (pending_.empty() || in_turn_) && !connection_->has_backlog();
+    return state_ == State::kOpen && (pending_.empty() || in_turn_) && !accesses_.holds_sends();
 }
 
 inline bool Endpoint::accepts(HandlerId id) const noexcept {
@@ -136,8 +139,7 @@ ucs_status_t Endpoint::am_short(HandlerId id, std::span<const Bytes> pieces) noe
         if (const ucs_status_t refusal = admit(id); refusal != UCS_OK) return refusal;
     }
     const Status status = connection_->endpoint().am_short_iov(id, pieces);
-    context_.burst.end();
-    return status == Status::kTooLarge ? send_in_fragments(id, pieces) : outcome(status);
+    return status == Status::kTooLarge ? send_in_parts(id, pieces) : outcome(status);
 }
 
 ssize_t Endpoint::am_bcopy(HandlerId id, uct_pack_callback_t pack, void* arg) noexcept {
@@ -148,10 +150,9 @@ ssize_t Endpoint::am_bcopy(HandlerId id, uct_pack_callback_t pack, void* arg) no
     constexpr std::size_t kNotPacked = SIZE_MAX;
     std::size_t size = kNotPacked;
     const Status status = connection_->endpoint().am_bcopy(id, [&](std::span<std::byte> buffer) {
-        if (buffer.size() >= context_.max_packet) size = pack(buffer.data(), arg);
+        if (buffer.size() >= context_.sizes.fragment) size = pack(buffer.data(), arg);
         return size;
     });
-    context_.burst.after_send(status == Status::kOk && size == context_.max_packet);
     if (status == Status::kOk) [[likely]]
         return static_cast<ssize_t>(size);
     if (status == Status::kTooLarge && size == kNotPacked) return pack_aside(id, pack, arg);
@@ -164,51 +165,66 @@ ucs_status_t Endpoint::am_zcopy(HandlerId id, Bytes header,
     if (!accepts(id)) [[unlikely]] {
         if (const ucs_status_t refusal = admit(id); refusal != UCS_OK) return refusal;
     }
-    std::size_t size = header.size();
     for (const RegisteredBytes& piece : payload) {
-        size += piece.bytes.size();
         if (piece.region == nullptr && !piece.bytes.empty()) return send_copy(id, header, payload);
     }
-    const Status status = completions_.track(completion, true, [&](Completion* ours) {
+    const Status status = completions_.track_send(completion, [&](Completion* ours) {
         return connection_->endpoint().am_zcopy(id, header, payload, ours);
     });
-    context_.burst.after_send(status == Status::kInProgress && size == context_.max_packet);
     if (status == Status::kInProgress) [[likely]]
         return UCS_INPROGRESS;
     return status == Status::kTooLarge ? send_copy(id, header, payload) : outcome(status);
 }
 
-ucs_status_t Endpoint::send_copy(HandlerId id, Bytes header,
-                                 std::span<const RegisteredBytes> payload) noexcept {
+[[gnu::noinline]] ucs_status_t Endpoint::send_copy(
+    HandlerId id, Bytes header, std::span<const RegisteredBytes> payload) noexcept {
     std::array<Bytes, kMostPieces> pieces{header};
     std::ranges::transform(payload, pieces.begin() + 1, &RegisteredBytes::bytes);
     return am_short(id, std::span{pieces}.first(1 + payload.size()));
 }
 
-[[gnu::noinline]] ucs_status_t Endpoint::send_in_fragments(HandlerId id,
-                                                           std::span<const Bytes> pieces) noexcept {
+[[gnu::noinline]] ucs_status_t Endpoint::send_in_parts(HandlerId id,
+                                                       std::span<const Bytes> pieces) noexcept {
+    const std::size_t most = context_.sizes.message;
     std::size_t size = 0;
-    for (const Bytes piece : pieces) size += std::min(piece.size(), kMostMessageBytes + 1);
-    if (size > kMostMessageBytes) {
-        return report(
-            {Status::kTooLarge, "a message may have at most %zu bytes", kMostMessageBytes});
-    }
-    return to_ucs(connection_->send_in_fragments(id, pieces, size));
+    for (const Bytes piece : pieces) size += std::min(piece.size(), most + 1);
+    if (size > most)
+        return report({Status::kTooLarge, "a message may have at most %zu bytes", most});
+    return outcome(connection_->endpoint().am_eager_iov(id, pieces));
 }
 
+// The library has just admitted a send, so it will take what is packed.
 [[gnu::noinline]] ssize_t Endpoint::pack_aside(HandlerId id, uct_pack_callback_t pack,
                                                void* arg) noexcept {
-    std::array<std::byte, kMostMessageBytes> buffer;
-    const Bytes message{buffer.data(), pack(buffer.data(), arg)};
-    const ucs_status_t status =
-        message.empty() ? am_short(id, {}) : send_in_fragments(id, {&message, 1});
+    const Bytes message = context_.scratch.first(pack(context_.scratch.data(), arg));
+    const ucs_status_t status = send_in_parts(id, {&message, 1});
     return status == UCS_OK ? std::ssize(message) : ssize_t{status};
 }
 
+ucs_status_t Endpoint::put_zcopy(const Access& access, std::span<const RegisteredBytes> payload,
+                                 uct_completion_t* completion) noexcept {
+    if (const ucs_status_t refusal = admit(); refusal != UCS_OK) return refusal;
+    if (access.size == 0) return UCS_OK;
+    return outcome(accesses_.put(connection_->endpoint(), access, payload, completion));
+}
+
+ucs_status_t Endpoint::get_zcopy(const Access& access, std::span<std::byte> buffer,
+                                 uct_completion_t* completion) noexcept {
+    if (const ucs_status_t refusal = admit(); refusal != UCS_OK) return refusal;
+    if (access.size == 0) return UCS_OK;
+    return outcome(accesses_.get(connection_->endpoint(), access, buffer, completion));
+}
+
+bool Endpoint::on_answer(Offer& answer) noexcept {
+    if (!accesses_.has_questions()) return false;
+    accesses_.on_answer(connection_->endpoint(), answer);
+    return true;
+}
+
 ucs_status_t Endpoint::pending_add(uct_pending_req_t* request, unsigned flags) noexcept {
-    const bool must_wait = state_ == State::kOpen
-                               ? !pending_.empty() || connection_->wait_for_room()
-                               : state_ == State::kFailing;
+    const bool must_wait = state_ == State::kOpen ? !pending_.empty() || accesses_.holds_sends() ||
+                                                        connection_->wait_for_room()
+                                                  : state_ == State::kFailing;
     if (!must_wait) return UCS_ERR_BUSY;
     pending_.push_back(request, (flags & UCT_CB_FLAG_ASYNC) != 0);
     return UCS_OK;
@@ -221,7 +237,9 @@ void Endpoint::pending_purge(uct_pending_purge_callback_t callback, void* arg) n
     }
 }
 
-bool Endpoint::wants_turn() const noexcept { return state_ == State::kOpen && !pending_.empty(); }
+bool Endpoint::wants_turn() const noexcept {
+    return state_ == State::kOpen && !pending_.empty() && !accesses_.holds_sends();
+}
 
 bool Endpoint::take_turn() noexcept {
     if (!wants_turn()) return true;
@@ -235,10 +253,22 @@ bool Endpoint::take_turn() noexcept {
     return status == UCS_OK || status == UCS_INPROGRESS;
 }
 
+// Completes after all that has started, and after the operation that returned `earlier` for it.
+Status Endpoint::add_barrier(uct_completion_t* completion, Status earlier) noexcept {
+    if (earlier == Status::kOk) earlier = completions_.add_barrier(completion);
+    if (earlier == Status::kOk) return accesses_.completions().add_barrier(completion);
+    if (earlier == Status::kInProgress && completion != nullptr) {
+        const Status later = accesses_.completions().add_barrier(completion);
+        if (later == Status::kInProgress) ++completion->count;
+        if (is_error(later)) uct_completion_update_status(completion, to_ucs(later));
+    }
+    return earlier;
+}
+
 ucs_status_t Endpoint::flush(uct_completion_t* completion) noexcept {
     if (state_ == State::kDisconnected || state_ == State::kPeerLeft ||
         state_ == State::kCanceled) {
-        return to_ucs(completions_.add_barrier(completion));
+        return to_ucs(add_barrier(completion));
     }
     // UCP 1.22 says that it has handled every failure. But it then cancels an endpoint that has
     // error handling, and flushes one that has none. It does so too while a job's ranks leave.
@@ -253,7 +283,7 @@ ucs_status_t Endpoint::flush(uct_completion_t* completion) noexcept {
                               : completions_.track(completion, false, [this](Completion* ours) {
                                     return connection_->flush(ours);
                                 });
-    return outcome(status == Status::kOk ? completions_.add_barrier(completion) : status);
+    return outcome(add_barrier(completion, status));
 }
 
 ucs_status_t Endpoint::cancel(uct_completion_t* completion) noexcept {
@@ -262,12 +292,12 @@ ucs_status_t Endpoint::cancel(uct_completion_t* completion) noexcept {
         continue_cancel();
         checks_.abandon();
     }
-    return to_ucs(completions_.add_barrier(completion));
+    return to_ucs(add_barrier(completion));
 }
 
 void Endpoint::continue_cancel() noexcept {
     if (connection_ == nullptr) return;
-    if (completions_.empty()) return leave_connection();
+    if (is_idle()) return leave_connection();
     if (std::chrono::steady_clock::now() < reset_at_) return context_.agenda.schedule(*this);
     reset_connection();
 }
@@ -306,9 +336,11 @@ ucs_status_t Endpoint::invalidate() noexcept {
 
 void Endpoint::on_end(const Error& error, Connection::End end) noexcept {
     using End = Connection::End;
+    accesses_.drop_questions(error.status());
     if (state_ != State::kOpen) return;
     lost_data_ = end == End::kLostData;
     const bool is_asked_for = completions_.has_failed() || checks_.has_failed() ||
+                              accesses_.completions().has_failed() ||
                               (context_.has_keepalive && error.status() == Status::kTimedOut);
     const bool peer_left = end == End::kPeerLeft || (end == End::kPeerReset && paired_);
     if (lost_data_ || is_asked_for || (peer_left && !pending_.empty())) return fail(error);
@@ -336,14 +368,23 @@ void Endpoint::fail(const Error& error, ucs_log_level_t level) noexcept {
 bool Endpoint::run() noexcept {
     bool called = completions_.finish_ended();
     called |= checks_.finish_ended();
+    called |= accesses_.completions().finish_ended();
     if (destroyed_) return called;
+    if (wants_turn()) connection_->request_turn();
+    // As on RC, nothing follows an access that was refused.
+    if (state_ == State::kOpen && accesses_.completions().has_failed() &&
+        !is_error(connection_->endpoint().status())) {
+        lost_data_ = true;
+        fail({Status::kDeclined,
+              "the peer refused a get or a put: its key must be valid, and cover the bytes"});
+    }
     if (state_ == State::kCanceled) continue_cancel();
     if (cause_ != nullptr && (state_ == State::kOpen || state_ == State::kDisconnected)) {
         lost_data_ = connection_->has_undelivered();
         fail(Error{*cause_});
     }
     if (state_ != State::kFailing) return called;
-    if (!completions_.empty() || !checks_.empty()) return called;
+    if (!is_idle() || !checks_.empty()) return called;
     if (!context_.inbox.has_passed(last_message_)) return context_.agenda.schedule(*this), called;
     call_error_handler();
     return true;

@@ -5,27 +5,24 @@
 
 #include <chrono>
 
-#include "ucx/burst.h"
-#include "ucx/completions.h"
+#include "ucx/accesses.h"
 #include "ucx/connection.h"
 #include "ucx/inbox.h"
 #include "ucx/pending_queue.h"
 
 namespace uct_ud::ucx {
 
-/// The most pieces of a send, not counting its header.
-inline constexpr std::size_t kMostIov = 8;
-
 /// What the endpoints of an interface share.
 struct EndpointContext {
     uct_iface_h iface = nullptr;
     Agenda& agenda;
     OperationPool& operations;
-    Burst& burst;
     const Inbox& inbox;
-    Connection::Set& connections;
+    Connection::Context& connections;
     uct_ud::Iface* library = nullptr;
-    std::size_t max_packet = 0;  ///< The limit of bcopy and zcopy.
+    Sizes sizes{};
+    std::span<std::byte> scratch{};  ///< Room for one fragment.
+    std::uint64_t fences = 0;        ///< Of the whole interface, so far.
     ucs_log_level_t failure_level = UCS_LOG_LEVEL_DIAG;
     bool has_keepalive = false;  ///< The user wants to hear of a peer that is silent while idle.
 
@@ -56,6 +53,12 @@ class Endpoint final : public Task, public uct_ep_t, private Connection::User {
     ucs_status_t am_zcopy(HandlerId id, Bytes header, std::span<const RegisteredBytes> payload,
                           uct_completion_t* completion) noexcept;
 
+    ucs_status_t put_zcopy(const Access& access, std::span<const RegisteredBytes> payload,
+                           uct_completion_t* completion) noexcept;
+    ucs_status_t get_zcopy(const Access& access, std::span<std::byte> buffer,
+                           uct_completion_t* completion) noexcept;
+    void fence() noexcept { accesses_.fence(); }
+
     ucs_status_t pending_add(uct_pending_req_t* request, unsigned flags) noexcept;
     void pending_purge(uct_pending_purge_callback_t callback, void* arg) noexcept;
     ucs_status_t flush(uct_completion_t* completion) noexcept;
@@ -75,6 +78,7 @@ class Endpoint final : public Task, public uct_ep_t, private Connection::User {
 
     [[nodiscard]] bool wants_turn() const noexcept override;
     bool take_turn() noexcept override;
+    [[nodiscard]] bool on_answer(Offer& answer) noexcept override;
     void on_end(const Error& error, Connection::End end) noexcept override;
     bool run() noexcept override;
 
@@ -85,8 +89,12 @@ class Endpoint final : public Task, public uct_ep_t, private Connection::User {
     [[nodiscard]] ucs_status_t outcome(Status status) const noexcept;
     ucs_status_t send_copy(HandlerId id, Bytes header,
                            std::span<const RegisteredBytes> payload) noexcept;
-    ucs_status_t send_in_fragments(HandlerId id, std::span<const Bytes> pieces) noexcept;
+    ucs_status_t send_in_parts(HandlerId id, std::span<const Bytes> pieces) noexcept;
     ssize_t pack_aside(HandlerId id, uct_pack_callback_t pack, void* arg) noexcept;
+    Status add_barrier(uct_completion_t* completion, Status earlier = Status::kOk) noexcept;
+    [[nodiscard]] bool is_idle() noexcept {
+        return completions_.empty() && accesses_.completions().empty();
+    }
     void fail(const Error& error, ucs_log_level_t level) noexcept;
     void fail(const Error& error) noexcept;
     void fail_in_progress() noexcept;
@@ -108,6 +116,7 @@ class Endpoint final : public Task, public uct_ep_t, private Connection::User {
     PendingQueue pending_;
     Completions completions_;
     Completions checks_;  ///< Apart, as their answers may come after those of later sends.
+    Accesses accesses_;
     std::uint64_t last_message_ = 0;  ///< The error handler waits for this mark of the inbox.
     /// Of the failure, or of the one that run() is to begin. Null if there was no memory for it.
     std::unique_ptr<Error> cause_;

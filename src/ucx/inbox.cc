@@ -13,12 +13,11 @@ bool has(const uct_iface_params_t& params, std::uint64_t field) noexcept {
 
 }  // namespace
 
-Inbox::Inbox(const abi::BaseIface& base, AsyncLock& lock, Agenda& agenda,
-             Connection::Set& connections, const uct_iface_params_t& params)
+Inbox::Inbox(const abi::BaseIface& base, Connection::Context& connections,
+             const uct_iface_params_t& params)
     : uct_recv_desc_t{release},
       base_{base},
-      lock_{lock},
-      agenda_{agenda},
+      agenda_{connections.agenda},
       connections_{connections},
       headroom_{has(params, UCT_IFACE_PARAM_FIELD_RX_HEADROOM) ? params.rx_headroom : 0} {
     if (has(params, UCT_IFACE_PARAM_FIELD_AM_ALIGNMENT) && params.am_alignment > 1) {
@@ -26,26 +25,33 @@ Inbox::Inbox(const abi::BaseIface& base, AsyncLock& lock, Agenda& agenda,
         if (has(params, UCT_IFACE_PARAM_FIELD_AM_ALIGN_OFFSET)) {
             alignment_offset_ = params.am_align_offset;
         }
-        aligned_.resize(kMostMessageBytes + params.am_alignment);
     }
 }
 
-void Inbox::listen(uct_ud::Iface& iface, std::size_t most_kept) noexcept {
+void Inbox::listen(uct_ud::Iface& iface, std::size_t most_kept) {
     iface_ = &iface;
     may_keep_ = most_kept;
+    most_bytes_ = Sizes::of(iface.capabilities()).message;
+    packet_bytes_ = std::min(iface.capabilities().max_message, most_bytes_);
+    if (alignment_mask_ != 0) aligned_.resize(most_bytes_ + alignment_mask_);
     no_handler_ = base_.handlers[0].callback;
-    for (HandlerId id = 0; id <= kEndOfStream; ++id) {
+    for (HandlerId id = 0; id <= kAnswer; ++id) {
         routes_[id] = {this, id};
-        const uct_ud::Iface::MessageHandler handler = id < kLastFragment  ? on_message
-                                                      : id < kEndOfStream ? on_fragment
-                                                                          : on_end_of_stream;
-        iface.set_handler(id, handler, &routes_[id]);
+        if (id == kPut || id == kAnswer) {
+            iface.set_offer_handler(id, on_offer, &routes_[id]);
+        } else {
+            iface.set_handler(id, id < UCT_AM_ID_MAX ? on_message : on_own_message, &routes_[id]);
+        }
     }
 }
 
 void Inbox::stop() noexcept {
     if (iface_ == nullptr) return;
-    for (const Route& route : routes_) iface_->set_handler(route.id, [](void*, Message&) {}, {});
+    for (const Route& route : routes_) {
+        iface_->set_handler(route.id, [](void*, Message&) {}, {});
+        iface_->set_offer_handler(route.id, [](void*, Message&, Offer& offer) { offer.decline(); },
+                                  {});
+    }
 }
 
 bool Inbox::must_defer(HandlerId id) const noexcept {
@@ -57,10 +63,11 @@ bool Inbox::must_defer(HandlerId id) const noexcept {
            deferred_ids_[id];
 }
 
-void Inbox::defer(HandlerId id, Message& message, std::vector<std::byte> reassembled) noexcept try {
-    deferred_.push_back({.id = id, .reassembled = std::move(reassembled)});
+void Inbox::defer(HandlerId id, Message& message) noexcept try {
+    deferred_.push_back({.id = id});
     deferred_.back().kept = message.keep();
     deferred_ids_[id] = true;
+    connections_.has_deferred = true;
 } catch (const std::bad_alloc&) {
     if (Connection* connection = connection_of(message)) {
         connection->abort({Status::kNoMemory, "out of memory for a message that has to wait"});
@@ -92,58 +99,57 @@ void Inbox::release(uct_recv_desc_t* releaser, void* headroom) noexcept {
     auto& self = *static_cast<Inbox*>(releaser);
     Prefix prefix{};
     std::memcpy(&prefix, static_cast<std::byte*>(headroom) - sizeof prefix, sizeof prefix);
-    const std::lock_guard guard{self.lock_};
+    const std::lock_guard guard{self.connections_.lock};
     prefix.descriptor->release();
     ++self.may_keep_;
 }
 
 void Inbox::on_message(void* route, Message& message) noexcept {
     const auto [self, id] = *static_cast<Route*>(route);
-    if (self->must_defer(id)) return self->defer(id, message);
-    if (self->call_handler(id, message.data(), self->may_keep_ > 0 && message.keeps_in_place())) {
-        self->lend(message.keep());
+    bool may_keep = self->may_keep_ > 0 && message.keeps_in_place();
+    if (message.data().size() > self->packet_bytes_) [[unlikely]] {
+        if (message.data().size() > self->most_bytes_) return on_own_message(route, message);
+        may_keep = false;
     }
+    if (self->must_defer(id)) return self->defer(id, message);
+    if (self->call_handler(id, message.data(), may_keep)) self->lend(message.keep());
 }
 
 Connection* Inbox::connection_of(const Message& message) noexcept {
-    Connection* connection = Connection::of(message.endpoint(), agenda_, connections_);
+    Connection* connection = Connection::of(message.endpoint(), connections_);
     if (connection == nullptr) static_cast<void>(message.endpoint().close(CloseMode::kCancel));
     return connection;
 }
 
-void Inbox::on_fragment(void* route, Message& message) noexcept {
-    const auto [self, wire_id] = *static_cast<Route*>(route);
+// Also for one of the user's that is too long.
+[[gnu::noinline]] void Inbox::on_own_message(void* route, Message& message) noexcept {
+    const auto [self, id] = *static_cast<Route*>(route);
     Connection* connection = self->connection_of(message);
     if (connection == nullptr) return;
-    if (!connection->on_fragment(message.data(), wire_id != kFragment, self->reassembled_)) return;
-    const auto id = static_cast<HandlerId>(wire_id - kLastFragment);
-    if (self->must_defer(id)) {
-        // Keeping the last fragment makes the library hold back a peer that sends too many.
-        self->defer(id, message, std::exchange(self->reassembled_, {}));
-    } else {
-        self->call_handler(id, self->reassembled_, false);
-    }
+    if (id == kGet) return connection->on_access(message.data(), nullptr);
+    id == kEndOfStream ? connection->on_end_of_stream() : connection->abort(foreign_peer());
 }
 
-void Inbox::on_end_of_stream(void* route, Message& message) noexcept {
-    Connection* connection = static_cast<Route*>(route)->inbox->connection_of(message);
-    if (connection != nullptr) connection->on_end_of_stream();
+void Inbox::on_offer(void* route, Message& header, Offer& offer) noexcept {
+    const auto [self, id] = *static_cast<Route*>(route);
+    Connection* connection = self->connection_of(header);
+    if (connection == nullptr) return offer.decline();
+    id == kPut ? connection->on_access(header.data(), &offer) : connection->on_answer(offer);
 }
 
 unsigned Inbox::deliver_deferred() noexcept {
     unsigned count = 0;
     for (; !deferred_.empty() && count < kMostDeferredPerCall; ++count) {
-        const Deferred& message = deferred_.front();
-        const bool whole = message.reassembled.empty();
-        if (call_handler(message.id, whole ? message.kept.data : Bytes{message.reassembled},
-                         whole && may_keep_ > 0)) {
-            lend(message.kept);
+        const auto& [id, kept] = deferred_.front();
+        if (call_handler(id, kept.data, may_keep_ > 0 && kept.data.size() <= packet_bytes_)) {
+            lend(kept);
         } else {
-            message.kept.descriptor->release();
+            kept.descriptor->release();
         }
         deferred_.pop_front();
         ++delivered_;
     }
+    connections_.has_deferred = !deferred_.empty();
     if (deferred_.empty()) deferred_ids_.reset();
     return count;
 }

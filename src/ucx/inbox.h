@@ -5,25 +5,26 @@
 #include <deque>
 #include <vector>
 
-#include "ucx/async_lock.h"
 #include "ucx/connection.h"
+#include "ucx/sizes.h"
 
 namespace uct_ud::ucx {
 
 class Inbox : private uct_recv_desc_t {
   public:
-    Inbox(const abi::BaseIface& base, AsyncLock& lock, Agenda& agenda, Connection::Set& connections,
+    Inbox(const abi::BaseIface& base, Connection::Context& connections,
           const uct_iface_params_t& params);
 
     /// What the library must leave before a kept message.
     [[nodiscard]] std::size_t room() const noexcept { return headroom_ + sizeof(Prefix); }
     /// Starts taking the messages of `iface`. The user may keep `most_kept` of them in place.
-    void listen(uct_ud::Iface& iface, std::size_t most_kept) noexcept;
+    /// May throw std::bad_alloc.
+    void listen(uct_ud::Iface& iface, std::size_t most_kept);
     /// From now on messages are dropped: UCT has no callbacks while an interface closes.
     void stop() noexcept;
 
     /// Whether the background thread has left messages for the application's.
-    [[nodiscard]] bool has_deferred() const noexcept { return !deferred_.empty(); }
+    [[nodiscard]] bool has_deferred() const noexcept { return connections_.has_deferred; }
     /// Delivers a limited number of them.
     unsigned deliver_deferred() noexcept;
     /// A mark behind all that wait now, and whether those have been delivered.
@@ -43,36 +44,36 @@ class Inbox : private uct_recv_desc_t {
     struct Deferred {
         HandlerId id;
         KeptMessage kept;
-        std::vector<std::byte> reassembled;  ///< If `kept` is only its last fragment.
     };
 
     static void on_message(void* route, Message& message) noexcept;
-    static void on_fragment(void* route, Message& message) noexcept;
-    static void on_end_of_stream(void* route, Message& message) noexcept;
+    static void on_own_message(void* route, Message& message) noexcept;
+    static void on_offer(void* route, Message& header, Offer& offer) noexcept;
     static void release(uct_recv_desc_t* releaser, void* headroom) noexcept;
 
     [[nodiscard]] bool must_defer(HandlerId id) const noexcept;
-    void defer(HandlerId id, Message& message, std::vector<std::byte> reassembled = {}) noexcept;
+    void defer(HandlerId id, Message& message) noexcept;
     /// Returns whether the handler keeps the message, which it can only if `may_keep`.
     bool call_handler(HandlerId id, Bytes data, bool may_keep) noexcept;
     void lend(const KeptMessage& message) noexcept;
     Connection* connection_of(const Message& message) noexcept;
 
     const abi::BaseIface& base_;
-    AsyncLock& lock_;
     Agenda& agenda_;
-    Connection::Set& connections_;
+    Connection::Context& connections_;
     std::size_t headroom_;
     std::size_t alignment_mask_ = 0;
     std::size_t alignment_offset_ = 0;
     std::size_t may_keep_ = 0;
+    std::size_t most_bytes_ = 0;
+    std::size_t packet_bytes_ =
+        0;  ///< A longer message would take several of the library's spares.
     uct_am_callback_t no_handler_ = nullptr;  ///< What UCX puts in the place of a missing one.
     uct_ud::Iface* iface_ = nullptr;
-    std::array<Route, kEndOfStream + 1> routes_{};
+    std::array<Route, kAnswer + 1> routes_{};
     std::deque<Deferred> deferred_;
     std::uint64_t delivered_ = 0;              ///< Of those that were deferred.
     std::bitset<UCT_AM_ID_MAX> deferred_ids_;  ///< Since the queue was last empty.
-    std::vector<std::byte> reassembled_;
     std::vector<std::byte> aligned_;
 };
 

@@ -1,8 +1,6 @@
 #include "ucx/interface.h"
 
-#include <bit>
 #include <mutex>
-#include <thread>
 
 #include "ucx/estimates.h"
 #include "ucx/shared_worker.h"
@@ -11,10 +9,6 @@
 namespace uct_ud::ucx {
 namespace {
 
-constexpr std::chrono::microseconds kClosingNap{200};
-// UCP's wire-up message must fit one message. Below this size, messages go in fragments.
-constexpr std::size_t kLeastMessageBytes = 960;
-constexpr std::size_t kMostHeaderBytes = 256;
 // The library holds back a peer whose messages are kept in numbers, and UCP keeps an unexpected
 // message until it is received, perhaps after a later one. Beyond this share UCP has to copy.
 constexpr std::size_t kSpareBuffersPerKeptMessage = 4;
@@ -37,13 +31,13 @@ void on_connection_error(void* /*arg*/, uct_ud::Endpoint& endpoint, const Error&
 Interface::Interface(MemoryDomain& domain, uct_worker_h worker, const uct_iface_params_t& params)
     : abi::BaseIface{},
       lock_{worker},
+      connections_{.agenda = agenda_, .keys = domain.keys(), .lock = lock_},
       context_{.iface = handle(),
                .agenda = agenda_,
                .operations = operation_pool_,
-               .burst = burst_,
                .inbox = inbox_,
                .connections = connections_},
-      inbox_{*this, lock_, agenda_, connections_, params},
+      inbox_{*this, connections_, params},
       domain_{domain} {}
 
 Error Interface::open(const abi::IfaceConfig& config) {
@@ -57,9 +51,9 @@ Error Interface::open(const abi::IfaceConfig& config) {
     iface_ = *std::move(opened);
     address_ = iface_->address();
     const Capabilities& capabilities = iface_->capabilities();
-    context_.max_packet =
-        std::clamp(capabilities.max_message, kLeastMessageBytes, kMostMessageBytes);
-    burst_.open(*iface_);
+    context_.sizes = Sizes::of(capabilities);
+    scratch_.resize(context_.sizes.fragment);
+    context_.scratch = scratch_;
     agenda_.open(*iface_);
     context_.library = iface_.get();
     context_.has_keepalive = settings.keepalive != kIdleHorizon && settings.keepalive.count() != 0;
@@ -85,25 +79,11 @@ Interface::~Interface() {
         iface_->set_stand_in(nullptr);
         while (!endpoints_.empty()) endpoints_.front().endpoint->destroy();
         inbox_.stop();
-        burst_.end();
+        for (Connection::Member& member : connections_.all) member.connection->stop_serving();
     }
     // No other thread can reach the interface now.
-    send_backlogs();
-    while (!connections_.empty()) connections_.front().connection->before_iface_close();
+    while (!connections_.all.empty()) connections_.all.front().connection->before_iface_close();
     iface_.reset();
-}
-
-// The library's close delivers what it has accepted, and knows nothing of fragments that wait here.
-void Interface::send_backlogs() noexcept {
-    const Config& config = domain_.device().config;
-    const auto deadline = std::chrono::steady_clock::now() +
-                          (config.linger == kAutoTime ? config.peer_timeout : config.linger);
-    const auto owes = [](const Connection::Member& member) {
-        return member.connection->owes_fragments();
-    };
-    while (std::ranges::any_of(connections_, owes) && std::chrono::steady_clock::now() < deadline) {
-        if (iface_->progress() + agenda_.run_due() == 0) std::this_thread::sleep_for(kClosingNap);
-    }
 }
 
 void Interface::query(uct_iface_attr_t& attributes) noexcept {
@@ -111,16 +91,17 @@ void Interface::query(uct_iface_attr_t& attributes) noexcept {
     const bool has_async_callbacks = lock_.has_thread();
     attributes.cap.flags =
         UCT_IFACE_FLAG_AM_SHORT | UCT_IFACE_FLAG_AM_BCOPY | UCT_IFACE_FLAG_AM_ZCOPY |
-        UCT_IFACE_FLAG_PENDING | UCT_IFACE_FLAG_CONNECT_TO_IFACE | UCT_IFACE_FLAG_CONNECT_TO_EP |
-        UCT_IFACE_FLAG_EP_CHECK | UCT_IFACE_FLAG_ERRHANDLE_PEER_FAILURE | UCT_IFACE_FLAG_CB_SYNC |
+        UCT_IFACE_FLAG_PUT_ZCOPY | UCT_IFACE_FLAG_GET_ZCOPY | UCT_IFACE_FLAG_PENDING |
+        UCT_IFACE_FLAG_CONNECT_TO_IFACE | UCT_IFACE_FLAG_CONNECT_TO_EP | UCT_IFACE_FLAG_EP_CHECK |
+        UCT_IFACE_FLAG_ERRHANDLE_PEER_FAILURE | UCT_IFACE_FLAG_CB_SYNC |
         (has_async_callbacks ? UCT_IFACE_FLAG_CB_ASYNC : 0);
 #ifdef UCT_IFACE_FLAG_INTER_NODE
     attributes.cap.flags |= UCT_IFACE_FLAG_INTER_NODE;
 #endif
     attributes.cap.event_flags =
         UCT_IFACE_FLAG_EVENT_FD | UCT_IFACE_FLAG_EVENT_RECV | UCT_IFACE_FLAG_EVENT_SEND_COMP;
-    const std::size_t size = context_.max_packet;
-    attributes.cap.am = {.max_short = kMostMessageBytes,
+    const std::size_t size = context_.sizes.fragment;
+    attributes.cap.am = {.max_short = context_.sizes.message,
                          .max_bcopy = size,
                          .min_zcopy = 0,
                          .max_zcopy = size,
@@ -128,6 +109,14 @@ void Interface::query(uct_iface_attr_t& attributes) noexcept {
                          .align_mtu = 1,
                          .max_hdr = kMostHeaderBytes,
                          .max_iov = max_iov_};
+    const auto describe_access = [this](auto& access, std::size_t max_iov) {
+        access.min_zcopy = kLeastAccessBytes;
+        access.max_zcopy = iface_->capabilities().max_large;
+        access.opt_zcopy_align = access.align_mtu = 1;
+        access.max_iov = max_iov;
+    };
+    describe_access(attributes.cap.put, max_iov_);
+    describe_access(attributes.cap.get, 1);
     attributes.device_addr_len = sizeof(DeviceAddress);
     attributes.iface_addr_len = attributes.ep_addr_len = address_.bytes().size();
     attributes.max_num_eps =
@@ -177,11 +166,9 @@ unsigned Interface::progress() noexcept {
     const AsyncLock::Guard guard{lock_};
     if (in_progress_) return 0;
     in_progress_ = true;
-    burst_.end();
     unsigned count = inbox_.has_deferred() || agenda_.has_due() ? catch_up() : iface_->progress();
     if (agenda_.has_due()) count += agenda_.run_due();
     if (agenda_.has_retired()) agenda_.free_retired();
-    burst_.end();
     in_progress_ = false;
     return count;
 }
@@ -189,11 +176,9 @@ unsigned Interface::progress() noexcept {
 unsigned Interface::Background::progress() noexcept {
     owner_.in_progress_ = true;
     owner_.agenda_.set_in_background(true);
-    owner_.burst_.end();
     const unsigned count = owner_.iface_->progress();
     owner_.agenda_.set_in_background(false);
     owner_.agenda_.free_retired();
-    owner_.burst_.end();
     owner_.in_progress_ = false;
     return count;
 }
@@ -211,6 +196,11 @@ ucs_status_t Interface::flush() noexcept {
         return UCS_INPROGRESS;
     }
     return UCS_OK;
+}
+
+void Interface::fence() noexcept {
+    const std::lock_guard guard{lock_};
+    ++context_.fences;
 }
 
 Result<int> Interface::event_fd() noexcept {

@@ -36,6 +36,7 @@ class Interface final : public abi::BaseIface {
     Result<Endpoint*> create_endpoint(const uct_iface_addr_t* peer) noexcept;
     unsigned progress() noexcept;
     ucs_status_t flush() noexcept;
+    void fence() noexcept;
     Result<int> event_fd() noexcept;
     ucs_status_t event_arm() noexcept;
 
@@ -54,16 +55,15 @@ class Interface final : public abi::BaseIface {
     };
 
     unsigned catch_up() noexcept;
-    void send_backlogs() noexcept;
 
     AsyncLock lock_;
     uct_ud::Iface::Ptr iface_;
     bool in_progress_ = false;
     Agenda agenda_;
     OperationPool operation_pool_{agenda_};
-    Burst burst_;
+    Connection::Context connections_;
     EndpointContext context_;
-    Connection::Set connections_;
+    std::vector<std::byte> scratch_;
     Endpoint::Set endpoints_;
     Inbox inbox_;
     MemoryDomain& domain_;

@@ -18,8 +18,7 @@ MemoryDomain::MemoryDomain(abi::Component& owner, Device device, uct_ud::Domain:
         slots[abi::kQuery] = abi::to_slot(query);
         slots[abi::kRegister] = abi::to_slot(register_memory);
         slots[abi::kDeregister] = abi::to_slot(deregister_memory);
-        // Memory is registered only to be sent from, so its remote key is empty.
-        slots[abi::kPackKey] = abi::to_slot(+[] { return UCS_OK; });
+        slots[abi::kPackKey] = abi::pack_key_slot<pack_key>();
         return slots;
     }();
     operations = kOperations.data();
@@ -57,35 +56,55 @@ ucs_status_t MemoryDomain::query(uct_md_h handle, std::byte* attributes) noexcep
         abi::uct_md_base_md_query(attributes);
         set(abi::kMdCacheTypes, kHostMemory);
     }
-    set(abi::kRelease.md_flags, std::uint64_t{UCT_MD_FLAG_REG | UCT_MD_FLAG_NEED_MEMH});
+    set(abi::kRelease.md_flags,
+        std::uint64_t{UCT_MD_FLAG_REG | UCT_MD_FLAG_NEED_MEMH | UCT_MD_FLAG_NEED_RKEY});
     set(abi::kRelease.md_reg_types, kHostMemory);
     set(abi::kRelease.md_access_types, kHostMemory);
     set(abi::kRelease.md_reg_cost, of(handle).registration_seconds_);
+    set(abi::kRelease.md_key_size, sizeof(std::uint64_t));
     return UCS_OK;
 }
 
 ucs_status_t MemoryDomain::register_memory(uct_md_h handle, void* start, std::size_t size,
-                                           abi::RegisterArgument how, uct_mem_h* result) noexcept {
-    const auto region = of(handle).domain_->register_memory({static_cast<std::byte*>(start), size});
+                                           abi::RegisterArgument how, uct_mem_h* result) noexcept
+    try {
+    const std::uint64_t flags = abi::flags_of(how);
+    const std::uint64_t rights =
+        (flags & UCT_MD_MEM_ACCESS_ALL) != 0 ? flags : std::uint64_t{UCT_MD_MEM_ACCESS_ALL};
+    std::unique_ptr<Registration> memory{
+        new Registration{.bytes = {static_cast<std::byte*>(start), size}, .rights = rights}};
+    const auto region = of(handle).domain_->register_memory(memory->bytes);
     if (region) {
-        *result = *region;
+        memory->region = *region;
     } else if (region.status() == Status::kLimitReached || region.status() == Status::kNoMemory) {
         // UCP would fail the send, which `ulimit -l` is no reason for.
         report(region.error(), UCS_LOG_LEVEL_DIAG);
-        *result = &unpinned;
     } else {
-        const bool quiet = (abi::flags_of(how) & UCT_MD_MEM_FLAG_HIDE_ERRORS) != 0;
+        const bool quiet = (flags & UCT_MD_MEM_FLAG_HIDE_ERRORS) != 0;
         return report(region.error(), quiet ? UCS_LOG_LEVEL_DIAG : UCS_LOG_LEVEL_ERROR);
     }
+    *result = memory.release();
     return UCS_OK;
+} catch (const std::bad_alloc&) {
+    return UCS_ERR_NO_MEMORY;
+}
+
+ucs_status_t MemoryDomain::pack_key(uct_md_h handle, uct_mem_h memory, void* buffer) noexcept try {
+    const std::uint64_t key = htole64(of(handle).keys_.publish(Registration::of(memory)));
+    std::memcpy(buffer, &key, sizeof key);
+    return UCS_OK;
+} catch (const std::bad_alloc&) {
+    return UCS_ERR_NO_MEMORY;
 }
 
 ucs_status_t MemoryDomain::deregister_memory(uct_md_h handle,
                                              const abi::DeregisterParams* params) noexcept try {
     MemoryDomain& self = of(handle);
     if (params->memory == nullptr) return UCS_ERR_INVALID_PARAM;
+    const std::unique_ptr<Registration> memory{&Registration::of(params->memory)};
+    self.keys_.withdraw(*memory);
     const std::lock_guard guard{self.mutex_};
-    if (MemoryRegion* region = region_of(params->memory)) self.retired_.push_back(region);
+    if (memory->region != nullptr) self.retired_.push_back(memory->region);
     std::erase_if(self.retired_, [&self](MemoryRegion* region) {
         return self.domain_->deregister_memory(region) != Status::kBusy;
     });

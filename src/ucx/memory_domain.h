@@ -6,6 +6,7 @@
 
 #include "uct_ud/domain.h"
 #include "ucx/devices.h"
+#include "ucx/key_table.h"
 #include "ucx/private_abi.h"
 
 namespace uct_ud::ucx {
@@ -18,13 +19,10 @@ class MemoryDomain : public abi::Domain {
     static MemoryDomain& of(uct_md_h handle) noexcept {
         return static_cast<MemoryDomain&>(*reinterpret_cast<abi::Domain*>(handle));
     }
-    /// Null for memory that could not be pinned, and so has to be copied.
-    static MemoryRegion* region_of(uct_mem_h handle) noexcept {
-        return handle == &unpinned ? nullptr : static_cast<MemoryRegion*>(handle);
-    }
 
     [[nodiscard]] const Device& device() const noexcept { return device_; }
     [[nodiscard]] uct_ud::Domain& shared() const noexcept { return *domain_; }
+    [[nodiscard]] KeyTable& keys() noexcept { return keys_; }
 
   private:
     static ucs_status_t query(uct_md_h handle, std::byte* attributes) noexcept;
@@ -32,13 +30,13 @@ class MemoryDomain : public abi::Domain {
                                         abi::RegisterArgument how, uct_mem_h* result) noexcept;
     static ucs_status_t deregister_memory(uct_md_h handle,
                                           const abi::DeregisterParams* params) noexcept;
+    static ucs_status_t pack_key(uct_md_h handle, uct_mem_h memory, void* buffer) noexcept;
     ucs_linear_func_t measure_registration() const;
-
-    static inline char unpinned = 0;
 
     Device device_;
     uct_ud::Domain::Ptr domain_;
     ucs_linear_func_t registration_seconds_;
+    KeyTable keys_;
     std::mutex mutex_;
     /// Deregistered while the device was still reading for a destroyed endpoint.
     std::vector<MemoryRegion*> retired_;

@@ -22,14 +22,15 @@ struct Release {
     int query_v2 = -1, estimate_perf = -1, vfs_refresh = -1, invalidate = -1;
     int connect_v2 = -1, is_reachable = -1, is_connected = -1;
     /// Offsets in what a memory domain's query fills.
-    std::size_t md_flags = 0, md_reg_types = 0, md_access_types = 0, md_reg_cost = 0;
+    std::size_t md_flags = 0, md_reg_types = 0, md_access_types = 0, md_reg_cost = 0,
+                md_key_size = 0;
 };
 
 // clang-format off
 inline constexpr std::array kReleases{
     //      1.x  rkey internal | query estimate vfs invalidate connect reachable connected | domain
-    Release{13,  3,   4,         -1,   0,       1,  3,         -1,     -1,       -1,  16, 24, 48, 56},
-    Release{22,  4,   10,        0,    1,       2,  4,         5,      6,        7,   24, 32, 80, 96},
+    Release{13,  3,   4,         -1,   0,       1,  3,         -1,     -1,       -1,  16, 24, 48, 56, 88},
+    Release{22,  4,   10,        0,    1,       2,  4,         5,      6,        7,   24, 32, 80, 96, 128},
 };
 // clang-format on
 
@@ -100,6 +101,36 @@ using RegisterArgument = std::conditional_t<kRelease.minor == 13, unsigned, cons
 inline std::uint64_t flags_of(unsigned flags) noexcept { return flags; }
 inline std::uint64_t flags_of(const RegisterParams* params) noexcept {
     return (params->field_mask & RegisterParams::kFlags) != 0 ? params->flags : 0;
+}
+
+/// For `ucs_status_t kPack(uct_md_h, uct_mem_h, void* buffer)`. 1.13 passes no address and length.
+template <auto kPack>
+Slot pack_key_slot() noexcept {
+    if constexpr (kRelease.minor == 13) {
+        return to_slot(+[](uct_md_h md, uct_mem_h memory, const void*, void* buffer) {
+            return kPack(md, memory, buffer);
+        });
+    } else {
+        return to_slot(+[](uct_md_h md, uct_mem_h memory, void*, std::size_t, const void*,
+                           void* buffer) { return kPack(md, memory, buffer); });
+    }
+}
+
+/// For `uct_rkey_t kUnpack(const void* buffer)`. 1.13 passes no parameters.
+template <auto kUnpack>
+Slot unpack_key_slot() noexcept {
+    static constexpr auto kCall = [](Component*, const void* buffer, uct_rkey_t* key,
+                                     void** handle) {
+        *key = kUnpack(buffer);
+        *handle = nullptr;
+        return UCS_OK;
+    };
+    if constexpr (kRelease.minor == 13) {
+        return to_slot(+kCall);
+    } else {
+        return to_slot(+[](Component* self, const void* buffer, const void*, uct_rkey_t* key,
+                           void** handle) { return kCall(self, buffer, key, handle); });
+    }
 }
 
 struct DeregisterParams {
@@ -191,7 +222,6 @@ void uct_md_base_md_query(void* attributes);
 void* ucs_calloc(std::size_t count, std::size_t size, const char* name);
 // These only go into slots.
 void uct_iface_base_query_v2();
-void uct_md_stub_rkey_unpack();
 void uct_base_rkey_compare();
 }
 #endif

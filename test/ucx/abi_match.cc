@@ -92,11 +92,13 @@ AT_OFFSET(kRelease.md_flags, uct_md_attr_t, cap.flags);
 AT_OFFSET(kRelease.md_reg_types, uct_md_attr_t, cap.reg_mem_types);
 AT_OFFSET(kRelease.md_access_types, uct_md_attr_t, cap.access_mem_types);
 AT_OFFSET(kRelease.md_reg_cost, uct_md_attr_t, reg_cost);
+AT_OFFSET(kRelease.md_key_size, uct_md_attr_t, rkey_packed_size);
 #else
 AT_OFFSET(kRelease.md_flags, uct_md_attr_v2_t, flags);
 AT_OFFSET(kRelease.md_reg_types, uct_md_attr_v2_t, reg_mem_types);
 AT_OFFSET(kRelease.md_access_types, uct_md_attr_v2_t, access_mem_types);
 AT_OFFSET(kRelease.md_reg_cost, uct_md_attr_v2_t, reg_cost);
+AT_OFFSET(kRelease.md_key_size, uct_md_attr_v2_t, rkey_packed_size);
 AT_OFFSET(kMdCacheTypes, uct_md_attr_v2_t, cache_mem_types);
 AT_SLOT(kFirstRkeySlot + kRkeyCompare, uct_component_t, rkey_compare);
 SAME_FIELD(RegisterParams, flags, uct_md_mem_reg_params_t, flags);
