@@ -51,6 +51,11 @@ uctud_add_test(fabric_test_on_shmverbs COMMAND fabric_test --gtest_filter=${tran
     LABELS release DEPENDS uctud-fi shmverbs
     ENVIRONMENT LD_PRELOAD=$<TARGET_FILE:shmverbs> TEST_VERBS_DEVICE=shm0 SHMVERBS_ABORT=1
                 SHMVERBS_LOSS=0.01 SHMVERBS_DUP=0.01 SHMVERBS_REORDER=0.01)
+uctud_add_test(fabric_test_with_late_dma
+    COMMAND fabric_test --gtest_filter=Rma.*:PolledPair.*:LeavingPeer*:Order.*:Messages.A*
+    LABELS release DEPENDS uctud-fi shmverbs
+    ENVIRONMENT LD_PRELOAD=$<TARGET_FILE:shmverbs> TEST_VERBS_DEVICE=shm0 SHMVERBS_ABORT=1
+                SHMVERBS_LOSS=0.01 SHMVERBS_LATE_POLLS=3)
 
 uctud_add_test(fabric_test_on_libfabric_2 LABELS release DEPENDS fabric_test uctud-fi
     COMMAND sh -c "prefix=$($0 --existing mpich) || exit 77

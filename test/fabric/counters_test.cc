@@ -31,6 +31,7 @@ TEST(Counters, CountEachKindOfOperationWhetherOrNotItHasAnEntry) {
         check(fi_read(a.ep, bytes.data(), size, nullptr, to_b, 0, 1, &a));
     }
     check(fi_cntr_wait(a.counters[2], 4, 30'000));
+    check(fi_cntr_wait(b.counters[4], 4, 30'000));  // A long read counts once it is acknowledged.
     EXPECT_EQ(counts(a), (std::vector<std::uint64_t>{2, 0, 4, 3, 0, 0}));
     EXPECT_EQ(counts(b), (std::vector<std::uint64_t>{0, 1, 0, 0, 4, 3}));
     EXPECT_EQ(fi_cntr_readerr(b.counters[1]), 0U) << "a peek is no transfer";

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstring>
+#include <thread>
 
 #include "node.h"
 
@@ -185,6 +186,14 @@ TEST_F(StoppedPeer, ThatOwesAMatchIsGivenUp) {
     EXPECT_EQ(Network{&a}.next(a).err, FI_ETIMEDOUT);
 }
 
+TEST_F(StoppedPeer, HearsOfAMatchFromTheReceiveItself) {
+    Bytes sent;
+    a.send(to_b, sent, 1, FI_MATCH_COMPLETE);
+    both.await_unexpected(b, 1);
+    b.receive(sent, 1);
+    EXPECT_EQ(Network{&a}.next(a).err, 0);
+}
+
 TEST_F(DeadPeer, ThatMissesOnlyANoticeCausesNoError) {
     settle();
     Bytes bytes;
@@ -285,6 +294,48 @@ TEST_F(LeavingPeer, FailsWhatItHadNotMatched) {
     b.close_endpoint();
     EXPECT_EQ(net.next(a).err, FI_ECONNRESET);
     EXPECT_EQ(net.next(a).err, FI_ECONNRESET);
+}
+
+TEST_F(LeavingPeer, WaitsForNoMatchAndFailsTheReceiveOfWhatItHadOffered) {
+    const Setting linger{"UCTUD_LINGER", nullptr};
+    Bytes sent = pattern(kLarge), received(kLarge);
+    Node leaving;
+    leaving.send(leaving.insert(b), sent, 1);
+    net.await_unexpected(b, 1);
+    const auto start = std::chrono::steady_clock::now();
+    leaving.close_endpoint();
+    EXPECT_LT(std::chrono::steady_clock::now() - start, std::chrono::seconds{15});
+    b.receive(received, 1);
+    EXPECT_EQ(net.next(b).err, FI_ECONNRESET);
+}
+
+TEST_F(LeavingPeer, DeliversALongWriteAndWhatWaitedBehindIt) {
+    const Setting linger{"UCTUD_LINGER", nullptr};
+    const Window window{b, Bytes(kLarge), 1};
+    const Bytes written = pattern(kLarge);
+    Node leaving;
+    const fi_addr_t to = leaving.insert(b);
+    check(fi_write(leaving.ep, written.data(), kLarge, nullptr, to, 0, 1, &leaving));
+    check(fi_tinject(leaving.ep, nullptr, 0, to, 1));
+    leaving.close_endpoint();
+    net.await_unexpected(b, 1);
+    EXPECT_TRUE(window.bytes == written);
+}
+
+TEST(LeavingPeers, ThatWriteToEachOtherDoNotWaitForEachOther) {
+    const Setting linger{"UCTUD_LINGER", nullptr};
+    const WithoutThreads polled;
+    const Bytes written = pattern(kLarge);
+    Node a, b;
+    const Window at_a{a, Bytes(kLarge), 1}, at_b{b, Bytes(kLarge), 1};
+    Network{&a, &b}.exchange(a, b);
+    check(fi_write(a.ep, written.data(), kLarge, nullptr, a.insert(b), 0, 1, &a));
+    check(fi_write(b.ep, written.data(), kLarge, nullptr, b.insert(a), 0, 1, &b));
+    const auto start = std::chrono::steady_clock::now();
+    std::thread other{[&] { b.close_endpoint(); }};
+    a.close_endpoint();
+    other.join();
+    EXPECT_LT(std::chrono::steady_clock::now() - start, std::chrono::seconds{15});
 }
 
 TEST_F(LeavingPeer, ThatHasEverythingCausesNoError) {

@@ -9,7 +9,7 @@ namespace {
 void expect_cut_off(const std::vector<Packet>& packets,
                     const std::function<void(Node&, fi_addr_t)>& prepare = {}) {
     Node node;
-    const RawPeer peer{node};
+    RawPeer peer{node};
     if (prepare) prepare(node, peer.index());
     for (const Packet& packet : packets) {
         ASSERT_EQ(peer.endpoint().status(), uct_ud::Status::kOk) << "only the last is bad";
@@ -27,20 +27,19 @@ TEST(ForeignPeer, IsCutOffAtItsFirstBadPacket) {
              {{Kind::kSend, 7}},
              {{Kind::kWrite, 8}},
              {{Kind{uct_ud::fabric::kHandlerCount - 1}, 15}},
-             {{{.size = 65537}}},
+             {{{.size = 65537}, 65537}},
              {{{.size = 1}, 2}},
-             {{{.size = 5}}, {Envelope{}}},
-             {{{.size = 5}}, {Kind::kMoreRequest, 6}},
-             {{Kind::kMoreRequest, 0}},
-             {{Kind::kMoreAnswer, 1}},
-             {{{.size = (1ULL << 40U) + 1, .kind = Kind::kAnnounce}}},
-             {{{.address = 1, .kind = Kind::kPull}}},
-             {{{.address = 1, .kind = Kind::kRelease}}},
+             {{{.size = 5}}},
+             {{{.size = 5000}, 5001}},
+             {{{.size = 5000, .kind = Kind::kRead}, 5000}},
+             {Packet{{.size = 5}}.offering(6)},
+             {Packet{{.size = 5}, 1}.offering(4)},
+             {Packet{{.size = 5}}.offering(5), {{.size = 5}}},
+             {Packet{{.size = 5, .kind = Kind::kAnswer}}.offering(5)},
              {{{.kind = Kind::kAnswer}}},
-             {{{.kind = Kind::kAbort, .code = 1}}},
              {{{.kind = Kind::kFlow, .code = 3}}},
              {{{.size = 3, .kind = Kind::kAtomic, .code = kSumOfInt32}, 3}},
-             {{{.size = 4100, .kind = Kind::kAtomic, .code = kSumOfInt32}}},
+             {{{.size = 4100, .kind = Kind::kAtomic, .code = kSumOfInt32}, 4100}},
              {{{.size = 4, .kind = Kind::kAtomic, .code = FI_SUM | 99U << 8U}, 4}},
          }) {
         SCOPED_TRACE(position++);
@@ -48,13 +47,17 @@ TEST(ForeignPeer, IsCutOffAtItsFirstBadPacket) {
     }
 }
 
-TEST(ForeignPeer, CanNeitherPullNorAnswerMoreThanTheBufferHolds) {
+TEST(ForeignPeer, CanAnswerNoMoreThanTheBufferHolds) {
     Bytes bytes(kLarge);
-    expect_cut_off({{{.size = kLarge + 1, .address = 1, .kind = Kind::kPull}}},
-                   [&](Node& node, fi_addr_t peer) { node.send(peer, bytes, 1); });
-    expect_cut_off({{{.size = 9, .kind = Kind::kAnswer}, 9}}, [&](Node& node, fi_addr_t peer) {
+    const auto read = [&](Node& node, fi_addr_t peer) {
         check(fi_read(node.ep, bytes.data(), 8, nullptr, peer, 0, 1, &bytes));
-    });
+    };
+    const auto write = [&](Node& node, fi_addr_t peer) {
+        check(fi_write(node.ep, bytes.data(), kLarge, nullptr, peer, 0, 1, &bytes));
+    };
+    expect_cut_off({{{.size = 9, .kind = Kind::kAnswer}, 9}}, read);
+    expect_cut_off({Packet{{.size = 9, .kind = Kind::kAnswer}}.offering(9)}, read);
+    expect_cut_off({Packet{{.kind = Kind::kAnswer}}.offering(0)}, write);
 }
 
 }  // namespace

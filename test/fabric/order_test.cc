@@ -1,4 +1,4 @@
-// What may overtake the bytes of a long message.
+// What may overtake the bytes of a long message or write.
 #include "node.h"
 
 namespace fabric_test {
@@ -57,6 +57,35 @@ TEST_F(Order, TheEntryOfALaterMessageStandsForALongOneThatMakesNone) {
     a.send(to_b, last, 2);
     EXPECT_EQ(net.next(b).op_context, &last);
     EXPECT_TRUE(window.bytes == sent);
+}
+
+TEST_F(Order, AMessageArrivesAfterAnEarlierLongWriteAndItsEntry) {
+    Bytes last;
+    net.exchange(a, b);
+    check(b.receive_with(FI_COMPLETION, 2, &last));
+    check(fi_writedata(a.ep, sent.data(), kLarge, nullptr, 9, to_b, 0, 1, &sent));
+    a.send(to_b, last, 2);
+    EXPECT_EQ(net.next(b).data, 9U);
+    EXPECT_TRUE(window.bytes == sent);
+    EXPECT_EQ(net.next(b).op_context, &last);
+}
+
+TEST_F(Order, LongWritesOfAnySizesLandAndCompleteInOrder) {
+    std::vector<Bytes> writes;
+    for (const std::size_t size : {kLarge, kLarge, kLarge / 2, kLarge - 1, kLarge / 3, kSmall}) {
+        writes.push_back(pattern(size, writes.size()));
+    }
+    Bytes expected(kLarge);
+    for (Bytes& bytes : writes) {
+        check(fi_write(a.ep, bytes.data(), bytes.size(), nullptr, to_b, 0, 1, &bytes));
+        check(fi_write(a.ep, sent.data(), bytes.size(), nullptr, to_b, 0, 99, &sent));
+        std::ranges::copy(bytes, expected.begin());
+    }
+    for (const Bytes& bytes : writes) {
+        EXPECT_EQ(net.next(a).op_context, &bytes);
+        EXPECT_EQ(net.next(a).err, FI_ENOKEY);
+    }
+    EXPECT_TRUE(window.bytes == expected);
 }
 
 }  // namespace

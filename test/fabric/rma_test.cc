@@ -8,7 +8,7 @@ using Rma = Pair;
 constexpr std::uint64_t kKey = 0xfeed'0000'0000'0001;
 
 TEST_F(Rma, WritesAndReadsExactlyTheirBytesWithNoCallAtTheTarget) {
-    for (const std::size_t size : {0U, 1U, 984U, 4096U, 4097U, 1'000'001U}) {
+    for (const std::size_t size : {0U, 1U, 984U, 4096U, 4097U, 65'536U, 65'537U, 1'000'001U}) {
         Window window{b, Bytes(size + 4), kKey};
         Bytes written = pattern(size), read(size);
         check(fi_write(a.ep, written.data(), size, nullptr, to_b, 3, kKey, &written));
@@ -114,6 +114,20 @@ TEST_F(PolledPair, ClosingARegionFailsTheAccessUnderWayAndStopsItsBytes) {
         EXPECT_EQ(net.next(a).err, FI_ECANCELED);
         EXPECT_EQ(local.back() == std::byte{}, !writes);
         net.exchange(a, b);
+    }
+}
+
+TEST_F(Rma, ASendFromARegionOutlivesItsClose) {
+    for (const std::size_t size : {kLarge, std::size_t{2} << 20U}) {
+        Window source{a, pattern(size), 0, FI_SEND};
+        Bytes received(size);
+        a.send(to_b, source.bytes, 1);
+        b.receive(received, 1);
+        source.close();
+        EXPECT_EQ(net.next(a).err, 0);
+        source.bytes.assign(size, {});
+        EXPECT_EQ(net.next(b).err, 0);
+        EXPECT_TRUE(received == pattern(size));
     }
 }
 

@@ -10,13 +10,15 @@ namespace uct_ud::fabric {
 
 /// Fits one packet at RoCE's usual MTU of 1024.
 inline constexpr std::size_t kInjectSize = 960;
-/// Longer messages wait at the sender until a receive matches them.
+/// Longer payloads are offered, and a message then waits at the sender until it is matched.
 inline constexpr std::size_t kEagerSize = std::size_t{64} << 10U;
 /// With this much of a peer's data unmatched, so do all its messages above kInjectSize.
 inline constexpr std::size_t kHoldBackBytes = std::size_t{4} << 20U;
 /// With this much, or as much in unread completions, it may send no message at all while the
 /// application stays away.
 inline constexpr std::size_t kPauseBytes = std::size_t{16} << 20U;
+/// For less, an adapter's registration costs more than the copy that it saves.
+inline constexpr std::size_t kWorthPinning = std::size_t{1} << 20U;
 inline constexpr std::size_t kMaxMessageSize = std::size_t{1} << 40U;
 /// The most bytes of one atomic operation, and of a read that later writes cannot change.
 inline constexpr std::size_t kMaxAtomicSize = 4096;

@@ -15,6 +15,10 @@ namespace uct_ud::fabric {
 using Bytes = std::span<const std::byte>;
 using Pieces = std::span<const iovec>;
 
+[[nodiscard]] inline std::span<std::byte> bytes_of(const iovec& piece) noexcept {
+    return {static_cast<std::byte*>(piece.iov_base), piece.iov_len};
+}
+
 /// A sum that overflows comes out as SIZE_MAX.
 [[nodiscard]] inline std::size_t total_size(Pieces pieces) noexcept {
     std::size_t size = 0;
@@ -51,35 +55,29 @@ class Buffers {
     void assign(std::span<std::byte> bytes) noexcept {
         pieces_[0] = {bytes.data(), bytes.size()};
         first_ = 0;
+        end_ = 1;
         size_ = bytes.size();
     }
     void assign(Pieces pieces) noexcept {
         pieces_[0] = pieces.empty() ? iovec{} : pieces.front();
         first_ = 0;
+        end_ = 1;
         size_ = pieces_[0].iov_len;
         if (pieces.size() <= 1) [[likely]]
             return;
         std::ranges::copy(pieces, pieces_.begin());
+        end_ = static_cast<std::uint32_t>(pieces.size());
         size_ = total_size(pieces);
     }
 
     /// The bytes that are left.
     [[nodiscard]] std::size_t size() const noexcept { return size_; }
-    [[nodiscard]] std::byte* front() const noexcept {
-        return static_cast<std::byte*>(pieces_[first_].iov_base);
-    }
-    void truncate(std::size_t size) noexcept { size_ = std::min(size_, size); }
+    [[nodiscard]] Pieces pieces() const noexcept { return {&pieces_[first_], end_ - first_}; }
 
     /// Copies in as many of `bytes` as fit.
     void fill(Bytes bytes) noexcept {
         use(bytes.size(), [&](void* at, std::size_t offset, std::size_t size) {
             copy_memory(at, bytes.data() + offset, size);
-        });
-    }
-    /// Copies out as many bytes as fit in `room`, and returns their number.
-    std::size_t drain(std::span<std::byte> room) noexcept {
-        return use(room.size(), [&](const void* at, std::size_t offset, std::size_t size) {
-            copy_memory(room.data() + offset, at, size);
         });
     }
     void skip(std::size_t size) noexcept {
@@ -88,7 +86,7 @@ class Buffers {
 
   private:
     template <class Visit>
-    std::size_t use(std::size_t wanted, Visit visit) noexcept {
+    void use(std::size_t wanted, Visit visit) noexcept {
         const std::size_t total = std::min(wanted, size_);
         size_ -= total;
         for (std::size_t done = 0;; ++first_) {
@@ -98,12 +96,13 @@ class Buffers {
             piece = {static_cast<std::byte*>(at) + size, piece.iov_len - size};
             visit(at, done, size);
             done += size;
-            if (done == total) return total;
+            if (done == total) return;
         }
     }
 
     std::array<iovec, kMaxPieces> pieces_;
-    std::size_t first_;
+    std::uint32_t first_;
+    std::uint32_t end_;
     std::size_t size_;
 };
 

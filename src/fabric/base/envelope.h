@@ -1,8 +1,7 @@
 // What the provider puts inside the library's messages. Integers are little-endian.
 //
-// A connection carries two streams each way, requests and answers, whose packets may alternate.
-// Each item of a stream is an envelope and then its payload, which may go on in further packets.
-// Answers come in the order of the requests that ask for one.
+// Each message is an envelope and then its payload. Above kEagerSize the payload is offered, with
+// the envelope as the offer's header. Answers come in the order of the requests that ask for one.
 #pragma once
 
 #include <endian.h>
@@ -15,28 +14,23 @@
 
 namespace uct_ud::fabric {
 
-/// What a packet starts with. It travels as the library's handler id.
+/// It travels as the library's handler id. Those before kAnswer are requests.
 enum class Kind : HandlerId {
-    kSend,         ///< A message and its payload. It is answered if `wants_answer`.
-    kAnnounce,     ///< A message that waits at the sender; `address` is its number there.
-                   ///< If it `wants_answer` and no receive matches it, a kUnmatched says so.
-    kPull,         ///< Asks for the first `size` bytes of an announced message.
-    kRelease,      ///< The receiver is done with an announced message.
-    kWrite,        ///< Answered once the payload is in the region.
-    kRead,         ///< Answered with the region's bytes.
-    kAtomic,       ///< Answered, with the old values if `wants_answer`.
-    kMoreRequest,  ///< No envelope: more of the last request's payload.
-    kAnswer,       ///< `code` is 0 or an FI_E* number.
-    kMoreAnswer,   ///< No envelope: more of the last answer's payload.
-    kAbort,        ///< The last answer ends here, with the error in `code`.
-    kFlow,         ///< In neither stream: `code` is a Flow.
-    kUnmatched,    ///< A request that says so of the announced message with the number in `key`.
+    kSend,    ///< Declining its offer discards it. If it `wants_answer`, an offer's is FI_ENOMSG
+              ///< unless a receive has matched.
+    kWrite,   ///< Answered once the payload is in the region.
+    kRead,    ///< Answered with the region's bytes.
+    kAtomic,  ///< Answered, with the old values if `wants_answer`.
+    kAnswer,  ///< `code` is 0 or an FI_E* number.
+    kFlow,    ///< `code` is a Flow.
 };
+
+[[nodiscard]] constexpr HandlerId id_of(Kind kind) noexcept { return static_cast<HandlerId>(kind); }
 
 /// Which messages a receiver wants, given how many of the sender's lie unmatched.
 enum class Flow : std::uint8_t {
     kOpen,
-    kHoldBack,  ///< Announce all above the inject size.
+    kHoldBack,  ///< Offer all above the inject size.
     kPause,     ///< Take on no more.
 };
 
@@ -57,18 +51,20 @@ std::uint64_t take_integer(Bytes& bytes) {
     return le64toh(value);
 }
 
-template <std::size_t kSize = sizeof(std::uint64_t)>
-std::byte* put_integer(std::byte* at, std::uint64_t value) noexcept {
+inline std::byte* put_integer(std::byte* at, std::uint64_t value) noexcept {
     value = htole64(value);
-    std::memcpy(at, &value, kSize);
-    return at + kSize;
+    std::memcpy(at, &value, sizeof value);
+    return at + sizeof value;
 }
 
 /// A u64 of the size, three flags and the code; then `key`, `data` and `address`, each a u64 that
 /// is present only if its flag or the kind says so.
 struct Envelope {
-    /// Takes the envelope off the front of `bytes`. May throw Violation.
-    [[nodiscard]] static Envelope decode(Kind kind, Bytes& bytes) {
+    using Room = std::array<std::byte, 4 * sizeof(std::uint64_t)>;
+
+    /// Takes the envelope off `bytes`, the front of `whole_size` in all. May throw Violation.
+    [[nodiscard]] static Envelope decode(Kind kind, Bytes& bytes, std::size_t whole_size) {
+        const std::size_t rest = whole_size - bytes.size();
         const std::uint64_t head = take_integer(bytes);
         Envelope envelope{.size = head & (kKeyBit - 1),
                           .kind = kind,
@@ -79,24 +75,19 @@ struct Envelope {
         if (envelope.has_key) envelope.key = take_integer(bytes);
         if (envelope.has_data) envelope.data = take_integer(bytes);
         if (envelope.has_address()) envelope.address = take_integer(bytes);
-        require(envelope.size <= kMaxMessageSize && bytes.size() <= envelope.payload_size());
+        require(envelope.size <= kMaxMessageSize && bytes.size() + rest == envelope.payload_size());
         return envelope;
     }
 
-    /// Requires room for encoded_size() bytes. Returns their end.
-    std::byte* encode(std::byte* at) const noexcept {
-        at = put_integer(at, size | (has_key ? kKeyBit : 0) | (has_data ? kDataBit : 0) |
-                                 (wants_answer ? kAnswerBit : 0) |
-                                 std::uint64_t{code} << kCodeShift);
+    [[nodiscard]] Bytes encode(Room& room) const noexcept {
+        std::byte* at = put_integer(
+            room.data(), size | (has_key ? kKeyBit : 0) | (has_data ? kDataBit : 0) |
+                             (wants_answer ? kAnswerBit : 0) | std::uint64_t{code} << kCodeShift);
         if (has_key) at = put_integer(at, key);
         if (has_data) at = put_integer(at, data);
-        return has_address() ? put_integer(at, address) : at;
+        return {room.data(), has_address() ? put_integer(at, address) : at};
     }
 
-    [[nodiscard]] std::size_t encoded_size() const noexcept {
-        return sizeof(std::uint64_t) * (1U + has_key + has_data + has_address());
-    }
-    /// The bytes that follow it in its stream.
     [[nodiscard]] std::size_t payload_size() const noexcept {
         if (kind == Kind::kSend || kind == Kind::kWrite || kind == Kind::kAnswer) return size;
         return kind == Kind::kAtomic ? size * atomic().arrays() : 0;
@@ -129,16 +120,15 @@ struct Envelope {
     static constexpr unsigned kCodeShift = 48;
 
     [[nodiscard]] bool has_address() const noexcept {
-        return kind >= Kind::kAnnounce && kind <= Kind::kAtomic;
+        return kind >= Kind::kWrite && kind <= Kind::kAtomic;
     }
 };
 
-/// A message that fits one packet and asks for no answer has a shorter envelope: only its tag and
-/// its CQ data, if it has them, and the data in 4 bytes if that is enough. The handler id gives the
-/// form, and the packet's length the size.
+/// An eager message that asks for no answer has a shorter envelope: only its tag and its CQ data,
+/// if it has them, and the data in 4 bytes if that is enough. The handler id gives the form.
 class ShortForm {
   public:
-    static constexpr HandlerId kFirstId = static_cast<HandlerId>(Kind::kUnmatched) + 1;
+    static constexpr HandlerId kFirstId = id_of(Kind::kFlow) + 1;
     static constexpr HandlerId kCount = 6;
 
     constexpr explicit ShortForm(HandlerId id) noexcept
@@ -150,25 +140,22 @@ class ShortForm {
     [[nodiscard]] HandlerId id() const noexcept {
         return static_cast<HandlerId>(kFirstId + data_size_ / 2 + has_key_);
     }
-    [[nodiscard]] std::size_t encoded_size() const noexcept {
-        return (has_key_ ? sizeof(std::uint64_t) : 0) + data_size_;
-    }
 
-    /// Takes the envelope off the front of `bytes`. May throw Violation.
-    [[nodiscard]] Envelope decode(Bytes& bytes) const {
+    /// As Envelope::decode().
+    [[nodiscard]] Envelope decode(Bytes& bytes, std::size_t whole_size) const {
+        const std::size_t rest = whole_size - bytes.size();
         Envelope envelope{.has_key = has_key_, .has_data = data_size_ != 0};
         if (has_key_) envelope.key = take_integer(bytes);
         if (data_size_ == 4) envelope.data = take_integer<4>(bytes);
         if (data_size_ == 8) envelope.data = take_integer(bytes);
-        envelope.size = bytes.size();
+        envelope.size = bytes.size() + rest;
         return envelope;
     }
 
-    /// Requires room for encoded_size() bytes. Returns their end.
-    std::byte* encode(std::uint64_t key, std::uint64_t data, std::byte* at) const noexcept {
-        if (has_key_) at = put_integer(at, key);
-        if (data_size_ == 4) return put_integer<4>(at, data);
-        return data_size_ == 8 ? put_integer(at, data) : at;
+    [[nodiscard]] Bytes encode(const Envelope& envelope, Envelope::Room& room) const noexcept {
+        std::byte* const at = has_key_ ? put_integer(room.data(), envelope.key) : room.data();
+        if (data_size_ != 0) put_integer(at, envelope.data);  // The low half comes first.
+        return {room.data(), at + data_size_};
     }
 
   private:
@@ -177,16 +164,5 @@ class ShortForm {
 };
 
 inline constexpr HandlerId kHandlerCount = ShortForm::kFirstId + ShortForm::kCount;
-
-/// Takes the payload of the item that a stream is in the middle of.
-class Sink {
-  public:
-    virtual void append(Bytes bytes) noexcept = 0;
-    /// All has been appended. May throw std::bad_alloc or Violation.
-    virtual void complete() = 0;
-
-  protected:
-    ~Sink() = default;
-};
 
 }  // namespace uct_ud::fabric

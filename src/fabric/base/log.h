@@ -1,6 +1,7 @@
 // How the provider reports to libfabric: log lines and error numbers.
 #pragma once
 
+#include <rdma/fi_errno.h>
 #include <rdma/providers/fi_prov.h>
 
 #include <cstddef>
@@ -19,6 +20,10 @@ void log(LogLevel level, const char* text) noexcept;
 
 /// A positive FI_E* number.
 [[nodiscard]] int to_errno(Status status) noexcept;
+/// The same for the transfer of an access, which is canceled when its region closes.
+[[nodiscard]] inline int access_error(Status status) noexcept {
+    return status == Status::kCanceled ? FI_ECANCELED : to_errno(status);
+}
 /// Logs the error's sentence and returns its negative FI_E* number.
 [[nodiscard]] int refuse(const Error& error) noexcept;
 

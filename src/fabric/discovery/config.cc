@@ -64,6 +64,8 @@ Result<Config> make_config(const fi_info* info) {
     Config config;
     config.keepalive = kKeepalive;
     if (const Error error = config.read_environment()) return error;
+    // A program may wait for a message behind any number of unmatched ones.
+    config.max_offers = UINT32_MAX;
     if (info == nullptr) return config;
     if (info->fabric_attr != nullptr && info->fabric_attr->name != nullptr) {
         if (const Error error = config.set("datapath", info->fabric_attr->name)) return error;

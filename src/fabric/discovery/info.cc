@@ -38,7 +38,7 @@ constexpr std::uint64_t kOrder = FI_ORDER_RAR | FI_ORDER_RAW | FI_ORDER_RAS | FI
 
 /// The top bit marks a protocol that libfabric does not list.
 constexpr std::uint32_t kProtocol = 1U << 31U | 'U' << 8U | 'D';
-constexpr std::uint32_t kProtocolVersion = 2;
+constexpr std::uint32_t kProtocolVersion = 3;
 constexpr std::uint64_t kUnstructuredTag = 0xaaaa'aaaa'aaaa'aaaa;
 /// For what only memory or file descriptors limit.
 constexpr std::size_t kPlenty = std::numeric_limits<int>::max();

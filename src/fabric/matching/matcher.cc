@@ -148,10 +148,10 @@ Receive* Matcher::match(const Envelope& envelope, Peer& source) {
     return nullptr;
 }
 
-[[gnu::noinline]] Unexpected& Matcher::hold(const Envelope& envelope, Peer& source,
-                                            Supplier& supplier) {
+[[gnu::noinline]] Unexpected& Matcher::hold(const Envelope& envelope, std::size_t room,
+                                            Peer& source, Supplier& supplier) {
     Heap::Ptr<Unexpected> message = heap_.make<Unexpected>();
-    message->payload = Block{heap_, envelope.payload_size()};
+    message->payload = Block{heap_, room};
     message->envelope = envelope;
     message->source = &source;
     message->supplier = &supplier;
@@ -269,7 +269,7 @@ void Matcher::fail(Receive& receive, const Failure& failure) noexcept {
         retire(whole, Receive::Use::kFull);
         return nullptr;
     }
-    const iovec piece{whole.buffer.front(), std::min(size, room)};
+    const iovec piece{whole.buffer.pieces().front().iov_base, std::min(size, room)};
     const ReceiveRequest request{.pieces = {&piece, 1},
                                  .context = whole.entry.op_context,
                                  .flags = whole.flags & FI_COMPLETION};

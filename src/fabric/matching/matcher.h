@@ -37,8 +37,8 @@ class Matcher {
 
     /// The receive that takes this message, if any. The caller must end it.
     [[nodiscard]] Receive* match(const Envelope& envelope, Peer& source);
-    /// Queues a message that matched nothing, with room for the payload that follows its envelope.
-    Unexpected& hold(const Envelope& envelope, Peer& source, Supplier& supplier);
+    /// Queues a message that matched nothing, with `room` bytes for its payload.
+    Unexpected& hold(const Envelope& envelope, std::size_t room, Peer& source, Supplier& supplier);
     /// The bytes of `receive` come after later messages. If it makes no entry of its own, a later
     /// one stands for it, so those wait.
     static void keep_order(Receive& receive) noexcept;

@@ -27,7 +27,7 @@ int MemoryRegion::open(struct fid* domain, const fi_mr_attr* attr, std::uint64_t
     const auto lock = owner.lock();
     return guarded([&] {
         auto made = std::make_unique<MemoryRegion>(owner, *attr);
-        if (made->is_remote() && !owner.regions().add(made->key, made->region_)) return -FI_ENOKEY;
+        if (!owner.regions().add(made->key, *made->region_)) return -FI_ENOKEY;
         *result = made.release();
         return 0;
     });
@@ -37,10 +37,9 @@ int MemoryRegion::close() noexcept {
     if (domain_->is_inherited()) return 0;
     {
         const auto lock = domain_->lock();
-        if (is_remote()) domain_->regions().remove(key);
+        domain_->regions().remove(key, *region_);
         if (region_->writes != nullptr) region_->writes->unpin();
         region_->writes = nullptr;
-        region_->closed = true;
         region_.reset();
     }
     delete this;

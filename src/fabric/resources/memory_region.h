@@ -1,4 +1,4 @@
-// A registration. It pins nothing: it only lets peers reach some memory by a key.
+// A registration. It lets peers reach some memory by a key, and the device read it in place.
 #pragma once
 
 #include "fabric/resources/domain.h"
@@ -19,10 +19,6 @@ class MemoryRegion : public fid_mr {
     int control(int command, void* argument) noexcept;
 
   private:
-    [[nodiscard]] bool is_remote() const noexcept {
-        return has_any(region_->rights, FI_REMOTE_READ | FI_REMOTE_WRITE);
-    }
-
     Use<Domain> domain_;
     RegionRef region_;
 };

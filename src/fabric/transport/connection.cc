@@ -14,93 +14,86 @@ Connection* Connection::of(Endpoint& endpoint) noexcept {
     return nullptr;
 }
 
-template <class Consumer>
-void Connection::Stream::begin(Consumer& consumer, const Envelope& envelope, Bytes bytes) {
-    consumer.begin(envelope);
-    consumer.append(bytes);
-    if (bytes.size() == envelope.payload_size()) [[likely]]
-        return consumer.complete();
-    sink = &consumer;
-    missing = envelope.payload_size() - bytes.size();
+template <Kind kKind>
+auto& Connection::consumer() noexcept {
+    if constexpr (kKind == Kind::kSend) {
+        return inbox_;
+    } else if constexpr (kKind < Kind::kAnswer) {
+        return target_;
+    } else {
+        return initiator_;
+    }
 }
 
-void Connection::Stream::go_on(Bytes bytes) {
-    require(missing != 0 && bytes.size() <= missing);
-    missing -= bytes.size();
-    sink->append(bytes);
-    if (missing == 0) sink->complete();
+template <HandlerId kId>
+[[gnu::flatten]] void Connection::receive(const Message& part) {
+    constexpr bool kIsShort = kId >= ShortForm::kFirstId;
+    constexpr Kind kKind = kIsShort ? Kind::kSend : Kind{kId};
+    if (kKind != Kind::kAnswer && services_.closing) [[unlikely]] {
+        lacks_parts_ = false;
+        return;
+    }
+    Bytes bytes = part.data();
+    if (part.offset() == 0) [[likely]] {
+        const Envelope envelope = kIsShort ? ShortForm{kId}.decode(bytes, part.whole_size())
+                                           : Envelope::decode(kKind, bytes, part.whole_size());
+        require(!lacks_parts_);
+        if (kKind == Kind::kFlow) return initiator_.on_flow(envelope);
+        consumer<kKind>().begin(envelope);
+    }
+    consumer<kKind>().append(bytes);
+    lacks_parts_ = !part.is_last_part();
+    if (part.is_last_part()) consumer<kKind>().complete();
+}
+
+template <class Body>
+void Connection::guard(Body body) noexcept {
+    try {
+        body();
+    } catch (const Violation&) {
+        abort(Status::kProtocolError);
+    } catch (const std::bad_alloc&) {
+        abort(Status::kNoMemory);
+    }
+}
+
+template <HandlerId kId>
+void Connection::on_message(void* /*unused*/, Message& message) noexcept {
+    Connection* self = of(message.endpoint());
+    if (self != nullptr) self->guard([&] { self->receive<kId>(message); });
 }
 
 template <Kind kKind>
-void Connection::receive(Bytes bytes) {
-    services_.note(*this);
-    if (kKind == Kind::kMoreRequest) return requests_.go_on(bytes);
-    if (kKind == Kind::kMoreAnswer) return answers_.go_on(bytes);
-    const Envelope envelope = Envelope::decode(kKind, bytes);
-    if (kKind < Kind::kMoreRequest) require(requests_.missing == 0);
-    switch (kKind) {
-        case Kind::kSend:
-            return requests_.begin(inbox_, envelope, bytes);
-        case Kind::kAnnounce:
-            return inbox_.on_announce(envelope);
-        case Kind::kPull:
-            return initiator_.on_pull(envelope);
-        case Kind::kRelease:
-            return initiator_.on_release(envelope);
-        case Kind::kAnswer:
-            require(answers_.missing == 0);
-            return answers_.begin(questions_, envelope, bytes);
-        case Kind::kAbort:
-            require(std::exchange(answers_.missing, 0) != 0);
-            return questions_.abort(envelope.code);
-        case Kind::kFlow:
-            return initiator_.on_flow(envelope);
-        case Kind::kUnmatched:
-            return initiator_.on_unmatched(envelope);
-        default:
-            return requests_.begin(target_, envelope, bytes);
-    }
-}
-
-template <HandlerId kId>
-[[gnu::flatten]] void Connection::receive_short(Bytes bytes) {
-    const Envelope envelope = ShortForm{kId}.decode(bytes);
-    require(requests_.missing == 0);
-    inbox_.begin(envelope);
-    inbox_.append(bytes);
-    inbox_.complete();
-}
-
-template <HandlerId kId>
-void Connection::on_message(void* services, Message& message) noexcept {
-    if (static_cast<Services*>(services)->closing) [[unlikely]]
-        return;
-    Connection* self = of(message.endpoint());
-    if (self == nullptr) return;
-    try {
-        if constexpr (kId >= ShortForm::kFirstId) {
-            self->receive_short<kId>(message.data());
-        } else {
-            self->receive<Kind{kId}>(message.data());
-        }
-    } catch (const Violation&) {
-        self->abort(Status::kProtocolError);
-    } catch (const std::bad_alloc&) {
-        self->abort(Status::kNoMemory);
-    }
+void Connection::on_offer(void* services, Message& header, Offer& offer) noexcept {
+    const bool is_dropped = kKind != Kind::kAnswer && static_cast<Services*>(services)->closing;
+    // To decline a message is to discard it, and its send would succeed.
+    if (is_dropped && kKind == Kind::kSend) return;
+    OfferPtr undecided{&offer};
+    Connection* self = of(header.endpoint());
+    if (self == nullptr || is_dropped) return;
+    self->guard([&] {
+        Bytes bytes = header.data();
+        const Envelope envelope = Envelope::decode(kKind, bytes, bytes.size() + offer.size());
+        require(bytes.empty() && !self->lacks_parts_);
+        self->outbox_.mark_early_sends();
+        self->consumer<kKind>().on_offer(envelope, undecided);
+    });
 }
 
 void Connection::install_handlers(Iface& iface, Services& services) noexcept {
     [&]<HandlerId... kIds>(std::integer_sequence<HandlerId, kIds...>) {
-        (iface.set_handler(kIds, on_message<kIds>, &services), ...);
+        (iface.set_part_handler(kIds, on_message<kIds>, nullptr), ...);
     }(std::make_integer_sequence<HandlerId, kHandlerCount>{});
+    iface.set_offer_handler(id_of(Kind::kSend), on_offer<Kind::kSend>, &services);
+    iface.set_offer_handler(id_of(Kind::kWrite), on_offer<Kind::kWrite>, &services);
+    iface.set_offer_handler(id_of(Kind::kAnswer), on_offer<Kind::kAnswer>, &services);
 }
 
 Connection::Connection(Endpoint& endpoint, PeerRef peer, Services& services) noexcept
     : endpoint_{endpoint},
       peer_{std::move(peer)},
       services_{services},
-      outbox_{endpoint, *this, services} {
+      outbox_{endpoint, services} {
     endpoint_.adopt();
     endpoint_.set_user_data(this);
     peer_->connections.push_back(*this);
@@ -114,26 +107,21 @@ void Connection::offer_to_send() noexcept {
     peer_->silence = {};
 }
 
-bool Connection::is_owed() const noexcept {
-    return !questions_.empty() || initiator_.has_announced() || requests_.missing != 0;
+bool Connection::is_idle() const noexcept {
+    return initiator_.is_idle() && !lacks_parts_ && !inbox_.is_receiving() &&
+           !target_.is_receiving();
 }
 
 void Connection::doubt() noexcept {
-    const bool is_idle =
-        !is_owed() && initiator_.backlog() == 0 && endpoint_.stats().unacknowledged == 0;
-    if (is_idle && peer_->initiator == &initiator_) peer_->initiator = nullptr;
+    if (peer_->initiator == &initiator_ && is_idle() && endpoint_.stats().unacknowledged == 0) {
+        peer_->initiator = nullptr;
+    }
     static_cast<void>(endpoint_.check());
-}
-
-void Connection::update_expectation() noexcept {
-    if (is_expecting_ == is_owed()) return;
-    is_expecting_ = !is_expecting_;
-    endpoint_.set_expecting(is_expecting_);
 }
 
 void Connection::revisit() noexcept {
     inbox_.update_flow();
-    if (outbox_.has_work()) outbox_.pump();
+    outbox_.pump();
 }
 
 void Connection::dissolve() noexcept {
@@ -142,13 +130,15 @@ void Connection::dissolve() noexcept {
 }
 
 void Connection::abandon(const Failure& failure) noexcept {
-    questions_.abandon(failure);
-    outbox_.abandon(failure);
     initiator_.abandon(failure);
+    target_.abandon();
     inbox_.abandon(failure);
 }
 
 [[gnu::noinline]] void Connection::abort(Status reason) noexcept {
+    // The program gets its buffers back before the library's completions run.
+    static_cast<void>(endpoint_.cancel());
+    static_cast<void>(endpoint_.iface().await_device());
     if (reason != Status::kNoMemory) {
         return end(
             {reason,
@@ -167,7 +157,7 @@ void Connection::abandon(const Failure& failure) noexcept {
 void Connection::end(const Error& error) noexcept {
     const bool lapsed = endpoint_.lapsed();
     const bool lost_early_sends = outbox_.lost_early_sends();
-    const bool is_harmless = lapsed && !lost_early_sends && !is_owed() && initiator_.backlog() == 0;
+    const bool is_harmless = lapsed && !lost_early_sends && is_idle();
     const bool has_left = !lapsed && error.status() == Status::kClosedByPeer;
     log(has_left ? LogLevel::kDebug : (is_harmless ? LogLevel::kInfo : LogLevel::kWarning),
         error.message());

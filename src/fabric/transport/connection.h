@@ -7,7 +7,7 @@
 namespace uct_ud::fabric {
 
 /// Checks what arrives and passes it on. Frees itself, and leaves its list, when it ends.
-class Connection final : public Link<>, public Route, public Change {
+class Connection final : public Link<>, public Route {
   public:
     /// Routes the messages of `iface` to its connections.
     static void install_handlers(Iface& iface, Services& services) noexcept;
@@ -29,36 +29,32 @@ class Connection final : public Link<>, public Route, public Change {
     void doubt() noexcept;
     /// Acts on Services::has_paused, Services::has_stalled and Services::is_flooded.
     void revisit() noexcept override;
-    /// Has the library watch the peer for as long as that owes us something.
-    void update_expectation() noexcept;
-    void begin_closing() noexcept { initiator_.stop_ordering(); }
-    [[nodiscard]] bool has_unsent() const noexcept { return outbox_.has_work(); }
+    /// Whether a close must wait for it. Offered messages do not count.
+    [[nodiscard]] bool has_unsent() const noexcept {
+        return outbox_.has_work() || initiator_.is_writing() || target_.is_answering();
+    }
     /// Drops all operations and frees itself, but leaves the endpoint to the interface's close.
     void dissolve() noexcept;
     /// Fails what needs it, and the peer too, unless it has only lapsed with nothing owed.
     void end(const Error& error) noexcept;
 
   private:
-    /// The payload that one of the peer's streams has yet to bring.
-    struct Stream {
-        template <class Consumer>
-        void begin(Consumer& consumer, const Envelope& envelope, Bytes bytes);
-        void go_on(Bytes bytes);
-
-        Sink* sink = nullptr;
-        std::size_t missing = 0;
-    };
-
     ~Connection() = default;
 
     template <HandlerId kId>
-    static void on_message(void* services, Message& message) noexcept;
-    /// These two may throw std::bad_alloc or Violation.
+    static void on_message(void* unused, Message& message) noexcept;
     template <Kind kKind>
-    void receive(Bytes bytes);
+    static void on_offer(void* services, Message& header, Offer& offer) noexcept;
+    /// Ends the connection if `body` throws.
+    template <class Body>
+    void guard(Body body) noexcept;
+    /// May throw std::bad_alloc or Violation.
     template <HandlerId kId>
-    void receive_short(Bytes bytes);
-    [[nodiscard]] bool is_owed() const noexcept;
+    void receive(const Message& part);
+    /// What takes the items of this kind.
+    template <Kind kKind>
+    auto& consumer() noexcept;
+    [[nodiscard]] bool is_idle() const noexcept;
     void abort(Status reason) noexcept;
     void abandon(const Failure& failure) noexcept;
     void report_lost_sends(const Error& error, bool has_left) noexcept;
@@ -66,14 +62,11 @@ class Connection final : public Link<>, public Route, public Change {
     Endpoint& endpoint_;
     PeerRef peer_;
     Services& services_;
-    bool is_expecting_ = false;
-    Stream requests_;
-    Stream answers_;
+    bool lacks_parts_ = false;  ///< Of an item that has begun to arrive.
     Outbox outbox_;
-    Questions questions_;
-    Initiator initiator_{outbox_, questions_, services_};
+    Initiator initiator_{outbox_, services_};
     Target target_{outbox_, *peer_, services_};
-    Inbox inbox_{outbox_, questions_, target_, *peer_, services_};
+    Inbox inbox_{outbox_, target_, *peer_, services_};
     std::chrono::steady_clock::time_point made_at_ = std::chrono::steady_clock::now();
 };
 

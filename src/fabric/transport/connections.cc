@@ -110,15 +110,9 @@ void Connections::doubt_all(Peer& peer, const Connection* except) noexcept {
     for (Connection& connection : all_) connection.revisit();
 }
 
-[[gnu::noinline]] void Connections::update_expectations() noexcept {
-    while (!services_.changed.empty()) {
-        static_cast<Connection&>(pop(services_.changed)).update_expectation();
-    }
-}
-
 void Connections::begin_closing() noexcept {
     services_.closing = true;
-    for (Connection& connection : all_) connection.begin_closing();
+    revisit();
 }
 
 bool Connections::have_unsent() const noexcept {

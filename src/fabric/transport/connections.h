@@ -20,8 +20,6 @@ class Connections {
 
     /// Acts on Services::has_paused, Services::has_stalled and Services::is_flooded.
     void revisit() noexcept;
-    /// Acts on Services::changed.
-    void update_expectations() noexcept;
 
     void begin_closing() noexcept;
     [[nodiscard]] bool have_unsent() const noexcept;

@@ -1,5 +1,7 @@
 #include "fabric/transport/inbox.h"
 
+#include <tuple>
+
 namespace uct_ud::fabric {
 namespace {
 
@@ -11,67 +13,55 @@ void cut_off(Unexpected& message, const Failure& failure) noexcept {
 
 }  // namespace
 
-/// An announced message. It waits for a receive, asks for the bytes, and then releases the sender.
-class Inbox::Pull final : public Question, public Supplier {
+/// A message that waits at its sender, until a receive has its bytes.
+class Inbox::Offered final : public Link<>, public Transfer, public Supplier {
   public:
-    Pull(Inbox& inbox, std::uint64_t number) noexcept : inbox_{inbox} { envelope.address = number; }
+    explicit Offered(Inbox& inbox) noexcept : inbox_{inbox} {}
 
-    void wait_as(Unexpected& message) noexcept {
+    void wait_as(Unexpected& message, OfferPtr offer) noexcept {
         message_ = &message;
-        inbox_.unmatched_pulls_.push_back(*this);
+        offer_ = std::move(offer);
+        inbox_.unmatched_.push_back(*this);
     }
 
-    void redirect(Receive* receive) noexcept override {
-        unlink();
-        message_ = nullptr;
-        receive_ = receive;
-        if (receive != nullptr) receive->buffer.truncate(receive->entry.len);
-        if (receive == nullptr || result().size() == 0) return answered(0);
-        Matcher::keep_order(*receive);
-        restart({.size = result().size(), .address = envelope.address, .kind = Kind::kPull});
-        inbox_.outbox_.push(*this);
+    void accept(Receive& receive, OfferPtr offer) noexcept {
+        receive_ = &receive;
+        Matcher::keep_order(receive);
+        inbox_.accepted_.push_back(*this);
+        inbox_.services_.transfers.accept(*this, inbox_.outbox_.endpoint(), std::move(offer),
+                                          receive.buffer.pieces());
     }
 
-  private:
-    Buffers& result() noexcept override { return receive_->buffer; }
-
-    void sent() noexcept override {
-        if (receive_ != nullptr) return inbox_.questions_.push(*this);
-        inbox_.services_.heap.destroy(*this);
-    }
-
-    void answered(int error) noexcept override {
-        if (Receive* receive = std::exchange(receive_, nullptr)) {
-            Matcher& matcher = inbox_.services_.matcher;
-            error == 0 ? matcher.finish(*receive) : matcher.fail(*receive, {.error = error});
-        }
-        restart({.address = envelope.address, .kind = Kind::kRelease});
-        inbox_.outbox_.push(*this);
-    }
-
-    void abandon(const Failure& failure) noexcept override {
+    void abandon(const Failure& failure) noexcept {
         if (message_ != nullptr) cut_off(*message_, failure);
         if (receive_ != nullptr) inbox_.services_.matcher.fail(*receive_, failure);
-        inbox_.services_.heap.destroy(*this);
-    }
-
-    Inbox& inbox_;
-    Unexpected* message_ = nullptr;
-    Receive* receive_ = nullptr;
-};
-
-/// Tells the sender that nothing needs to wait for an announced message.
-class Inbox::Unmatched final : public Outgoing {
-  public:
-    Unmatched(Heap& heap, std::uint64_t number) noexcept : heap_{heap} {
-        envelope = {.key = number, .kind = Kind::kUnmatched, .has_key = true};
+        // Its sender would take that for a discard.
+        if (inbox_.services_.closing) std::ignore = offer_.release();
+        inbox_.services_.transfers.free(*this);
     }
 
   private:
-    void sent() noexcept override { heap_.destroy(*this); }
-    void abandon(const Failure& /*failure*/) noexcept override { sent(); }
+    void redirect(Receive* receive) noexcept override {
+        Link<>::unlink();
+        message_ = nullptr;
+        inbox_.outbox_.mark_early_sends();
+        inbox_.services_.has_decided = true;
+        receive != nullptr ? accept(*receive, std::move(offer_))
+                           : inbox_.services_.transfers.free(*this);
+    }
 
-    Heap& heap_;
+    void transferred(Status outcome) noexcept override {
+        if (outcome == Status::kOk) inbox_.services_.matcher.finish(*std::exchange(receive_, {}));
+        // Only a sender that closes its endpoint cancels a message.
+        abandon(Failure::of(outcome == Status::kCanceled ? Status::kClosedByPeer : outcome));
+    }
+
+    void destroy(Heap& heap) noexcept override { heap.destroy(*this); }
+
+    Inbox& inbox_;
+    OfferPtr offer_;
+    Unexpected* message_ = nullptr;
+    Receive* receive_ = nullptr;
 };
 
 void Inbox::begin(const Envelope& envelope) {
@@ -80,7 +70,7 @@ void Inbox::begin(const Envelope& envelope) {
     receive_ = services_.matcher.match(envelope, peer_);
     if (receive_ != nullptr) [[likely]]
         return;
-    unexpected_ = &services_.matcher.hold(envelope, peer_, *this);
+    unexpected_ = &services_.matcher.hold(envelope, envelope.size, peer_, *this);
     update_flow();
 }
 
@@ -100,7 +90,7 @@ void Inbox::complete() {
     } else if (unexpected_ != nullptr) {
         std::exchange(unexpected_, nullptr)->supplier = nullptr;
     }
-    if (wants_answer_) target_.confirm();
+    if (wants_answer_) target_.confirm(0);
 }
 
 void Inbox::redirect(Receive* receive) noexcept {
@@ -108,18 +98,16 @@ void Inbox::redirect(Receive* receive) noexcept {
     receive_ = receive;
 }
 
-void Inbox::on_announce(const Envelope& envelope) {
-    Heap::Ptr<Pull> pull = services_.heap.make<Pull>(*this, envelope.address);
-    if (Receive* receive = services_.matcher.match(envelope, peer_)) {
-        pull.release()->redirect(receive);
+void Inbox::on_offer(const Envelope& envelope, OfferPtr& offer) {
+    Heap::Ptr<Offered> offered = services_.heap.make<Offered>(*this);
+    Receive* receive = services_.matcher.match(envelope, peer_);
+    if (receive != nullptr) {
+        offered.release()->accept(*receive, std::move(offer));
     } else {
-        Unexpected& message = services_.matcher.hold(envelope, peer_, *pull);
-        pull.release()->wait_as(message);
-        if (envelope.wants_answer) {
-            outbox_.push(
-                *services_.heap.make<Unmatched>(services_.heap, envelope.address).release());
-        }
+        Unexpected& message = services_.matcher.hold(envelope, 0, peer_, *offered);
+        offered.release()->wait_as(message, std::move(offer));
     }
+    if (envelope.wants_answer) target_.confirm(receive != nullptr ? 0 : FI_ENOMSG);
     update_flow();
 }
 
@@ -134,7 +122,8 @@ void Inbox::on_announce(const Envelope& envelope) {
 void Inbox::abandon(const Failure& failure) noexcept {
     if (receive_ != nullptr) services_.matcher.fail(*receive_, failure);
     if (unexpected_ != nullptr) cut_off(*unexpected_, failure);
-    while (!unmatched_pulls_.empty()) pop(unmatched_pulls_).abandon(failure);
+    while (!accepted_.empty()) static_cast<Offered&>(pop(accepted_)).abandon(failure);
+    while (!unmatched_.empty()) static_cast<Offered&>(pop(unmatched_)).abandon(failure);
 }
 
 }  // namespace uct_ud::fabric

@@ -1,41 +1,33 @@
 // The messages that arrive on one connection, on their way to receives.
 #pragma once
 
-#include "fabric/transport/questions.h"
 #include "fabric/transport/target.h"
 
 namespace uct_ud::fabric {
 
 /// What is not noexcept may throw std::bad_alloc or Violation.
-class Inbox final : public Sink, private Supplier {
+class Inbox final : private Supplier {
   public:
-    Inbox(Outbox& outbox, Questions& questions, Target& target, Peer& peer,
-          Services& services) noexcept
-        : outbox_{outbox},
-          questions_{questions},
-          target_{target},
-          peer_{peer},
-          services_{services} {}
+    Inbox(Outbox& outbox, Target& target, Peer& peer, Services& services) noexcept
+        : outbox_{outbox}, target_{target}, peer_{peer}, services_{services} {}
 
     /// Starts an eager message.
     void begin(const Envelope& envelope);
-    void append(Bytes bytes) noexcept override;
-    void complete() override;
-    void on_announce(const Envelope& envelope);
+    void append(Bytes bytes) noexcept;
+    void complete();
+    void on_offer(const Envelope& envelope, OfferPtr& offer);
 
     /// Tells the peer what it may send, given how much of its data is unmatched.
     void update_flow() noexcept;
-    /// Call after the outbox and the questions have been abandoned.
+    [[nodiscard]] bool is_receiving() const noexcept { return !accepted_.empty(); }
     void abandon(const Failure& failure) noexcept;
 
   private:
-    class Pull;
-    class Unmatched;
+    class Offered;
 
     void redirect(Receive* receive) noexcept override;
 
     Outbox& outbox_;
-    Questions& questions_;
     Target& target_;
     Peer& peer_;
     Services& services_;
@@ -43,7 +35,8 @@ class Inbox final : public Sink, private Supplier {
     Receive* receive_ = nullptr;
     Unexpected* unexpected_ = nullptr;
     bool wants_answer_ = false;
-    List<Outgoing> unmatched_pulls_;
+    List<Link<>> unmatched_;
+    List<Link<>> accepted_;
 };
 
 }  // namespace uct_ud::fabric

@@ -8,6 +8,121 @@ constexpr std::size_t kBacklogForInjects = 1024;
 
 }  // namespace
 
+class Initiator::Operation final : public Outgoing {
+  public:
+    static Operation& of(Outgoing& item) noexcept { return static_cast<Operation&>(item); }
+
+    Operation(Initiator& initiator, const Request& request, Block copy) noexcept
+        : result{request.result},
+          initiator_{initiator},
+          context_{request.context},
+          nature_{request.nature},
+          flags_{request.flags},
+          copy_{std::move(copy)} {
+        envelope = request.envelope;
+        is_offer = envelope.kind == Kind::kWrite && envelope.size > kEagerSize;
+        copy_.bytes().empty() ? payload.assign(request.payload) : payload.assign(copy_.bytes());
+    }
+
+    void on_answered() noexcept {
+        const bool is_offered_message = envelope.kind == Kind::kSend && is_offer;
+        if (!is_offered_message || std::exchange(error, 0) == FI_ENOMSG) let_others_pass();
+        if (is_offered_message) return is_moving() ? wait_for_match() : finish();
+        initiator_.answered_.push_back(*this);
+        initiator_.finish_answered();
+    }
+
+    void finish() noexcept {
+        const Reporter& reporter = initiator_.services_.reporters[nature_];
+        const fi_cq_tagged_entry entry{.op_context = context_, .flags = nature_};
+        error == 0 ? reporter.succeed(flags_, entry) : reporter.fail(entry, {.error = error});
+        free();
+    }
+
+    Buffers result;  ///< A successful answer fills it exactly.
+    int error = 0;   ///< An FI_E* number.
+
+  private:
+    // The library serves the oldest transfer and the one with the least left, so a write that is no
+    // shorter than those before it does not overtake them.
+    [[nodiscard]] bool is_ready() const noexcept override {
+        const Initiator& all = initiator_;
+        const bool stays_behind =
+            envelope.kind == Kind::kWrite && envelope.size >= all.last_write_size_;
+        return (all.long_writes_ == 0 || stays_behind) &&
+               (envelope.kind == Kind::kSend || all.unsettled_ == 0 || all.services_.closing);
+    }
+
+    // The choice is made this late so that a backlog heeds the peer's latest wish.
+    void prepare() noexcept override {
+        if (envelope.kind != Kind::kSend) return;
+        is_offer = envelope.size > initiator_.eager_size() || has_any(flags_, FI_MATCH_COMPLETE);
+        // The library's acknowledgement would do for FI_TRANSMIT_COMPLETE, but comes no sooner.
+        envelope.wants_answer =
+            is_offer ? initiator_.services_.orders_accesses : has_any(flags_, kNeedsPeer);
+    }
+
+    void sent() noexcept override {
+        const bool is_message = envelope.kind == Kind::kSend;
+        if (is_message && !envelope.wants_answer) return is_offer ? wait_for_match() : finish();
+        // The library watches a peer unasked only for its acknowledgements and offers.
+        if (initiator_.asked_.empty()) initiator_.outbox_.endpoint().set_expecting(true);
+        initiator_.asked_.push_back(*this);
+        if (!is_offer) return;
+        barrier_ = is_message ? &initiator_.unsettled_ : &initiator_.long_writes_;
+        ++*barrier_;
+        if (!is_message) initiator_.last_write_size_ = envelope.size;
+    }
+
+    // It may never be matched, so it must not keep later operations out.
+    void wait_for_match() noexcept {
+        waits_for_match_ = true;
+        --initiator_.backlog_;
+        initiator_.offered_.push_back(*this);
+    }
+
+    void let_others_pass() noexcept {
+        if (barrier_ != nullptr && --*std::exchange(barrier_, nullptr) == 0) {
+            initiator_.outbox_.pump();
+        }
+    }
+
+    void transferred(Status outcome) noexcept override {
+        if (envelope.kind == Kind::kRead && outcome != Status::kOk) error = access_error(outcome);
+        // A peer that is closing never answers a write, and may be waiting for us likewise.
+        const bool gives_up = outcome == Status::kDeclined && initiator_.services_.closing;
+        if (envelope.kind == Kind::kSend || gives_up) let_others_pass();
+        waits_for_match_ ? finish() : initiator_.finish_answered();
+    }
+
+    void abandon(const Failure& failure) noexcept override {
+        const Reporter& reporter = initiator_.services_.reporters[nature_];
+        if (has_any(flags_, FI_COMPLETION) || reporter.can_tell(context_)) {
+            reporter.fail({.op_context = context_, .flags = nature_}, failure);
+            initiator_.reported_failure_ = true;
+        } else {
+            reporter.count(Counter::kErrors);
+            initiator_.failed_silently_ = true;
+        }
+        free();
+    }
+
+    void free() noexcept {
+        Link<>::unlink();
+        if (!waits_for_match_) --initiator_.backlog_;
+        initiator_.services_.transfers.free(*this);
+    }
+    void destroy(Heap& heap) noexcept override { heap.destroy(*this); }
+
+    Initiator& initiator_;
+    void* context_;
+    std::uint64_t nature_;
+    std::uint64_t flags_;
+    std::size_t* barrier_ = nullptr;  ///< The count by which it holds later operations up.
+    bool waits_for_match_ = false;
+    Block copy_;
+};
+
 int Initiator::submit(const Request& request) {
     const bool injects = has_any(request.flags, FI_INJECT);
     if (backlog_ >= (injects ? kBacklogForInjects : kSendQueueSize)) return -FI_EAGAIN;
@@ -18,51 +133,40 @@ int Initiator::submit(const Request& request) {
         copy = Block{services_.heap, request.envelope.payload_size()};
         gather(request.payload, copy.bytes().data());
     }
-    Operation& operation =
-        *services_.heap.make<Operation>(*this, request, std::move(copy)).release();
+    Heap::Ptr<Operation> operation =
+        services_.heap.make<Operation>(*this, request, std::move(copy));
     ++backlog_;
-    held_.empty() && !must_wait(operation) ? start(operation) : held_.push_back(operation);
+    outbox_.push(*operation.release());
     return 0;
 }
 
-void Initiator::start(Operation& operation) noexcept {
-    if (orders_accesses_ && operation.envelope.kind == Kind::kSend) operation.unsettle();
-    outbox_.push(operation);
+void Initiator::begin(const Envelope& answer) {
+    require(!asked_.empty());
+    Operation& operation = Operation::of(asked_.front());
+    require(answer.size == (answer.code == 0 ? operation.result.size() : 0));
+    operation.error = answer.code;
 }
 
-void Initiator::start_held() noexcept {
-    while (!held_.empty() && !must_wait(held_.front())) start(static_cast<Operation&>(pop(held_)));
+void Initiator::append(Bytes bytes) noexcept { Operation::of(asked_.front()).result.fill(bytes); }
+
+void Initiator::complete() noexcept {
+    Operation& operation = Operation::of(pop(asked_));
+    if (asked_.empty()) outbox_.endpoint().set_expecting(false);
+    operation.on_answered();
 }
 
-void Initiator::stop_ordering() noexcept {
-    orders_accesses_ = false;
-    start_held();
+void Initiator::on_offer(const Envelope& answer, OfferPtr& offer) {
+    begin(answer);
+    Operation& read = Operation::of(asked_.front());
+    require(read.envelope.kind == Kind::kRead && read.error == 0);
+    services_.transfers.accept(read, outbox_.endpoint(), std::move(offer), read.result.pieces());
+    complete();
 }
 
-Initiator::Operation& Initiator::find_announced(std::uint64_t number) {
-    const auto found = announced_.find(number);
-    require(found != announced_.end() && !found->Link<>::is_linked());
-    return *found;
-}
-
-void Initiator::on_pull(const Envelope& pull) {
-    Operation& send = find_announced(pull.address);
-    require(send.envelope.kind == Kind::kAnnounce && pull.size <= send.envelope.size);
-    send.restart({.size = pull.size, .kind = Kind::kAnswer});
-    send.payload.truncate(pull.size);
-    outbox_.push(send);
-}
-
-void Initiator::on_release(const Envelope& release) {
-    Operation& send = find_announced(release.address);
-    send.settle();
-    send.answered(0);
-    start_held();
-}
-
-void Initiator::on_unmatched(const Envelope& notice) {
-    find_announced(notice.key).settle();
-    start_held();
+void Initiator::finish_answered() noexcept {
+    while (!answered_.empty() && !answered_.front().is_moving()) {
+        Operation::of(answered_.front()).finish();
+    }
 }
 
 void Initiator::on_flow(const Envelope& notice) {
@@ -71,83 +175,10 @@ void Initiator::on_flow(const Envelope& notice) {
 }
 
 void Initiator::abandon(const Failure& failure) noexcept {
-    while (!announced_.empty()) announced_.begin()->abandon(failure);
-    while (!held_.empty()) pop(held_).abandon(failure);
-}
-
-Initiator::Operation::Operation(Initiator& initiator, const Request& request, Block copy) noexcept
-    : initiator_{initiator},
-      context_{request.context},
-      nature_{request.nature},
-      flags_{request.flags},
-      copy_{std::move(copy)},
-      result_{request.result} {
-    envelope = request.envelope;
-    // The library's acknowledgement would do for FI_TRANSMIT_COMPLETE, but comes no sooner.
-    if (envelope.kind == Kind::kSend) envelope.wants_answer = has_any(flags_, kNeedsPeer);
-    copy_.bytes().empty() ? payload.assign(request.payload) : payload.assign(copy_.bytes());
-}
-
-// The choice is made this late so that a backlog heeds the peer's latest wish.
-void Initiator::Operation::prepare() noexcept {
-    if (started || envelope.kind != Kind::kSend) return;
-    const std::size_t eager_size = initiator_.flow_ == Flow::kOpen ? kEagerSize : kInjectSize;
-    if (envelope.size <= eager_size && !has_any(flags_, FI_MATCH_COMPLETE)) return;
-    envelope.kind = Kind::kAnnounce;
-    envelope.wants_answer = is_unsettled_;
-    envelope.address = number_ = ++initiator_.last_number_;
-    initiator_.announced_.push_back(*this);
-    // It may never be matched, so it must not keep later operations out.
-    --initiator_.backlog_;
-}
-
-void Initiator::Operation::unsettle() noexcept {
-    is_unsettled_ = true;
-    ++initiator_.unsettled_;
-}
-
-void Initiator::Operation::settle() noexcept {
-    if (std::exchange(is_unsettled_, false)) --initiator_.unsettled_;
-}
-
-void Initiator::Operation::sent() noexcept {
-    if (envelope.kind == Kind::kAnnounce) return;
-    Initiator& initiator = initiator_;
-    settle();
-    if (envelope.kind == Kind::kSend && !envelope.wants_answer) {
-        answered(0);
-    } else if (number_ == 0) {
-        initiator.questions_.push(*this);
+    for (List<Outgoing>* operations : {&answered_, &asked_, &offered_}) {
+        while (!operations->empty()) pop(*operations).abandon(failure);
     }
-    if (!initiator.held_.empty()) initiator.start_held();
-}
-
-void Initiator::Operation::answered(int error) noexcept {
-    const Reporter& reporter = initiator_.services_.reporters[nature_];
-    const fi_cq_tagged_entry entry{.op_context = context_, .flags = nature_};
-    error == 0 ? reporter.succeed(flags_, entry) : reporter.fail(entry, {.error = error});
-    free();
-}
-
-void Initiator::Operation::abandon(const Failure& failure) noexcept {
-    const Reporter& reporter = initiator_.services_.reporters[nature_];
-    if (has_any(flags_, FI_COMPLETION) || reporter.can_tell(context_)) {
-        reporter.fail({.op_context = context_, .flags = nature_}, failure);
-        initiator_.reported_failure_ = true;
-    } else {
-        reporter.count(Counter::kErrors);
-        initiator_.failed_silently_ = true;
-    }
-    free();
-}
-
-void Initiator::Operation::free() noexcept {
-    if (number_ != 0) {
-        initiator_.announced_.erase(initiator_.announced_.iterator_to(*this));
-    } else {
-        --initiator_.backlog_;
-    }
-    initiator_.services_.heap.destroy(*this);
+    outbox_.abandon(failure);
 }
 
 }  // namespace uct_ud::fabric

@@ -1,27 +1,16 @@
 #include "fabric/transport/outbox.h"
 
-#include <new>
-
-#include "uct_ud/iface.h"
-
 namespace uct_ud::fabric {
 namespace {
 
 /// Then the library lets other connections send.
-constexpr int kPacketsPerTurn = 16;
+constexpr int kItemsPerTurn = 16;
 
 }  // namespace
 
-Outbox::Outbox(Endpoint& endpoint, Change& connection, Services& services) noexcept
-    : PendingRequest{.callback = on_turn},
-      endpoint_{endpoint},
-      packet_size_{endpoint.max_message()},
-      connection_{connection},
-      services_{services} {}
-
 void Outbox::push(Outgoing& item) noexcept {
-    (item.envelope.kind == Kind::kAnswer ? answers_ : requests_).push_back(item);
-    if (!queued_) pump();
+    (item.envelope.kind < Kind::kAnswer ? requests_ : answers_).push_back(item);
+    pump();
 }
 
 void Outbox::set_flow(Flow flow) noexcept {
@@ -29,7 +18,6 @@ void Outbox::set_flow(Flow flow) noexcept {
 }
 
 void Outbox::pump() noexcept {
-    const Batch batch{endpoint_.iface()};
     while (!queued_ && has_work()) {
         Status status = step();
         if (status == Status::kNoResource) {
@@ -47,8 +35,8 @@ void Outbox::pump() noexcept {
 Status Outbox::on_turn(PendingRequest& self, Status turn) noexcept {
     auto& outbox = static_cast<Outbox&>(self);
     Status status = turn;
-    for (int packets = 0; status == Status::kOk && outbox.has_work(); ++packets) {
-        if (packets == kPacketsPerTurn) return Status::kInProgress;
+    for (int items = 0; status == Status::kOk && outbox.has_work(); ++items) {
+        if (items == kItemsPerTurn) return Status::kInProgress;
         status = outbox.step();
     }
     if (status == Status::kNoResource) return status;
@@ -60,71 +48,43 @@ Status Outbox::on_turn(PendingRequest& self, Status turn) noexcept {
 Status Outbox::step() noexcept {
     if (flow_ != told_flow_) {
         const Envelope notice{.kind = Kind::kFlow, .code = static_cast<std::uint16_t>(flow_)};
-        watch_early_sends();
-        const Status status = endpoint_.am_bcopy(static_cast<HandlerId>(notice.kind),
-                                                 [&](std::span<std::byte> packet) {
-                                                     notice.encode(packet.data());
-                                                     return notice.encoded_size();
-                                                 });
+        Envelope::Room room;
+        mark_early_sends();
+        const Status status = send_eagerly(id_of(notice.kind), notice.encode(room), {});
         if (status == Status::kOk) told_flow_ = flow_;
         return status;
     }
-    // The streams alternate, or a long transfer in one would hold up the other.
-    const bool answers = requests_.empty() || (answer_is_next_ && !answers_.empty());
-    const Status status = answers ? send_packet(answers_.front(), Kind::kMoreAnswer)
-                                  : send_packet(requests_.front(), Kind::kMoreRequest);
+    // The two alternate, or a backlog of one would hold up the other.
+    const bool answers = !answers_.empty() && (answer_is_next_ || !has_request());
+    const Status status = send((answers ? answers_ : requests_).front());
     if (status == Status::kOk) answer_is_next_ = !answers;
     return status;
 }
 
-Status Outbox::send_packet(Outgoing& item, Kind more) noexcept {
-    services_.note(connection_);
+Status Outbox::send(Outgoing& item) noexcept {
     item.prepare();
     const Envelope& envelope = item.envelope;
-    const Kind kind = envelope.kind;
-    if (more == Kind::kMoreAnswer || kind == Kind::kPull || kind == Kind::kRelease ||
-        kind == Kind::kUnmatched) {
-        watch_early_sends();
-    }
-    const bool has_payload = envelope.payload_size() != 0;
-    const auto pack = [&](std::span<std::byte> packet) {
-        std::size_t size = 0;
-        if (!item.started) {
-            envelope.encode(packet.data());
-            size = envelope.encoded_size();
-        }
-        return has_payload ? size + item.payload.drain(packet.subspan(size)) : size;
-    };
-    const Status status =
-        endpoint_.am_bcopy(static_cast<HandlerId>(item.started ? more : kind), pack);
+    const bool is_early = envelope.kind == Kind::kSend && !envelope.wants_answer && !item.is_offer;
+    if (!is_early) mark_early_sends();
+    Envelope::Room room;
+    const Pieces payload = item.payload.pieces();
+    const Status status = item.is_offer
+                              ? services_.transfers.offer(item, endpoint_, envelope, payload)
+                              : send_eagerly(id_of(envelope.kind), envelope.encode(room), payload);
     if (status != Status::kOk) return status;
-    item.started = true;
-    if (has_payload && item.payload.size() != 0) return status;
-    has_early_sends_ |= kind == Kind::kSend && !envelope.wants_answer;
-    item.unlink();
+    has_early_sends_ = is_early;
+    item.Link<>::unlink();
     item.sent();
     return status;
 }
 
-// Before a packet that is no operation of ours, so that its loss is not taken for that of the
-// sends before it.
-void Outbox::watch_early_sends() noexcept {
-    if (!has_early_sends_) return;
-    if (!watch_) watch_.reset(new (std::nothrow) Completion{.count = 0});
-    if (!watch_) return;
-    const Status status = endpoint_.flush(watch_.get());
-    if (status == Status::kInProgress) ++watch_->count;
-    if (status == Status::kOk || status == Status::kInProgress) has_early_sends_ = false;
-}
-
-void Outbox::Orphan::operator()(Completion* watch) const noexcept {
-    watch->callback = [](Completion& done) { delete &done; };
-    if (watch->count == 0) delete watch;
+void Outbox::mark_early_sends() noexcept {
+    if (std::exchange(has_early_sends_, false)) early_mark_ = endpoint_.mark();
 }
 
 bool Outbox::lost_early_sends() const noexcept {
-    if (watch_ && (watch_->count != 0 || watch_->status != Status::kOk)) return true;
-    return has_early_sends_ && endpoint_.stats().unacknowledged != 0;
+    const std::optional mark = has_early_sends_ ? endpoint_.mark() : early_mark_;
+    return mark && !endpoint_.has_delivered(*mark);
 }
 
 void Outbox::abandon(const Failure& failure) noexcept {

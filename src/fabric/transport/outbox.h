@@ -1,102 +1,94 @@
-// The sending half of one connection: cuts its two streams into packets.
+// The sending half of one connection: the requests and answers that wait their turn.
 #pragma once
 
-#include <memory>
+#include <optional>
 
-#include "fabric/base/envelope.h"
-#include "fabric/base/lists.h"
 #include "fabric/base/log.h"
 #include "fabric/transport/services.h"
-#include "uct_ud/endpoint.h"
 
 namespace uct_ud::fabric {
 
 /// A request or an answer. It has left its list when sent() or abandon() runs.
-class Outgoing : public Link<> {
+class Outgoing : public Link<>, public Transfer {
   public:
-    /// Runs before each packet. It may change the envelope unless `started`.
-    virtual void prepare() noexcept {}
-    /// The library has a copy of all of it.
+    /// Until it is, those behind it wait too. Call Outbox::pump() when that may have changed.
+    [[nodiscard]] virtual bool is_ready() const noexcept { return true; }
+    /// Runs before each attempt to send it, and may change the members below.
+    virtual void prepare() noexcept = 0;
+    /// The library has a copy of it, or has offered it.
     virtual void sent() noexcept = 0;
     /// The connection has ended.
     virtual void abandon(const Failure& failure) noexcept = 0;
 
-    /// Makes it a new item.
-    void restart(const Envelope& next) noexcept {
-        envelope = next;
-        started = false;
-    }
-
     Envelope envelope;
-    Buffers payload;  ///< Exactly the bytes that follow the envelope, if any do.
-    bool started = false;
+    Buffers payload;
+    bool is_offer = false;
 
   protected:
     ~Outgoing() = default;
 };
 
-/// What the window does not admit waits here, in order.
 class Outbox : private PendingRequest {
   public:
     /// Sets Services::has_stalled when it needs a call of pump().
-    Outbox(Endpoint& endpoint, Change& connection, Services& services) noexcept;
+    Outbox(Endpoint& endpoint, Services& services) noexcept
+        : PendingRequest{.callback = on_turn}, endpoint_{endpoint}, services_{services} {}
     Outbox(const Outbox&) = delete;
     Outbox& operator=(const Outbox&) = delete;
 
-    /// Sends a message that asks for no answer, if it fits one packet and need not wait.
+    [[nodiscard]] Endpoint& endpoint() const noexcept { return endpoint_; }
+
+    /// Sends an eager message that asks for no answer, if it need not wait.
     [[nodiscard]] bool try_send(const Envelope& envelope, Pieces payload) noexcept {
         const ShortForm form{envelope};
-        const std::size_t size = form.encoded_size() + envelope.size;
-        if (size > packet_size_ || !requests_.empty()) return false;
-        // By value, or the caller would have to build its whole request in memory.
-        const auto pack = [=, key = envelope.key,
-                           data = envelope.data](std::span<std::byte> packet) {
-            gather(payload, form.encode(key, data, packet.data()));
-            return size;
-        };
-        if (endpoint_.am_bcopy(form.id(), pack) != Status::kOk) return false;
+        Envelope::Room room;
+        if (!requests_.empty() ||
+            send_eagerly(form.id(), form.encode(envelope, room), payload) != Status::kOk) {
+            return false;
+        }
         has_early_sends_ = true;
         return true;
     }
     void push(Outgoing& item) noexcept;
     /// Tells the peer, ahead of all that waits.
     void set_flow(Flow flow) noexcept;
-    /// Sends until nothing waits, or else joins the library's queue.
+    /// Sends until nothing is ready, or else joins the library's queue.
     void pump() noexcept;
     [[nodiscard]] bool has_work() const noexcept {
-        return !requests_.empty() || !answers_.empty() || flow_ != told_flow_;
+        return has_request() || !answers_.empty() || flow_ != told_flow_;
     }
 
-    /// Whether sends that have already completed may not have arrived.
+    /// Call before any other packet, so that its loss is not taken for that of the early sends,
+    /// which are those that complete before their acknowledgement.
+    void mark_early_sends() noexcept;
     [[nodiscard]] bool lost_early_sends() const noexcept;
-    /// Abandons all that waits. Call it last.
+    /// Abandons all that waits.
     void abandon(const Failure& failure) noexcept;
 
   private:
-    /// Frees a Completion, at once or when the library has done with it.
-    struct Orphan {
-        void operator()(Completion* watch) const noexcept;
-    };
-
     static Status on_turn(PendingRequest& self, Status turn) noexcept;
-    /// Sends one packet. Requires has_work().
+    [[nodiscard]] bool has_request() const noexcept {
+        return !requests_.empty() && requests_.front().is_ready();
+    }
+    /// Sends one item. Requires has_work().
     Status step() noexcept;
-    Status send_packet(Outgoing& item, Kind more) noexcept;
-    void watch_early_sends() noexcept;
+    Status send(Outgoing& item) noexcept;
+    Status send_eagerly(HandlerId id, Bytes envelope, Pieces payload) noexcept {
+        std::array<Bytes, 1 + kMaxPieces> pieces{envelope};
+        std::ranges::transform(payload, &pieces[1], bytes_of);
+        return endpoint_.am_eager_iov(id, {pieces.data(), 1 + payload.size()});
+    }
 
     Endpoint& endpoint_;
-    std::size_t packet_size_;
     List<Outgoing> requests_;
     List<Outgoing> answers_;
-    /// Sends have completed before their acknowledgement, and `watch_` does not cover them.
-    bool has_early_sends_ = false;
-    bool queued_ = false;  ///< In the library's pending queue.
+    bool has_early_sends_ = false;  ///< Since `early_mark_`.
+    bool queued_ = false;           ///< In the library's pending queue.
     bool answer_is_next_ = false;
     Flow flow_ = Flow::kOpen;
     Flow told_flow_ = Flow::kOpen;
-    Change& connection_;
+    std::optional<std::uint32_t> early_mark_;
     Services& services_;
-    std::unique_ptr<Completion, Orphan> watch_;
 };
 
 }  // namespace uct_ud::fabric

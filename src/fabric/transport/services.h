@@ -1,28 +1,20 @@
 // What the connections of one endpoint share.
 #pragma once
 
-#include "fabric/base/lists.h"
 #include "fabric/matching/matcher.h"
 #include "fabric/resources/reporter.h"
+#include "fabric/transport/transfers.h"
 
 namespace uct_ud::fabric {
 
-/// The place of a connection in Services::changed.
-struct Change : Link<Change> {};
-
 struct Services {
-    void note(Change& connection) noexcept {
-        if (!connection.is_linked()) changed.push_back(connection);
-    }
-
     Heap& heap;
     const RegionTable& regions;
     const Reporters& reporters;
     Matcher& matcher;
+    Transfers& transfers;
     /// Reads, writes and atomics must not overtake the bytes of an earlier message.
     bool orders_accesses;
-    /// Connections whose peer may have begun, or ceased, to owe something.
-    List<Change, Change> changed{};
     /// The domain's thread is at work.
     bool unattended = false;
     /// The application has left too many completions unread.
@@ -31,7 +23,9 @@ struct Services {
     bool has_paused = false;
     /// A connection had no memory to send, and wants to try again.
     bool has_stalled = false;
-    /// Whatever arrives is dropped.
+    /// A call of the application has decided an offer, whose sender hears of it at the next poll.
+    bool has_decided = false;
+    /// Whatever arrives is dropped, but for answers.
     bool closing = false;
 };
 

@@ -22,7 +22,12 @@ Transport::Transport(Domain& domain, Iface::Ptr iface, const Reporters& reporter
       iface_{std::move(iface)},
       matcher_{std::in_place, domain.heap(), reporters[FI_RECV],
                has_any(info.caps, FI_SOURCE) ? &peers_ : nullptr},
-      services_{domain.heap(), domain.regions(), reporters, *matcher_,
+      transfers_{*iface_, domain.heap(), domain.regions()},
+      services_{domain.heap(),
+                domain.regions(),
+                reporters,
+                *matcher_,
+                transfers_,
                 info.tx_attr != nullptr && has_any(info.tx_attr->msg_order, kOrderAfterSends)},
       connections_{*iface_, peers_, services_, domain.config()} {
     const auto on_log = [](void*, LogLevel level, const char* text) { log(level, text); };
@@ -37,17 +42,19 @@ bool Transport::Deputy::try_lock() noexcept {
 }
 
 void Transport::enable() noexcept {
-    enabled_ = true;
+    if (!std::exchange(enabled_, true)) transfers_.start();
     iface_->set_stand_in(&deputy_);
 }
 
 int Transport::take_over() noexcept {
+    batch_.reset();
     const Status status = enabled_ ? iface_->hand_over() : Status::kOk;
     if (!is_error(status)) return 0;
     return refuse({status, "the domain's thread cannot take over: %s", to_string(status)});
 }
 
 void Transport::disable() noexcept {
+    batch_.reset();
     iface_->set_stand_in(nullptr);
     connections_.begin_closing();
     peers_.unbind();
@@ -57,12 +64,17 @@ void Transport::close() noexcept {
     const bool sent_all = send_backlog();
     {
         const auto lock = domain_.lock();
+        transfers_.stop();
         connections_.dissolve();
         matcher_->clear();
         matcher_.reset();
     }
     // No callback reaches the domain now, so this waits without holding it up.
     const Status status = iface_.release()->close();
+    {
+        const auto lock = domain_.lock();
+        transfers_.clear();
+    }
     if (status == Status::kTimedOut && domain_.config().linger == kAutoTime) {
         tell_of_loss("an endpoint was closed, and a peer was silent for UCTUD_PEER_TIMEOUT");
     } else if (status != Status::kOk || !sent_all) {
@@ -92,17 +104,17 @@ bool Transport::send_backlog() noexcept {
 bool Transport::progress() noexcept {
     if (!enabled_) [[unlikely]]
         return false;
+    batch_.reset();
     queued_since_poll_ = 0;
     if (services_.has_paused || services_.has_stalled) [[unlikely]] {
         services_.is_flooded = false;
         connections_.revisit();
     }
-    if (!services_.changed.empty()) [[unlikely]]
-        connections_.update_expectations();
     return iface_->progress() != 0;
 }
 
 bool Transport::progress_unattended() noexcept {
+    batch_.reset();
     const bool had_paused = services_.has_paused;
     const CompletionQueue* queue = services_.reporters[FI_RECV].queue;
     const bool is_flooded = queue != nullptr && queue->unread_bytes() > kPauseBytes;
@@ -110,7 +122,6 @@ bool Transport::progress_unattended() noexcept {
     if (std::exchange(services_.is_flooded, is_flooded) != is_flooded || services_.has_stalled) {
         connections_.revisit();
     }
-    connections_.update_expectations();
     const bool busy = iface_->progress() != 0;
     services_.unattended = false;
     // A sleeper may be waiting for a later message. Its next poll lets the peers go on.
@@ -132,6 +143,18 @@ bool Transport::progress_unattended() noexcept {
 }
 
 int Transport::receive(fi_addr_t source, const ReceiveRequest& request) {
+    const int outcome = post(source, request);
+    if (services_.has_decided) [[unlikely]]
+        announce_decisions();
+    return outcome;
+}
+
+[[gnu::noinline]] void Transport::announce_decisions() noexcept {
+    services_.has_decided = false;
+    progress();
+}
+
+int Transport::post(fi_addr_t source, const ReceiveRequest& request) {
     if ((request.flags & (FI_PEEK | FI_CLAIM)) == FI_CLAIM) [[unlikely]]
         return matcher_->take_claimed(request) ? 0 : -FI_EINVAL;
     Peer* peer = nullptr;

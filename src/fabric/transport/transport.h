@@ -31,19 +31,17 @@ class Transport final : public Driver {
 
     /// These two return 0 or a negative FI_E* number, and may throw std::bad_alloc.
     int submit(fi_addr_t destination, const Request& request) {
-        if (const int error = peers_.learn(destination)) [[unlikely]]
-            return error;
-        Peer* peer = peers_.at(destination);
-        if (peer->initiator != nullptr && request.envelope.kind == Kind::kSend &&
-            peer->initiator->try_send(request)) {
-            return 0;
-        }
-        return queue(*peer, request);
+        const bool more = has_any(request.flags, FI_MORE);
+        if (more && !batch_) [[unlikely]]
+            batch_.emplace(*iface_);
+        const int outcome = start(destination, request);
+        if (!more || outcome != 0) batch_.reset();
+        return outcome;
     }
     int receive(fi_addr_t source, const ReceiveRequest& request);
 
   private:
-    /// Answers pulls and reads, and sends what waits, while the application is away.
+    /// Answers offers and reads, and sends what waits, while the application is away.
     class Deputy final : public StandIn {
       public:
         explicit Deputy(Transport& transport) noexcept : transport_{transport} {}
@@ -56,6 +54,18 @@ class Transport final : public Driver {
         Transport& transport_;
     };
 
+    int start(fi_addr_t destination, const Request& request) {
+        if (const int error = peers_.learn(destination)) [[unlikely]]
+            return error;
+        Peer* peer = peers_.at(destination);
+        if (peer->initiator != nullptr && request.envelope.kind == Kind::kSend &&
+            peer->initiator->try_send(request)) {
+            return 0;
+        }
+        return queue(*peer, request);
+    }
+    int post(fi_addr_t source, const ReceiveRequest& request);
+    void announce_decisions() noexcept;
     bool progress_unattended() noexcept;
     int queue(Peer& peer, Request request);
     int peek(const ReceiveRequest& request, Peer* source);
@@ -64,11 +74,14 @@ class Transport final : public Driver {
 
     Domain& domain_;
     Iface::Ptr iface_;
+    /// From an operation with FI_MORE until one without, or a poll by any thread.
+    std::optional<Batch> batch_;
     bool enabled_ = false;
     unsigned queued_since_poll_ = 0;
     PeerTable peers_;
     /// Optional, so that close() can return its memory under the lock.
     std::optional<Matcher> matcher_;
+    Transfers transfers_;
     Services services_;
     Connections connections_;
     Deputy deputy_{*this};

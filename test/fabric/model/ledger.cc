@@ -61,6 +61,23 @@ void Ledger::finish(Operation& operation) {
         std::memset(operation.buffer.data(), kReturned, operation.buffer.size());
 }
 
+void Ledger::on_write(const Operation& write) {
+    for (Operation& read : operations_) {
+        if (read.owner == write.owner && read.peer == write.peer && !read.is_on_spare &&
+            read.expected.size() > kOrderedRead) {
+            read.expected.clear();
+        }
+    }
+}
+
+void Ledger::on_spare_closed(std::size_t program, Bytes bytes) {
+    std::memset(bytes.data(), kReturned, bytes.size());
+    closed_regions_.push_back(std::move(bytes));
+    for (Operation& access : operations_) {
+        access.is_canceled |= access.is_on_spare && access.peer == program;
+    }
+}
+
 void Ledger::on_entry(std::size_t program, const fi_cq_tagged_entry& entry) {
     if ((entry.flags & FI_REMOTE_WRITE) != 0) {
         const std::size_t from = static_cast<std::uint16_t>(entry.data >> kInitiatorShift);
@@ -199,6 +216,7 @@ void Ledger::check_settled() {
 
 void Ledger::check_finished() {
     check_matching_order();
+    require(std::ranges::all_of(closed_regions_, is_untouched), "a closed region was written");
     for (const Operation& operation : operations_) {
         require(operation.is_over || operation.kind == Kind::kSilentReceive,
                 "an operation never ended");

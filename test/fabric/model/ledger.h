@@ -27,6 +27,8 @@ inline constexpr std::uint64_t kAnyTag = ~std::uint64_t{0};
 /// Ordinary tags are below this, and each receive that makes no entry has one of its own above.
 inline constexpr std::uint64_t kTags = 4;
 inline constexpr std::size_t kEagerSize = 65'536;
+/// A longer read may see a later write.
+inline constexpr std::size_t kOrderedRead = 4096;
 
 /// Bytes that tell `seed` from any other, and each place from its neighbours.
 Bytes pattern(std::size_t size, std::uint64_t seed);
@@ -56,8 +58,9 @@ struct Operation {
     std::uint64_t tag = kAnyTag;
     Message* message = nullptr;  ///< Of a send, or a receive that makes no entry.
     Bytes buffer;
-    Bytes expected;  ///< In the buffer of an access that fetches.
-    bool is_canceled = false;
+    Bytes expected;            ///< In the buffer of an access that fetches.
+    bool is_canceled = false;  ///< By its owner, or by the close of its region.
+    bool is_on_spare = false;  ///< An access to the region that its target may close.
     bool is_over = false;
 };
 
@@ -74,6 +77,11 @@ class Ledger {
     /// A write with this CQ data, from a program that has asked for FI_ORDER_WAS or not.
     [[nodiscard]] std::uint64_t mark_write(std::size_t from, bool is_ordered) const;
 
+    /// A write has been accepted, which the long reads before it may see.
+    void on_write(const Operation& write);
+    /// The bytes are the program's again, and the accesses to them may fail.
+    void on_spare_closed(std::size_t program, Bytes bytes);
+
     void on_entry(std::size_t program, const fi_cq_tagged_entry& entry);
     void on_error(std::size_t program, const fi_cq_err_entry& entry);
     /// A call has returned an error.
@@ -87,6 +95,7 @@ class Ledger {
     /// From now on operations between the two may fail, and messages be lost if the sender is told.
     void excuse(std::size_t one, std::size_t other);
     [[nodiscard]] bool is_excused(std::size_t one, std::size_t other) const;
+    [[nodiscard]] bool is_sound(std::size_t one, std::size_t other) const;
     /// Whether a receive that names a silent peer may fail, as the keepalive is short.
     void allow_impatience(bool allowed) { impatient_ = allowed; }
 
@@ -110,12 +119,12 @@ class Ledger {
     void on_accessed(const Operation& access) const;
     void check_silent_receives(std::size_t from, std::size_t to, std::uint64_t before);
     void check_matching_order() const;
-    [[nodiscard]] bool is_sound(std::size_t one, std::size_t other) const;
     [[nodiscard]] bool must_arrive(const Message& message) const;
 
     std::vector<Program> programs_;
     std::deque<Message> messages_;
     std::deque<Operation> operations_;
+    std::vector<Bytes> closed_regions_;
     std::set<std::pair<std::size_t, std::size_t>> excused_;
     bool impatient_ = false;
 };

@@ -17,6 +17,8 @@ namespace fabric_model {
 namespace {
 
 constexpr std::uint64_t kKey = 1;
+constexpr std::uint64_t kSpareKey = 2;
+constexpr std::uint64_t kSpareSeed = 1U << 30U;
 constexpr std::uint64_t kFloodTag = std::uint64_t{1} << 60U;
 
 void must(ssize_t result) { require(result >= 0, fi_strerror(static_cast<int>(-result))); }
@@ -62,10 +64,31 @@ void Program::open(const ProgramOptions& options) {
     must(fi_control(&cq_->fid, FI_GETWAIT, &descriptor_));
     must(fi_mr_reg(domain_, window_.data(), sizeof window_, FI_REMOTE_READ | FI_REMOTE_WRITE, 0,
                    kKey, 0, &mr_, nullptr));
+    open_spare();
     must(fi_endpoint(domain_, info.get(), &ep_, nullptr));
     must(fi_ep_bind(ep_, &av_->fid, 0));
     must(fi_ep_bind(ep_, &cq_->fid, FI_TRANSMIT | FI_RECV | FI_SELECTIVE_COMPLETION));
     must(fi_enable(ep_));
+}
+
+void Program::open_spare() {
+    spare_ = pattern(kSlice, kSpareSeed);
+    must(fi_mr_reg(domain_, spare_.data(), kSlice, FI_REMOTE_READ | FI_REMOTE_WRITE, 0, kSpareKey,
+                   0, &spare_mr_, nullptr));
+}
+
+void Program::replace_spare() {
+    process_.call([&] {
+        must(fi_close(&spare_mr_->fid));
+        ledger_.on_spare_closed(index_, std::move(spare_));
+        open_spare();
+    });
+}
+
+void Program::close_a_buffers_region() {
+    if (buffer_mrs_.empty()) return;
+    must(process_.call([&] { return fi_close(&buffer_mrs_.front()->fid); }));
+    buffer_mrs_.pop_front();
 }
 
 Program::~Program() {
@@ -73,7 +96,9 @@ Program::~Program() {
     process_.set_activity(uct_ud::sim::Activity::kAbsent);
     process_.call([&] {
         if (is_open()) fi_close(&ep_->fid);
-        for (fid* object : {&mr_->fid, &cq_->fid, &av_->fid, &domain_->fid, &fabric_->fid}) {
+        for (fid_mr* region : buffer_mrs_) fi_close(&region->fid);
+        for (fid* object :
+             {&mr_->fid, &spare_mr_->fid, &cq_->fid, &av_->fid, &domain_->fid, &fabric_->fid}) {
             fi_close(object);
         }
     });
@@ -88,8 +113,16 @@ void Program::meet(const Program& peer) {
 
 template <class Call>
 bool Program::is_accepted(Operation& operation, Call call) {
+    fid_mr* region = nullptr;
+    if (std::exchange(registers_, false)) {
+        must(fi_mr_reg(domain_, operation.buffer.data(), operation.buffer.size(),
+                       FI_SEND | FI_WRITE, 0, 0, 0, &region, nullptr));
+    }
     const ssize_t result = process_.call(call);
+    more_ = 0;
+    if (result == 0 && region != nullptr) buffer_mrs_.push_back(region);
     if (result == 0) return true;
+    if (region != nullptr) must(fi_close(&region->fid));
     if (result != -FI_EAGAIN) ledger_.on_refusal(index_, operation.peer);
     ledger_.withdraw();
     return false;
@@ -101,7 +134,7 @@ Message* Program::send(std::size_t to, std::uint64_t tag, std::size_t size, std:
     const iovec piece{send.buffer.data(), size};
     const fi_msg_tagged message{
         .msg_iov = &piece, .iov_count = 1, .addr = to, .tag = tag, .context = &send, .data = id};
-    flags |= FI_COMPLETION | FI_REMOTE_CQ_DATA;
+    flags |= FI_COMPLETION | FI_REMOTE_CQ_DATA | more_;
     if (!is_accepted(send, [&] { return fi_tsendmsg(ep_, &message, flags); })) return nullptr;
     const bool waits = size > kEagerSize || (flags & FI_MATCH_COMPLETE) != 0;
     return send.message = &ledger_.add({id, index_, to, tag, size, waits});
@@ -147,30 +180,50 @@ void Program::cancel(Operation& receive) {
     must(process_.call([&] { return fi_cancel(&ep_->fid, &receive); }));
 }
 
+bool Program::access(Operation& operation, bool writes, std::uint64_t flags) {
+    const iovec piece{operation.buffer.data(), operation.buffer.size()};
+    const fi_rma_iov remote = operation.is_on_spare
+                                  ? fi_rma_iov{0, kSlice, kSpareKey}
+                                  : fi_rma_iov{place(offsetof(Slice, bytes)), kSlice, kKey};
+    const std::uint64_t mark = ledger_.mark_write(index_, orders_accesses_);
+    const fi_msg_rma message{&piece, nullptr, 1, operation.peer, &remote, 1, &operation, mark};
+    flags |= FI_COMPLETION | more_;
+    return is_accepted(operation,
+                       [&] { return (writes ? fi_writemsg : fi_readmsg)(ep_, &message, flags); });
+}
+
 void Program::write(std::size_t to, std::size_t size, bool with_data) {
     Operation& write =
         ledger_.start({.kind = Operation::Kind::kAccess, .owner = index_, .peer = to});
     write.buffer = pattern(size, write.number);
-    const std::uint64_t address = place(offsetof(Slice, bytes));
-    const std::uint64_t mark = ledger_.mark_write(index_, orders_accesses_);
-    const auto call = [&] {
-        const void* bytes = write.buffer.data();
-        return with_data ? fi_writedata(ep_, bytes, size, nullptr, mark, to, address, kKey, &write)
-                         : fi_write(ep_, bytes, size, nullptr, to, address, kKey, &write);
-    };
-    if (is_accepted(write, call)) std::ranges::copy(write.buffer, shadows_[to].bytes.begin());
+    if (!access(write, true, with_data ? FI_REMOTE_CQ_DATA : 0)) return;
+    std::ranges::copy(write.buffer, shadows_[to].bytes.begin());
+    ledger_.on_write(write);
 }
 
 void Program::read(std::size_t to, std::size_t size) {
-    constexpr std::size_t kOrderedRead = 4096;  // A longer one may see a later write.
-    Operation& read = ledger_.start(
-        {.kind = Operation::Kind::kAccess, .owner = index_, .peer = to, .buffer = Bytes(size)});
-    const std::span shadow = std::span{shadows_[to].bytes}.first(size);
-    if (size <= kOrderedRead) read.expected.assign(shadow.begin(), shadow.end());
-    is_accepted(read, [&] {
-        return fi_read(ep_, read.buffer.data(), size, nullptr, to, place(offsetof(Slice, bytes)),
-                       kKey, &read);
-    });
+    const std::byte* shadow = shadows_[to].bytes.data();
+    access(ledger_.start({.kind = Operation::Kind::kAccess,
+                          .owner = index_,
+                          .peer = to,
+                          .buffer = Bytes(size),
+                          .expected = Bytes(shadow, shadow + size)}),
+           false);
+}
+
+void Program::access_spare(std::size_t to, std::size_t size, bool writes) {
+    const Bytes content = pattern(size, kSpareSeed);
+    access(ledger_.start({.kind = Operation::Kind::kAccess,
+                          .owner = index_,
+                          .peer = to,
+                          .buffer = writes ? content : Bytes(size),
+                          .expected = content,
+                          .is_on_spare = true}),
+           writes);
+}
+
+bool Program::has_written(const Program& peer) const {
+    return std::memcmp(&shadows_[peer.index_], &peer.window_[index_], sizeof(Slice)) == 0;
 }
 
 void Program::fetch_and_add(std::size_t to) {
@@ -180,9 +233,12 @@ void Program::fetch_and_add(std::size_t to) {
                                     .peer = to,
                                     .buffer = bytes_of(~kOne),
                                     .expected = bytes_of(shadows_[to].count)});
+    const fi_ioc operand{const_cast<std::uint64_t*>(&kOne), 1};
+    fi_ioc result{add.buffer.data(), 1};
+    const fi_rma_ioc remote{place(0), 1, kKey};
+    const fi_msg_atomic message{&operand, nullptr, 1, to, &remote, 1, FI_UINT64, FI_SUM, &add};
     const auto call = [&] {
-        return fi_fetch_atomic(ep_, &kOne, 1, nullptr, add.buffer.data(), nullptr, to, place(0),
-                               kKey, FI_UINT64, FI_SUM, &add);
+        return fi_fetch_atomicmsg(ep_, &message, &result, nullptr, 1, FI_COMPLETION | more_);
     };
     if (is_accepted(add, call)) ++shadows_[to].count;
 }

@@ -4,6 +4,7 @@
 #include <rdma/fi_endpoint.h>
 
 #include <array>
+#include <deque>
 
 #include "ledger.h"
 #include "sim/process/process.h"
@@ -22,8 +23,9 @@ class Program {
     /// Every receive holds this much.
     static constexpr std::size_t kLongestMessage = 80'000;
     /// Each peer has this much of a program's window to itself.
-    static constexpr std::size_t kSlice = 6000;
+    static constexpr std::size_t kSlice = 80'000;
     static constexpr std::size_t kInjectSize = 960;
+    static constexpr std::size_t kWorthPinning = std::size_t{1} << 20U;
 
     /// Its index is its address at every program.
     Program(uct_ud::sim::Process& process, Ledger& ledger, std::size_t index,
@@ -38,6 +40,12 @@ class Program {
     /// Call for each program in turn.
     void meet(const Program& peer);
 
+    /// Both hold for the next send, write or read. The first holds for an atomic too.
+    void say_more_follows() { more_ = FI_MORE; }
+    void register_next_buffer() { registers_ = true; }
+    /// Closes the region of the oldest such buffer, which its operation may still be using.
+    void close_a_buffers_region();
+
     /// Null if it was not accepted.
     Message* send(std::size_t to, std::uint64_t tag, std::size_t size, std::uint64_t flags = 0);
     Message* inject(std::size_t to, std::uint64_t tag, std::size_t size);
@@ -47,6 +55,12 @@ class Program {
     void write(std::size_t to, std::size_t size, bool with_data);
     void read(std::size_t to, std::size_t size);
     void fetch_and_add(std::size_t to);
+    /// Reads the peer's spare region, or writes to it what it holds already.
+    void access_spare(std::size_t to, std::size_t size, bool writes);
+    /// Closes the spare region, and gives its key to new memory.
+    void replace_spare();
+    /// Whether its part of the peer's window holds what its accesses have left there.
+    [[nodiscard]] bool has_written(const Program& peer) const;
 
     /// Reads up to `most` completions, and returns how many.
     std::size_t poll(std::size_t most = ~std::size_t{0});
@@ -68,10 +82,13 @@ class Program {
     };
 
     void open(const ProgramOptions& options);
+    void open_spare();
     void note(const fi_cq_err_entry& error) const;
     /// Makes the call for the operation that was started last.
     template <class Call>
     bool is_accepted(Operation& operation, Call call);
+    /// Reads or writes the buffer of that operation.
+    bool access(Operation& operation, bool writes, std::uint64_t flags = 0);
     [[nodiscard]] std::uint64_t place(std::size_t offset) const {
         return index_ * sizeof(Slice) + offset;
     }
@@ -86,6 +103,11 @@ class Program {
     fid_cq* cq_ = nullptr;
     fid_ep* ep_ = nullptr;
     fid_mr* mr_ = nullptr;
+    fid_mr* spare_mr_ = nullptr;
+    std::deque<fid_mr*> buffer_mrs_;
+    std::uint64_t more_ = 0;
+    bool registers_ = false;
+    Bytes spare_;
     int descriptor_ = -1;
     std::array<Slice, kMostPrograms> window_{};
     std::array<Slice, kMostPrograms> shadows_{};

@@ -28,7 +28,8 @@ Run::Run(std::uint64_t seed)
     : world_{seed},
       random_{~seed},
       size_{2 + random_.below(Program::kMostPrograms - 1)},
-      has_short_keepalive_{random_.chance(0.2)} {
+      has_short_keepalive_{random_.chance(0.2)},
+      writes_under_long_reads_{random_.chance(0.3)} {
     network_.keep_trace(std::getenv("TEST_SEED") != nullptr ? 2000 : 0);
     has_short_keepalive_ ? setenv("UCTUD_KEEPALIVE", "auto", 1) : unsetenv("UCTUD_KEEPALIVE");
     for (std::size_t index = 0; index < size_; ++index) {
@@ -38,6 +39,8 @@ Run::Run(std::uint64_t seed)
         uct_ud::sim::ProcessOptions options{.wakes_only_itself = true, .has_recursive_lock = false};
         options.host.device.read_delay = one_of<Nanos>(random_, {0, 3 * kMicrosecond});
         options.host.device.completion_delay = one_of<Nanos>(random_, {0, 20 * kMicrosecond});
+        options.host.device.needs_registration = random_.chance(0.8);
+        options.host.device.check_bytes = !writes_under_long_reads_;
         const ProgramOptions wishes{random_.chance(0.5), random_.chance(0.3)};
         programs_.push_back(
             std::make_unique<Program>(world_.add_process(options), ledger_, index, wishes));
@@ -102,23 +105,53 @@ void Run::send_message(Program& program, std::size_t to) {
 void Run::send_to_silent_receive(Program& program, Program& receiver) {
     if (!can_call(receiver)) return;
     const std::uint64_t tag = kTags + random_.below(std::uint64_t{1} << 50U);
-    const auto size = one_of<std::size_t>(random_, {5000, Program::kLongestMessage});
+    const auto size = random_.chance(0.03)
+                          ? Program::kWorthPinning
+                          : one_of<std::size_t>(random_, {5000, Program::kLongestMessage});
     Operation& receive = receiver.receive_silently(program.index(), tag, size);
     receive.message = program.send(receiver.index(), tag, size);
+}
+
+// Several in a row, as long ones must keep their order with whatever follows.
+void Run::access(Program& program, std::size_t to) {
+    do {
+        const auto size = one_of<std::size_t>(
+            random_, {random_.below(6000U), random_.below(6000U), random_.below(Program::kSlice),
+                      kEagerSize + random_.below(2U), Program::kSlice});
+        const unsigned choice = random_.below(10U);
+        if (choice < 5) {
+            program.write(to, size, random_.chance(0.5));
+        } else if (choice < 8 && (size <= kEagerSize || writes_under_long_reads_)) {
+            program.read(to, size);
+        } else {
+            program.access_spare(to, size, choice == 9);
+        }
+    } while (random_.chance(0.3));
+}
+
+void Run::close_spare_under_access(Program& program, Program& target) {
+    program.access_spare(target.index(), Program::kSlice, random_.chance(0.5));
+    network_.run_for(random_.below(40 * kMicrosecond));
+    if (can_call(target)) target.replace_spare();
 }
 
 void Run::make_call(Program& program) {
     Program& peer = any_program();
     const std::size_t to = peer.index();
     const unsigned choice = random_.below(100U);
+    if (random_.chance(0.2)) program.say_more_follows();
+    if (random_.chance(0.3)) program.register_next_buffer();
+    if (random_.chance(0.2)) program.close_a_buffers_region();
+    if (random_.chance(0.02))
+        program.process().devices().front()->options().registration_failures = 1;
     if (choice < 32) return send_message(program, to);
     if (choice < 57) {
         return program.receive(random_.chance(0.5) ? to : kAnyone,
                                random_.chance(0.5) ? random_.below(kTags) : kAnyTag);
     }
     if (choice < 61) return send_to_silent_receive(program, peer);
-    if (choice < 68) return program.write(to, random_.below(Program::kSlice), random_.chance(0.5));
-    if (choice < 73) return program.read(to, random_.below(Program::kSlice));
+    if (choice < 71) return access(program, to);
+    if (choice < 74) return close_spare_under_access(program, peer);
     if (choice < 77) return program.fetch_and_add(to);
     if (choice < 87) return pick_activity(program);
     if (choice < 88) return interrupt(program, random_.below(kSecond));
@@ -155,6 +188,13 @@ void Run::settle(Nanos duration) {
         require(!sleeps || entries == 0, "a sleeper was not woken for an entry");
     }
     ledger_.check_settled();
+    for (const auto& program : programs_) {
+        for (const auto& peer : programs_) {
+            require(
+                !ledger_.is_sound(program->index(), peer->index()) || program->has_written(*peer),
+                "writes have not landed in their order");
+        }
+    }
     if (!network_.violations().empty()) throw Breach{network_.violations().front()};
 }
 

@@ -28,6 +28,8 @@ class Run {
     void make_call(Program& program);
     void send_message(Program& program, std::size_t to);
     void send_to_silent_receive(Program& program, Program& receiver);
+    void access(Program& program, std::size_t to);
+    void close_spare_under_access(Program& program, Program& target);
     void pick_weather();
     void pick_activity(Program& program);
     /// Cuts a program off, or stops it, and returns at once.
@@ -50,6 +52,9 @@ class Run {
     uct_ud::sim::Random random_;
     std::size_t size_;
     bool has_short_keepalive_;
+    /// The device reads a long read's bytes in place, and a later write may change them meanwhile.
+    /// So a run either has such writes, or a device that checks that no posted byte changes.
+    bool writes_under_long_reads_;
     bool is_interrupted_ = false;
     bool is_damaged_ = false;  ///< A connection may have ended with something lost.
     Ledger ledger_{size_};
