@@ -228,5 +228,21 @@ TEST_F(Corner, PartsFindTheirPeerAsTheFirstPacketsAfterAnIdleTime) {
     EXPECT_EQ(ab->stats().resends, 0U);
 }
 
+TEST_F(Corner, PartsThatFoundNoBufferCountAgainstTheHeapBeforeTheNextProgress) {
+    config.mtu = 1024;
+    config.tx_buffers = 12;
+    config.tx_overflow = 0;
+    Node& a = add();
+    Stream& ab = establish(a, add());
+    ab.send(4, kMaxEager);  // opens the congestion window
+    ASSERT_TRUE(deliver(ab));
+    a.pause();
+    a.device().options().manual = true;
+    ASSERT_EQ(ab.try_send(30'000), Status::kOk);
+    a.device().options().manual = false;
+    run_for(kMillisecond);
+    EXPECT_EQ(ab.try_send(30'000), Status::kNoResource);
+}
+
 }  // namespace
 }  // namespace uct_ud::test
