@@ -127,9 +127,13 @@ void World::add_outage(const sim::Host& host, Nanos duration) {
 }
 
 void watch_polling(App& app) {
-    app.host->set_loop([&app] {
+    app.host->set_loop([&app, endpoints = std::uint64_t{0}]() mutable {
         const std::uint64_t activity = activity_of(app);
-        if (std::exchange(app.activity, activity) != activity || idle_time(*app.iface) > 0) {
+        // Freeing a half-open connection is work too, though no callback or packet shows it.
+        const std::uint64_t left = app.host->is_open() ? app.iface->stats().endpoints : 0;
+        const bool freed = std::exchange(endpoints, left) > left;
+        if (std::exchange(app.activity, activity) != activity || freed ||
+            idle_time(*app.iface) > 0) {
             app.futile_polls = 0;
         }
         // Each endpoint may have an expired timer, and a call takes only some of those.
