@@ -129,16 +129,14 @@ void World::add_outage(const sim::Host& host, Nanos duration) {
 void watch_polling(App& app) {
     app.host->set_loop([&app, endpoints = std::uint64_t{0}]() mutable {
         const std::uint64_t activity = activity_of(app);
-        // Freeing a half-open connection is work too, though no callback or packet shows it.
-        const std::uint64_t left = app.host->is_open() ? app.iface->stats().endpoints : 0;
-        const bool freed = std::exchange(endpoints, left) > left;
-        if (std::exchange(app.activity, activity) != activity || freed ||
-            idle_time(*app.iface) > 0) {
+        if (std::exchange(app.activity, activity) != activity || idle_time(*app.iface) > 0) {
             app.futile_polls = 0;
+            endpoints = app.host->is_open() ? app.iface->stats().endpoints : 0;
         }
-        // Each endpoint may have an expired timer, and a call takes only some of those.
-        const std::size_t for_timers =
-            app.sides.size() / app.host->options().thresholds.flows_at_once;
+        // Each endpoint may have an expired timer or a notice, and a call takes only some of those.
+        // Half-open ones count too, though they have no Side.
+        const std::size_t for_timers = std::max<std::size_t>(app.sides.size(), endpoints) /
+                                       app.host->options().thresholds.flows_at_once;
         expect(++app.futile_polls < kMostFutilePolls + for_timers, app,
                "idle_time() stays 0 with no work done");
     });
