@@ -6,19 +6,17 @@ namespace uct_ud::ucx {
 
 Status Accesses::put(uct_ud::Endpoint& endpoint, const Access& access,
                      std::span<const RegisteredBytes> payload, uct_completion_t* user) noexcept {
-    fences_at_last_ = fences_;
     const Access::Encoded header = access.encode();
-    return completions_.track(user, true, [&](Completion* ours) {
+    return after_fences().track(user, Operation::kMemory, [&](Completion* ours) {
         return endpoint.am_large_iov(kPut, std::as_bytes(std::span{header}), payload, ours);
     });
 }
 
 Status Accesses::get(uct_ud::Endpoint& endpoint, const Access& access, std::span<std::byte> buffer,
                      uct_completion_t* user) noexcept try {
-    fences_at_last_ = fences_;
     std::list<Question> question{{buffer}};
     const Access::Encoded request = access.encode();
-    return completions_.track(user, true, [&](Completion* ours) {
+    return after_fences().track(user, Operation::kMemory, [&](Completion* ours) {
         const Status status = endpoint.am_short(kGet, std::as_bytes(std::span{request}));
         if (status != Status::kOk) return status;
         if (!has_questions()) endpoint.set_expecting(true);

@@ -18,6 +18,10 @@ class Accesses {
     }
 
     [[nodiscard]] Completions& completions() noexcept { return completions_; }
+    /// The same, to add to. Requires !holds_sends(), so that any fence has had its effect.
+    [[nodiscard]] Completions& after_fences() noexcept {
+        return fences_at_last_ = fences_, completions_;
+    }
     /// Whether sends have to wait: behind a fence, or for the failure that a refusal brings.
     [[nodiscard]] bool holds_sends() const noexcept {
         return completions_.has_failed() || (!completions_.empty() && fences_at_last_ != fences_);

@@ -34,12 +34,12 @@ void OperationPool::on_complete(Completion& completion) noexcept {
     if (!agenda.in_background()) list->finish_ended();
 }
 
-void Completions::add(uct_completion_t* user, bool reads_user_memory) noexcept {
+void Completions::add(uct_completion_t* user, Operation::Kind kind) noexcept {
     Operation& operation = pool_.take();
     operation.list_ = this;
     operation.user_ = user;
     operation.calls_ = 1;
-    operation.reads_user_memory_ = reads_user_memory;
+    operation.kind_ = kind;
     started_.push_back(operation);
 }
 
@@ -50,13 +50,15 @@ void Completions::fail(Completion& tracked, Status status) noexcept {
     pool_.agenda().schedule(owner_);
 }
 
-Status Completions::add_barrier(uct_completion_t* user) noexcept {
-    if (empty()) return Status::kOk;
+Status Completions::add_barrier(uct_completion_t* user, Operation::Kind kind,
+                                Status so_far) noexcept {
+    if (empty() || (so_far != Status::kOk && so_far != Status::kInProgress)) return so_far;
     if (user == nullptr) return Status::kInProgress;
-    return track(user, false, [](Completion* ended) {
-        ended->count = 0;
-        return Status::kInProgress;
-    });
+    const Status status =
+        track(user, kind, [](Completion* ended) { return ended->count = 0, Status::kInProgress; });
+    if (so_far == Status::kOk) return status;
+    is_error(status) ? uct_completion_update_status(user, to_ucs(status)) : void(++user->count);
+    return so_far;
 }
 
 void Completions::finish_first() noexcept {
@@ -64,7 +66,9 @@ void Completions::finish_first() noexcept {
     started_.pop_front();
     uct_completion_t* user = operation.user_;
     const bool ended = operation.count == 0;
-    const ucs_status_t status = ended ? to_ucs(operation.status) : UCS_ERR_CANCELED;
+    ucs_status_t status = ended ? to_ucs(operation.status) : UCS_ERR_CANCELED;
+    if (reported_ == UCS_OK) reported_ = status;
+    if (operation.kind_ == Operation::kFlush) status = reported_;
     operation.list_ = nullptr;
     const int calls = user != nullptr ? operation.calls_ : 0;
     if (ended) pool_.put(operation);
@@ -82,7 +86,7 @@ bool Completions::finish_ended() noexcept {
 
 bool Completions::holds_user_memory() const noexcept {
     return std::any_of(started_.begin(), started_.end(), [](const Operation& operation) {
-        return operation.reads_user_memory_ && operation.count > 0;
+        return operation.kind_ == Operation::kMemory && operation.count > 0;
     });
 }
 

@@ -10,13 +10,21 @@ namespace uct_ud::ucx {
 
 /// Stands for a uct_completion_t in the library, which may hold it longer than its endpoint lives.
 class Operation : public Completion, public ListHook {
+  public:
+    enum Kind : std::uint8_t {
+        kMemory,  ///< Uses a buffer of the user's.
+        kFlush,   ///< Fails if an earlier one has.
+        kOther,
+    };
+
+  private:
     friend class Completions;
     friend class OperationPool;
 
     uct_completion_t* user_ = nullptr;
     class Completions* list_ = nullptr;
     class OperationPool* pool_ = nullptr;
-    bool reads_user_memory_ = false;
+    Kind kind_ = kOther;
     int calls_ = 0;  ///< That it stands for.
 };
 
@@ -49,32 +57,34 @@ class Completions {
 
     /// Calls `start(Completion*)`, and tracks the operation if that returns kInProgress.
     template <class Start>
-    Status track(uct_completion_t* user, bool reads_user_memory, Start start) noexcept {
+    Status track(uct_completion_t* user, Operation::Kind kind, Start start) noexcept {
         Operation* next = pool_.peek();
         if (next == nullptr) return Status::kNoMemory;
         const Status status = start(static_cast<Completion*>(next));
-        if (status == Status::kInProgress) add(user, reads_user_memory);
+        if (status == Status::kInProgress) add(user, kind);
         return status;
     }
     /// track() for a send from user memory. The fragments of one message share an operation.
     template <class Start>
     Status track_send(uct_completion_t* user, Start start) noexcept {
         Operation* last = empty() ? nullptr : &started_.back();
-        const bool repeats = last != nullptr && last->user_ == user && last->reads_user_memory_ &&
-                             last->count > 0 && last->calls_ < kMostCalls;
+        const bool repeats = last != nullptr && last->user_ == user &&
+                             last->kind_ == Operation::kMemory && last->count > 0 &&
+                             last->calls_ < kMostCalls;
         Operation* next = repeats ? last : pool_.peek();
         if (next == nullptr) return Status::kNoMemory;
         const Status status = start(static_cast<Completion*>(next));
         if (status != Status::kInProgress) return status;
-        if (!repeats) return add(user, true), status;
+        if (!repeats) return add(user, Operation::kMemory), status;
         ++last->count;
         ++last->calls_;
         return status;
     }
     /// Ends a tracked operation that the library does not hold. The user is called by `owner`.
     void fail(Completion& tracked, Status status) noexcept;
-    /// Completes `user` after all that has started. Returns kOk if that is nothing.
-    Status add_barrier(uct_completion_t* user) noexcept;
+    /// Makes `user` wait for all that has started, as well as for the part of its call that has
+    /// returned `so_far`. Returns the status of the whole call.
+    Status add_barrier(uct_completion_t* user, Operation::Kind kind, Status so_far) noexcept;
 
     /// Calls the user for those that have ended. Returns whether there were any.
     bool finish_ended() noexcept;
@@ -93,12 +103,13 @@ class Completions {
     /// Bounded, as a user may keep one completion going and watch its count.
     static constexpr int kMostCalls = 32;
 
-    void add(uct_completion_t* user, bool reads_user_memory) noexcept;
+    void add(uct_completion_t* user, Operation::Kind kind) noexcept;
     void finish_first() noexcept;
 
     OperationPool& pool_;
     Task& owner_;
     List<Operation> started_;
+    ucs_status_t reported_ = UCS_OK;  ///< The first error that an operation has finished with.
     bool has_failed_ = false;
     bool is_awaited_ = false;
 };

@@ -11,10 +11,7 @@ constexpr int kSendsPerTurn = 16;
 }  // namespace
 
 Connection::Connection(uct_ud::Endpoint& endpoint, Context& context) noexcept
-    : PendingRequest{.callback = on_turn},
-      endpoint_{endpoint},
-      context_{context},
-      responder_{endpoint, context.keys, context.lock} {
+    : PendingRequest{.callback = on_turn}, endpoint_{endpoint}, context_{context} {
     member_.connection = this;
 }
 
@@ -51,7 +48,7 @@ Status Connection::flush(Completion* completion) noexcept {
 }
 
 bool Connection::wants_turn() const noexcept {
-    return !closed_ && (responder_.has_work() || owes_end_of_stream_ ||
+    return !closed_ && (responder_.has_waiting() || owes_end_of_stream_ ||
                         (user_ != nullptr && user_->wants_turn()));
 }
 
@@ -66,20 +63,11 @@ void Connection::request_turn() noexcept {
     if (!queued_ && !is_error(endpoint_.status())) context_.agenda.schedule(*this);
 }
 
-// Returns whether no access is left to wait.
-bool Connection::serve() noexcept {
-    if (!responder_.has_work()) return true;
-    if (context_.has_deferred) return false;
-    const Status status = responder_.serve();
-    if (is_error(status) && !is_error(endpoint_.status())) {
-        abort({status, "cannot serve a peer's get or put: %s", to_string(status)});
-    }
-    return status == Status::kOk;
-}
-
+// Returns whether anything moved on.
 bool Connection::take_turn() noexcept {
-    if (!serve()) return false;
+    if (responder_.serve()) return true;
     if (user_ != nullptr) return user_->take_turn();
+    if (!owes_end_of_stream_) return false;
     continue_closing();
     return !owes_end_of_stream_;
 }
@@ -88,15 +76,15 @@ Status Connection::on_turn(PendingRequest& request, Status turn) noexcept {
     auto& self = static_cast<Connection&>(request);
     if (turn == Status::kOk) {
         self.in_turn_ = true;
-        bool moved = self.take_turn();
-        for (int i = 1; i < kSendsPerTurn && moved && self.wants_turn(); ++i)
-            moved = self.take_turn();
+        int moves = 0;
+        while (moves < kSendsPerTurn && self.wants_turn() && self.take_turn()) ++moves;
         self.in_turn_ = false;
-        if (self.wants_turn() && (moved || !self.context_.agenda.in_background())) {
-            return moved ? Status::kInProgress : Status::kNoResource;
+        if (self.wants_turn()) {
+            if (moves > 0) return Status::kInProgress;
+            if (!self.context_.agenda.in_background()) return Status::kNoResource;
+            // There was room, so what comes next needs the application's thread.
+            self.context_.agenda.schedule(self);
         }
-        // The next request may be one that only the application's thread can run.
-        if (self.wants_turn()) self.context_.agenda.schedule(self);
     }
     self.queued_ = false;
     return Status::kOk;
@@ -125,7 +113,7 @@ void Connection::close(CloseMode mode) noexcept {
 void Connection::retire() noexcept {
     closed_ = true;
     user_ = nullptr;
-    stop_serving();
+    responder_.abandon();
     endpoint_.set_user_data(nullptr);
     static_cast<void>(endpoint_.purge_pending());
     member_.unlink();
@@ -140,7 +128,9 @@ void Connection::on_access(Bytes request, Offer* put) noexcept {
         return abort(is_valid ? Error{Status::kNoMemory, "out of memory for a peer's get or put"}
                               : foreign_peer());
     }
-    if (!serve() && !closed_) request_turn();
+    if (std::exchange(has_sent_, false)) last_sent_ = endpoint_.mark();
+    responder_.serve();
+    if (responder_.has_waiting()) request_turn();
 }
 
 void Connection::on_answer(Offer& answer) noexcept {
@@ -172,8 +162,7 @@ void Connection::on_failure() noexcept {
 }
 
 void Connection::abort(const Error& cause) noexcept {
-    if (user_ != nullptr) user_->on_end(cause, End::kLostData);
-    if (!closed_) reset();
+    user_ != nullptr ? user_->on_end(cause, End::kLostData) : reset();
 }
 
 void Connection::before_iface_close() noexcept {

@@ -22,10 +22,11 @@ class Connection final : public Task, private PendingRequest {
     class User {
       public:
         [[nodiscard]] virtual bool wants_turn() const noexcept = 0;
-        /// A send may be accepted now. Returns false if it had to wait after all.
+        /// A send may be accepted now. Returns whether a request moved on.
         virtual bool take_turn() noexcept = 0;
         /// False, with the offer undecided, if no get waits for one.
         [[nodiscard]] virtual bool on_answer(Offer& answer) noexcept = 0;
+        /// After kLostData the user calls reset().
         virtual void on_end(const Error& error, End end) noexcept = 0;
 
       protected:
@@ -44,8 +45,9 @@ class Connection final : public Task, private PendingRequest {
         KeyTable& keys;
         AsyncLock& lock;
         Set all{};
-        /// Messages wait for the application's thread, and no access may overtake them.
-        bool has_deferred = false;
+        /// How many messages the background thread has left for the application's so far, and how
+        /// many of those have been delivered.
+        std::uint64_t deferred = 0, delivered = 0;
     };
 
     /// The one of `endpoint`, which is made on first use. Null if there is no memory.
@@ -59,11 +61,16 @@ class Connection final : public Task, private PendingRequest {
     void reset() noexcept;
 
     [[nodiscard]] uct_ud::Endpoint& endpoint() const noexcept { return endpoint_; }
+    /// The same, for a send of the user's.
+    [[nodiscard]] uct_ud::Endpoint& sender() noexcept { return has_sent_ = true, endpoint_; }
+    [[nodiscard]] Context& context() const noexcept { return context_; }
+    [[nodiscard]] bool is_serving() const noexcept { return responder_.has_started(); }
     [[nodiscard]] bool peer_has_ended() const noexcept { return peer_has_ended_; }
     /// Why it has ended.
     [[nodiscard]] Error error() const noexcept;
+    /// Of the user's. What only serves the peer's accesses is the peer's to miss.
     [[nodiscard]] bool has_undelivered() const noexcept {
-        return endpoint_.stats().unacknowledged > 0;
+        return !endpoint_.has_delivered(has_sent_ ? endpoint_.mark() : last_sent_);
     }
     /// Returns false if a send would be accepted now. Otherwise progress calls User::take_turn()
     /// when one would, and for as long as the user wants.
@@ -80,8 +87,6 @@ class Connection final : public Task, private PendingRequest {
     void on_failure() noexcept;
     /// Ends the connection for a reason that arose here.
     void abort(const Error& cause) noexcept;
-    /// Ends the accesses of the peer.
-    void stop_serving() noexcept { responder_.abandon(); }
     /// Spares the interface's close the wait for a peer that is owed nothing.
     void before_iface_close() noexcept;
 
@@ -93,7 +98,6 @@ class Connection final : public Task, private PendingRequest {
     [[nodiscard]] bool wants_turn() const noexcept;
     [[nodiscard]] End how_it_ended() const noexcept;
     bool take_turn() noexcept;
-    bool serve() noexcept;
     void continue_closing() noexcept;
     void close(CloseMode mode) noexcept;
     void retire() noexcept;
@@ -102,7 +106,9 @@ class Connection final : public Task, private PendingRequest {
     User* user_ = nullptr;
     Context& context_;
     Member member_;
-    Responder responder_;
+    Responder responder_{*this};
+    std::uint32_t last_sent_ = 0;  ///< A mark behind the user's sends, unless has_sent_.
+    bool has_sent_ = true;         ///< Since the peer's last access.
     bool in_turn_ = false;
     bool queued_ = false;  ///< With the library, as a pending request.
     bool owes_end_of_stream_ = false;

@@ -138,7 +138,7 @@ ucs_status_t Endpoint::am_short(HandlerId id, std::span<const Bytes> pieces) noe
     if (!accepts(id)) [[unlikely]] {
         if (const ucs_status_t refusal = admit(id); refusal != UCS_OK) return refusal;
     }
-    const Status status = connection_->endpoint().am_short_iov(id, pieces);
+    const Status status = connection_->sender().am_short_iov(id, pieces);
     return status == Status::kTooLarge ? send_in_parts(id, pieces) : outcome(status);
 }
 
@@ -149,7 +149,7 @@ ssize_t Endpoint::am_bcopy(HandlerId id, uct_pack_callback_t pack, void* arg) no
     // UCT's callback is not told how much room there is.
     constexpr std::size_t kNotPacked = SIZE_MAX;
     std::size_t size = kNotPacked;
-    const Status status = connection_->endpoint().am_bcopy(id, [&](std::span<std::byte> buffer) {
+    const Status status = connection_->sender().am_bcopy(id, [&](std::span<std::byte> buffer) {
         if (buffer.size() >= context_.sizes.fragment) size = pack(buffer.data(), arg);
         return size;
     });
@@ -169,7 +169,7 @@ ucs_status_t Endpoint::am_zcopy(HandlerId id, Bytes header,
         if (piece.region == nullptr && !piece.bytes.empty()) return send_copy(id, header, payload);
     }
     const Status status = completions_.track_send(completion, [&](Completion* ours) {
-        return connection_->endpoint().am_zcopy(id, header, payload, ours);
+        return connection_->sender().am_zcopy(id, header, payload, ours);
     });
     if (status == Status::kInProgress) [[likely]]
         return UCS_INPROGRESS;
@@ -190,7 +190,7 @@ ucs_status_t Endpoint::am_zcopy(HandlerId id, Bytes header,
     for (const Bytes piece : pieces) size += std::min(piece.size(), most + 1);
     if (size > most)
         return report({Status::kTooLarge, "a message may have at most %zu bytes", most});
-    return outcome(connection_->endpoint().am_eager_iov(id, pieces));
+    return outcome(connection_->sender().am_eager_iov(id, pieces));
 }
 
 // The library has just admitted a send, so it will take what is packed.
@@ -205,14 +205,14 @@ ucs_status_t Endpoint::put_zcopy(const Access& access, std::span<const Registere
                                  uct_completion_t* completion) noexcept {
     if (const ucs_status_t refusal = admit(); refusal != UCS_OK) return refusal;
     if (access.size == 0) return UCS_OK;
-    return outcome(accesses_.put(connection_->endpoint(), access, payload, completion));
+    return outcome(accesses_.put(connection_->sender(), access, payload, completion));
 }
 
 ucs_status_t Endpoint::get_zcopy(const Access& access, std::span<std::byte> buffer,
                                  uct_completion_t* completion) noexcept {
     if (const ucs_status_t refusal = admit(); refusal != UCS_OK) return refusal;
     if (access.size == 0) return UCS_OK;
-    return outcome(accesses_.get(connection_->endpoint(), access, buffer, completion));
+    return outcome(accesses_.get(connection_->sender(), access, buffer, completion));
 }
 
 bool Endpoint::on_answer(Offer& answer) noexcept {
@@ -242,7 +242,7 @@ bool Endpoint::wants_turn() const noexcept {
 }
 
 bool Endpoint::take_turn() noexcept {
-    if (!wants_turn()) return true;
+    if (!wants_turn()) return false;
     const bool is_async = pending_.first_is_async();
     if (context_.agenda.in_background() && !is_async) return false;
     uct_pending_req_t* request = pending_.pop_front();
@@ -253,22 +253,15 @@ bool Endpoint::take_turn() noexcept {
     return status == UCS_OK || status == UCS_INPROGRESS;
 }
 
-// Completes after all that has started, and after the operation that returned `earlier` for it.
-Status Endpoint::add_barrier(uct_completion_t* completion, Status earlier) noexcept {
-    if (earlier == Status::kOk) earlier = completions_.add_barrier(completion);
-    if (earlier == Status::kOk) return accesses_.completions().add_barrier(completion);
-    if (earlier == Status::kInProgress && completion != nullptr) {
-        const Status later = accesses_.completions().add_barrier(completion);
-        if (later == Status::kInProgress) ++completion->count;
-        if (is_error(later)) uct_completion_update_status(completion, to_ucs(later));
-    }
-    return earlier;
+Status Endpoint::add_barriers(uct_completion_t* completion, Operation::Kind kind) noexcept {
+    const Status sends = completions_.add_barrier(completion, kind, Status::kOk);
+    return accesses_.completions().add_barrier(completion, kind, sends);
 }
 
 ucs_status_t Endpoint::flush(uct_completion_t* completion) noexcept {
     if (state_ == State::kDisconnected || state_ == State::kPeerLeft ||
         state_ == State::kCanceled) {
-        return to_ucs(add_barrier(completion));
+        return to_ucs(add_barriers(completion, Operation::kFlush));
     }
     // UCP 1.22 says that it has handled every failure. But it then cancels an endpoint that has
     // error handling, and flushes one that has none. It does so too while a job's ranks leave.
@@ -278,12 +271,15 @@ ucs_status_t Endpoint::flush(uct_completion_t* completion) noexcept {
     }
     if (!may_send()) return admit();
     if (paired_ && partner_ == nullptr) return UCS_OK;
-    const Status status = completion == nullptr
-                              ? connection_->flush(nullptr)
-                              : completions_.track(completion, false, [this](Completion* ours) {
-                                    return connection_->flush(ours);
-                                });
-    return outcome(add_barrier(completion, status));
+    // The library's flush waits for its transfers, and the completions of later sends must not.
+    const bool is_slow = !accesses_.completions().empty() || connection_->is_serving();
+    Completions& list = is_slow ? accesses_.after_fences() : completions_;
+    const auto start = [this](Completion* ours) { return connection_->flush(ours); };
+    const Status status =
+        completion == nullptr ? start(nullptr) : list.track(completion, Operation::kFlush, start);
+    if (status == Status::kOk) return to_ucs(add_barriers(completion, Operation::kFlush));
+    return outcome(is_slow ? completions_.add_barrier(completion, Operation::kFlush, status)
+                           : status);
 }
 
 ucs_status_t Endpoint::cancel(uct_completion_t* completion) noexcept {
@@ -292,7 +288,7 @@ ucs_status_t Endpoint::cancel(uct_completion_t* completion) noexcept {
         continue_cancel();
         checks_.abandon();
     }
-    return to_ucs(add_barrier(completion));
+    return to_ucs(add_barriers(completion, Operation::kOther));
 }
 
 void Endpoint::continue_cancel() noexcept {
@@ -321,7 +317,7 @@ ucs_status_t Endpoint::check(uct_completion_t* completion) noexcept {
         if (state_ != State::kOpen) return refusal;
     }
     if (completion == nullptr && !checks_.empty()) return UCS_OK;
-    const Status status = checks_.track(completion, false, [this](Completion* ours) {
+    const Status status = checks_.track(completion, Operation::kOther, [this](Completion* ours) {
         return connection_->endpoint().check(ours);
     });
     return outcome(completion == nullptr && status == Status::kInProgress ? Status::kOk : status);
@@ -337,7 +333,7 @@ ucs_status_t Endpoint::invalidate() noexcept {
 void Endpoint::on_end(const Error& error, Connection::End end) noexcept {
     using End = Connection::End;
     accesses_.drop_questions(error.status());
-    if (state_ != State::kOpen) return;
+    if (state_ != State::kOpen) return reset_connection();
     lost_data_ = end == End::kLostData;
     const bool is_asked_for = completions_.has_failed() || checks_.has_failed() ||
                               accesses_.completions().has_failed() ||
@@ -357,7 +353,7 @@ void Endpoint::fail(const Error& error) noexcept {
 void Endpoint::fail(const Error& error, ucs_log_level_t level) noexcept {
     failure_ = report(error, level);
     cause_.reset(new (std::nothrow) Error{error});
-    last_message_ = context_.inbox.mark();
+    last_message_ = context_.connections.deferred;
     state_ = State::kFailing;
     completions_.await();
     checks_.await();
@@ -385,7 +381,9 @@ bool Endpoint::run() noexcept {
     }
     if (state_ != State::kFailing) return called;
     if (!is_idle() || !checks_.empty()) return called;
-    if (!context_.inbox.has_passed(last_message_)) return context_.agenda.schedule(*this), called;
+    if (context_.connections.delivered < last_message_) {
+        return context_.agenda.schedule(*this), called;
+    }
     call_error_handler();
     return true;
 }

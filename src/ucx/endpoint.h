@@ -7,8 +7,8 @@
 
 #include "ucx/accesses.h"
 #include "ucx/connection.h"
-#include "ucx/inbox.h"
 #include "ucx/pending_queue.h"
+#include "ucx/sizes.h"
 
 namespace uct_ud::ucx {
 
@@ -17,7 +17,6 @@ struct EndpointContext {
     uct_iface_h iface = nullptr;
     Agenda& agenda;
     OperationPool& operations;
-    const Inbox& inbox;
     Connection::Context& connections;
     uct_ud::Iface* library = nullptr;
     Sizes sizes{};
@@ -91,7 +90,7 @@ class Endpoint final : public Task, public uct_ep_t, private Connection::User {
                            std::span<const RegisteredBytes> payload) noexcept;
     ucs_status_t send_in_parts(HandlerId id, std::span<const Bytes> pieces) noexcept;
     ssize_t pack_aside(HandlerId id, uct_pack_callback_t pack, void* arg) noexcept;
-    Status add_barrier(uct_completion_t* completion, Status earlier = Status::kOk) noexcept;
+    Status add_barriers(uct_completion_t* completion, Operation::Kind kind) noexcept;
     [[nodiscard]] bool is_idle() noexcept {
         return completions_.empty() && accesses_.completions().empty();
     }
@@ -117,7 +116,7 @@ class Endpoint final : public Task, public uct_ep_t, private Connection::User {
     Completions completions_;
     Completions checks_;  ///< Apart, as their answers may come after those of later sends.
     Accesses accesses_;
-    std::uint64_t last_message_ = 0;  ///< The error handler waits for this mark of the inbox.
+    std::uint64_t last_message_ = 0;  ///< The error handler waits for so many deferred ones.
     /// Of the failure, or of the one that run() is to begin. Null if there was no memory for it.
     std::unique_ptr<Error> cause_;
     std::chrono::steady_clock::time_point reset_at_;

@@ -67,7 +67,7 @@ void Inbox::defer(HandlerId id, Message& message) noexcept try {
     deferred_.push_back({.id = id});
     deferred_.back().kept = message.keep();
     deferred_ids_[id] = true;
-    connections_.has_deferred = true;
+    ++connections_.deferred;
 } catch (const std::bad_alloc&) {
     if (Connection* connection = connection_of(message)) {
         connection->abort({Status::kNoMemory, "out of memory for a message that has to wait"});
@@ -147,9 +147,8 @@ unsigned Inbox::deliver_deferred() noexcept {
             kept.descriptor->release();
         }
         deferred_.pop_front();
-        ++delivered_;
+        ++connections_.delivered;
     }
-    connections_.has_deferred = !deferred_.empty();
     if (deferred_.empty()) deferred_ids_.reset();
     return count;
 }

@@ -24,12 +24,9 @@ class Inbox : private uct_recv_desc_t {
     void stop() noexcept;
 
     /// Whether the background thread has left messages for the application's.
-    [[nodiscard]] bool has_deferred() const noexcept { return connections_.has_deferred; }
+    [[nodiscard]] bool has_deferred() const noexcept { return !deferred_.empty(); }
     /// Delivers a limited number of them.
     unsigned deliver_deferred() noexcept;
-    /// A mark behind all that wait now, and whether those have been delivered.
-    [[nodiscard]] std::uint64_t mark() const noexcept { return delivered_ + deferred_.size(); }
-    [[nodiscard]] bool has_passed(std::uint64_t mark) const noexcept { return delivered_ >= mark; }
 
   private:
     /// Lies before the user's headroom, where uct_iface_release_desc() looks.
@@ -66,13 +63,11 @@ class Inbox : private uct_recv_desc_t {
     std::size_t alignment_offset_ = 0;
     std::size_t may_keep_ = 0;
     std::size_t most_bytes_ = 0;
-    std::size_t packet_bytes_ =
-        0;  ///< A longer message would take several of the library's spares.
+    std::size_t packet_bytes_ = 0;  ///< A longer message would take several spare buffers.
     uct_am_callback_t no_handler_ = nullptr;  ///< What UCX puts in the place of a missing one.
     uct_ud::Iface* iface_ = nullptr;
     std::array<Route, kAnswer + 1> routes_{};
     std::deque<Deferred> deferred_;
-    std::uint64_t delivered_ = 0;              ///< Of those that were deferred.
     std::bitset<UCT_AM_ID_MAX> deferred_ids_;  ///< Since the queue was last empty.
     std::vector<std::byte> aligned_;
 };

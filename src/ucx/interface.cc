@@ -35,7 +35,6 @@ Interface::Interface(MemoryDomain& domain, uct_worker_h worker, const uct_iface_
       context_{.iface = handle(),
                .agenda = agenda_,
                .operations = operation_pool_,
-               .inbox = inbox_,
                .connections = connections_},
       inbox_{*this, connections_, params},
       domain_{domain} {}
@@ -79,10 +78,8 @@ Interface::~Interface() {
         iface_->set_stand_in(nullptr);
         while (!endpoints_.empty()) endpoints_.front().endpoint->destroy();
         inbox_.stop();
-        for (Connection::Member& member : connections_.all) member.connection->stop_serving();
+        while (!connections_.all.empty()) connections_.all.front().connection->before_iface_close();
     }
-    // No other thread can reach the interface now.
-    while (!connections_.all.empty()) connections_.all.front().connection->before_iface_close();
     iface_.reset();
 }
 

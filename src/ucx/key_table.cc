@@ -28,8 +28,13 @@ void KeyTable::withdraw(Registration& memory) noexcept {
     if (memory.grants.empty()) return;
     const auto deadline = std::chrono::steady_clock::now() + kLongestWaitForInterface;
     while (!memory.grants.empty()) {
-        if (memory.grants.front().try_revoke()) {
-            memory.grants.pop_front();
+        Grant& grant = memory.grants.front();
+        if (AsyncLock& interface = grant.lock(); interface.try_relock()) {
+            grant.unlink();
+            lock.unlock();
+            grant.revoke();
+            interface.unlock();
+            lock.lock();
         } else if (std::chrono::steady_clock::now() < deadline) {
             lock.unlock();
             std::this_thread::yield();

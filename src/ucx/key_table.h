@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "ucx/agenda.h"
+#include "ucx/async_lock.h"
 #include "ucx/wire.h"
 
 namespace uct_ud::ucx {
@@ -16,8 +17,10 @@ class Grant : public boost::intrusive::list_base_hook<
   public:
     using Hook = list_base_hook;
 
-    /// Stops it, from any thread. False if its interface is in use by another.
-    [[nodiscard]] virtual bool try_revoke() noexcept = 0;
+    /// That of its interface.
+    [[nodiscard]] virtual AsyncLock& lock() const noexcept = 0;
+    /// Stops it. Requires lock().
+    virtual void revoke() noexcept = 0;
 
   protected:
     ~Grant() = default;
@@ -48,7 +51,8 @@ class KeyTable {
 
     /// The key of `memory`, which is made on first use. May throw std::bad_alloc.
     [[nodiscard]] std::uint64_t publish(Registration& memory);
-    /// No peer's access touches `memory` afterwards.
+    /// No peer's access touches `memory` afterwards, unless another thread has kept the interface
+    /// that serves it locked for a second. That is logged.
     void withdraw(Registration& memory) noexcept;
 
     /// Returns `start(bytes, region)` if the key has `right` to the bytes, and else kDeclined.

@@ -3,45 +3,50 @@
 #include <cinttypes>
 #include <new>
 
+#include "ucx/connection.h"
 #include "ucx/status.h"
 
 namespace uct_ud::ucx {
 
-/// Frees itself at its completion, which may come after its responder has gone.
+/// Frees itself at its completion, which may come after its connection has gone.
 class Responder::Transfer final : public Completion, public Grant, public ListHook {
   public:
-    explicit Transfer(Responder& responder) noexcept
-        : Completion{.callback = on_complete}, responder_{responder} {}
+    Transfer(Connection& connection, bool is_put) noexcept
+        : Completion{.callback = on_complete}, connection_{connection}, is_put_{is_put} {}
 
-    void abandon() noexcept {
-        responder_.keys_.end(*this);
+    /// Returns whether it was unfinished. The memory is not touched afterwards.
+    bool stop() noexcept {
+        uct_ud::Endpoint& endpoint = connection_.endpoint();
+        const bool was_unfinished = endpoint.cancel_large(*this) == Status::kOk;
+        if (!is_put_) static_cast<void>(endpoint.iface().await_device());
+        connection_.context().keys.end(*this);
         ListHook::unlink();
-        static_cast<void>(responder_.endpoint_.cancel_large(*this));
+        return was_unfinished;
     }
 
   private:
-    bool try_revoke() noexcept override {
-        AsyncLock& lock = responder_.lock_;
-        if (!lock.try_relock()) return false;
-        uct_ud::Endpoint& endpoint = responder_.endpoint_;
-        if (endpoint.cancel_large(*this) == Status::kOk) {
-            static_cast<void>(endpoint.iface().await_device());
-        }
-        lock.unlock();
-        return true;
+    [[nodiscard]] AsyncLock& lock() const noexcept override { return connection_.context().lock; }
+
+    // A peer that has sent all of its put would otherwise take it for written.
+    void revoke() noexcept override {
+        if (!stop() || !is_put_) return;
+        connection_.abort({Status::kDeclined,
+                           "memory was deregistered during a peer's put into it: deregister only "
+                           "when peers have finished"});
     }
 
     static void on_complete(Completion& completion) noexcept {
         auto* self = static_cast<Transfer*>(&completion);
-        if (self->ListHook::is_linked()) self->responder_.keys_.end(*self);
+        if (self->ListHook::is_linked()) self->connection_.context().keys.end(*self);
         delete self;
     }
 
-    Responder& responder_;
+    Connection& connection_;
+    bool is_put_;
 };
 
 bool Responder::push(const Access& access, Offer* put) noexcept try {
-    waiting_.push_back({access, put});
+    waiting_.push_back({access, put, connection_.context().deferred});
     return true;
 } catch (const std::bad_alloc&) {
     return false;
@@ -49,40 +54,46 @@ bool Responder::push(const Access& access, Offer* put) noexcept try {
 
 // kInProgress once the request is dealt with.
 Status Responder::start(Request& request) noexcept {
-    std::unique_ptr<Transfer> transfer{new (std::nothrow) Transfer{*this}};
+    uct_ud::Endpoint& endpoint = connection_.endpoint();
+    const bool is_put = request.put != nullptr;
+    std::unique_ptr<Transfer> transfer{new (std::nothrow) Transfer{connection_, is_put}};
     if (transfer == nullptr) return Status::kNoMemory;
     const auto move = [&](std::span<std::byte> bytes, MemoryRegion* region) {
-        return request.put != nullptr
-                   ? std::exchange(request.put, nullptr)->accept(bytes, *transfer)
-                   : endpoint_.am_large(kAnswer, {}, {bytes, region}, transfer.get());
+        return is_put ? std::exchange(request.put, nullptr)->accept(bytes, *transfer)
+                      : endpoint.am_large(kAnswer, {}, {bytes, region}, transfer.get());
     };
-    const std::uint64_t right =
-        request.put != nullptr ? UCT_MD_MEM_ACCESS_REMOTE_PUT : UCT_MD_MEM_ACCESS_REMOTE_GET;
-    const Status status = keys_.begin(request.access, right, *transfer, move);
+    const Status status = connection_.context().keys.begin(
+        request.access, is_put ? UCT_MD_MEM_ACCESS_REMOTE_PUT : UCT_MD_MEM_ACCESS_REMOTE_GET,
+        *transfer, move);
     if (status == Status::kInProgress) started_.push_back(*transfer.release());
     if (status != Status::kDeclined) return status;
 
     ucs_diag("uctud: refused a peer's access to %" PRIu64 " bytes at 0x%" PRIx64
              ", which its key does not cover",
              request.access.size, request.access.address);
-    if (request.put == nullptr) return endpoint_.am_large(kAnswer, {}, {}, nullptr);
+    if (!is_put) return endpoint.am_large(kAnswer, {}, {}, nullptr);
     std::exchange(request.put, nullptr)->decline();
     return Status::kInProgress;
 }
 
-Status Responder::serve() noexcept {
-    for (; has_work(); waiting_.pop_front()) {
+bool Responder::serve() noexcept {
+    bool any = false;
+    for (; has_waiting() && waiting_.front().after <= connection_.context().delivered; any = true) {
         const Status status = start(waiting_.front());
-        if (status != Status::kInProgress) return status;
+        if (is_error(status) && !is_error(connection_.endpoint().status())) {
+            connection_.abort({status, "cannot serve a peer's get or put: %s", to_string(status)});
+        }
+        if (status != Status::kInProgress) break;
+        waiting_.pop_front();
     }
-    return Status::kOk;
+    return any;
 }
 
 void Responder::abandon() noexcept {
     for (const Request& request : std::exchange(waiting_, {})) {
         if (request.put != nullptr) request.put->decline();
     }
-    while (!started_.empty()) static_cast<Transfer&>(started_.front()).abandon();
+    while (has_started()) static_cast<Transfer&>(started_.front()).stop();
 }
 
 }  // namespace uct_ud::ucx

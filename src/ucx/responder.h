@@ -3,22 +3,24 @@
 
 #include <list>
 
-#include "ucx/async_lock.h"
 #include "ucx/key_table.h"
 
 namespace uct_ud::ucx {
 
-/// They start in the order of their arrival, each as one transfer of the library.
+class Connection;
+
+/// They start in the order of their arrival, each as one transfer of the library, and after the
+/// messages that were deferred before it.
 class Responder {
   public:
-    Responder(uct_ud::Endpoint& endpoint, KeyTable& keys, AsyncLock& lock) noexcept
-        : endpoint_{endpoint}, keys_{keys}, lock_{lock} {}
+    explicit Responder(Connection& connection) noexcept : connection_{connection} {}
 
     /// `put` is null for a get. False if there is no memory.
     [[nodiscard]] bool push(const Access& access, Offer* put) noexcept;
-    [[nodiscard]] bool has_work() const noexcept { return !waiting_.empty(); }
-    /// Starts those that wait. Returns kOk, kNoResource or an error.
-    Status serve() noexcept;
+    [[nodiscard]] bool has_waiting() const noexcept { return !waiting_.empty(); }
+    [[nodiscard]] bool has_started() const noexcept { return !started_.empty(); }
+    /// Starts those that can, and returns whether there were any. May abort the connection.
+    bool serve() noexcept;
     /// Ends them all. Call it last, and before the endpoint is closed.
     void abandon() noexcept;
 
@@ -27,13 +29,12 @@ class Responder {
     struct Request {
         Access access;
         Offer* put;
+        std::uint64_t after;  ///< A count of deferred messages.
     };
 
     Status start(Request& request) noexcept;
 
-    uct_ud::Endpoint& endpoint_;
-    KeyTable& keys_;
-    AsyncLock& lock_;
+    Connection& connection_;
     std::list<Request> waiting_;
     List<ListHook> started_;
 };

@@ -179,6 +179,23 @@ TEST_F(UctEvents, OnlyAsyncPendingRequestsRunWhileTheApplicationIsAway) {
     run_until([&] { return b->received.back() == "sync"; });
 }
 
+TEST_F(UctEvents, AsyncPendingRequestsGoOnAfterTheyHaveFilledTheWindow) {
+    const Variable window{"UCTUD_MAX_WINDOW", "4"};
+    start();
+    uct_ep_h ep = a->connect(*b);
+    const std::size_t sent = fill(ep);
+    std::deque<Request> requests;
+    while (requests.size() < 50) {
+        requests.emplace_back([ep] { return try_send(ep, "async"); });
+        // A request needs no queue if the background thread has made room meanwhile.
+        while (uct_ep_pending_add(ep, &requests.back(), UCT_CB_FLAG_ASYNC) != UCS_OK) fill(ep);
+    }
+    wait_until([&] { return std::ranges::count(b->received, "async") == 50; },
+               [&] { b->progress(); });
+    EXPECT_GE(b->received.size(), sent + 50);
+    a.reset();
+}
+
 TEST_F(UctEvents, WithoutAnAsyncThreadNoAsyncCallbacksArePromised) {
     start({.async_mode = UCS_ASYNC_MODE_POLL});
     EXPECT_EQ(a->attributes.cap.flags & UCT_IFACE_FLAG_CB_ASYNC, 0U);

@@ -74,6 +74,7 @@ INSTANTIATE_TEST_SUITE_P(, UctLayouts,
 class UctMessages : public UctTest {};
 
 TEST_F(UctMessages, FullPacketsArriveThoughTheSenderMakesNoFurtherCall) {
+    const Variable no_thread{"UCTUD_BACKGROUND_PROGRESS", "off"};
     start();
     uct_ep_h ep = a->connect(*b);
     flush(ep);
@@ -81,6 +82,22 @@ TEST_F(UctMessages, FullPacketsArriveThoughTheSenderMakesNoFurtherCall) {
     for (const std::string& message : full) ASSERT_EQ(try_send(ep, message), UCS_OK);
     wait_until([&] { return b->received.size() == full.size(); }, [&] { b->progress(); });
     EXPECT_TRUE(b->received == full);
+}
+
+TEST_F(UctMessages, SendsThatShareACompletionLowerItOnceEach) {
+    start();
+    uct_ep_h ep = a->connect(*b);
+    std::string payload = pattern(100, 1);
+    const uct_iov_t region = a->register_memory(payload);
+    constexpr int kCount = 100;
+    Done done{kCount + 1};
+    for (int i = 0; i < kCount; ++i) {
+        run_until([&] { return uct_ep_am_zcopy(ep, 0, {}, 0, &region, 1, 0, &done) >= UCS_OK; });
+    }
+    flush(ep);
+    EXPECT_EQ(done.count, 1);
+    EXPECT_EQ(done.calls, 0);
+    run_until([&] { return b->received.size() == kCount; });
 }
 
 TEST_F(UctMessages, BadSendsAreRefusedWithAReason) {

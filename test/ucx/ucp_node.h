@@ -13,7 +13,7 @@ class UcpNode {
         load_component();
         const ucp_params_t params{
             .field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED,
-            .features = UCP_FEATURE_TAG | UCP_FEATURE_WAKEUP,
+            .features = UCP_FEATURE_TAG | UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP,
             .mt_workers_shared = threads == UCS_THREAD_MODE_MULTI ? 1 : 0};
         require(ucp_init(&params, nullptr, &context));
         const ucp_worker_params_t worker_params{.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
@@ -51,6 +51,16 @@ class UcpNode {
     ucp_ep_h connect(const std::string& address) {
         return connect({.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS,
                         .address = reinterpret_cast<const ucp_address_t*>(address.data())});
+    }
+
+    /// Without error handling, as under MPI.
+    [[nodiscard]] ucp_ep_h connect_plainly(const std::string& address) const {
+        const ucp_ep_params_t params{
+            .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS,
+            .address = reinterpret_cast<const ucp_address_t*>(address.data())};
+        ucp_ep_h ep = nullptr;
+        require(ucp_ep_create(worker, &params, &ep));
+        return ep;
     }
 
     static ucs_status_ptr_t send(ucp_ep_h ep, const std::string& message, ucp_tag_t tag) {

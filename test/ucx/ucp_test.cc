@@ -105,6 +105,62 @@ TEST_F(Ucp, PeersWithDifferentMtusExchangeMessagesOfAllSizes) {
     EXPECT_EQ(narrow.wait(UcpNode::close(up), &wide), UCS_OK);
 }
 
+TEST_F(Ucp, ARendezvousIsAGetThatNeedsNoCallOfTheSender) {
+    const Variable threshold{"UCX_RNDV_THRESH", "256k"};
+    UcpNode sender;
+    UcpNode receiver;
+    ucp_ep_h ep = sender.connect_plainly(receiver.address());
+    transfer(sender, ep, receiver, 1U << 20U);
+    const std::string message = pattern(4U << 20U, 1);
+    std::string buffer(message.size(), 0);
+    ucs_status_ptr_t sent = UcpNode::send(ep, message, 1);
+    EXPECT_EQ(receiver.wait(receiver.receive(buffer, 1)), UCS_OK);
+    EXPECT_TRUE(buffer == message);
+    EXPECT_EQ(sender.wait(sent, &receiver), UCS_OK);
+    EXPECT_EQ(sender.wait(UcpNode::close(ep), &receiver), UCS_OK);
+}
+
+TEST_F(Ucp, AFenceOrdersLongAndShortAccesses) {
+    UcpNode origin;
+    UcpNode target;
+    ucp_ep_h ep = origin.connect_plainly(target.address());
+    std::string window(2U << 20U, 0);
+    const ucp_mem_map_params_t params{
+        .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH,
+        .address = window.data(),
+        .length = window.size()};
+    ucp_mem_h memory = nullptr;
+    require(ucp_mem_map(target.context, &params, &memory));
+    void* packed = nullptr;
+    std::size_t packed_size = 0;
+    require(ucp_rkey_pack(target.context, memory, &packed, &packed_size));
+    ucp_rkey_h key = nullptr;
+    require(ucp_ep_rkey_unpack(ep, packed, &key));
+    ucp_rkey_buffer_release(packed);
+    const auto address = reinterpret_cast<std::uintptr_t>(window.data());
+    const ucp_request_param_t plain{};
+    // A fence may block in a flush, which UCP's messages at the target must answer.
+    std::jthread server{[&](const std::stop_token& stop) {
+        while (!stop.stop_requested()) target.progress();
+    }};
+    require(origin.wait(ucp_ep_flush_nbx(ep, &plain)));
+    for (std::size_t round = 0; round < 4; ++round) {
+        const std::string data = pattern(window.size(), round);
+        std::string read(window.size(), 0);
+        std::vector requests{ucp_put_nbx(ep, data.data(), data.size(), address, key, &plain)};
+        require(ucp_worker_fence(origin.worker));
+        requests.push_back(ucp_put_nbx(ep, "last", 4, address + data.size() - 4, key, &plain));
+        require(ucp_worker_fence(origin.worker));
+        requests.push_back(ucp_get_nbx(ep, read.data(), read.size(), address, key, &plain));
+        for (ucs_status_ptr_t each : requests) EXPECT_EQ(origin.wait(each), UCS_OK);
+        EXPECT_TRUE(read == data.substr(0, data.size() - 4) + "last") << round;
+    }
+    server = {};
+    ucp_rkey_destroy(key);
+    EXPECT_EQ(origin.wait(UcpNode::close(ep), &target), UCS_OK);
+    require(ucp_mem_unmap(target.context, memory));
+}
+
 TEST_F(Ucp, TheLastOfManyUnexpectedMessagesCanBeReceivedFirst) {
     UcpNode sender;
     UcpNode receiver;
@@ -149,11 +205,7 @@ TEST_F(UcpDeathTest, ALossOnAnEndpointWithoutErrorHandlingEndsTheProcess) {
         prctl(PR_SET_DUMPABLE, 0);
         const UcpNode node;
         const std::string gone = UcpNode{}.address();
-        const ucp_ep_params_t params{
-            .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS,
-            .address = reinterpret_cast<const ucp_address_t*>(gone.data())};
-        ucp_ep_h ep = nullptr;
-        require(ucp_ep_create(node.worker, &params, &ep));
+        ucp_ep_h ep = node.connect_plainly(gone);
         node.wait(UcpNode::send(ep, "lost", 1));
         const ucp_request_param_t plain{};
         node.wait(ucp_ep_flush_nbx(ep, &plain));
@@ -166,14 +218,11 @@ TEST_F(Ucp, TenThousandRoundsOfConnectAndCloseLeaveMemoryFlat) {
     UcpNode client;
     UcpNode server;
     const std::string address = server.address();
-    // Without error handling, UCP makes no endpoint at the server, which would stay.
-    const ucp_ep_params_t params{.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS,
-                                 .address = reinterpret_cast<const ucp_address_t*>(address.data())};
     std::size_t warm = 0;
     for (int round = 0; round < 11'000 && !HasFailure(); ++round) {
         if (round == 1000) warm = heap_bytes();
-        ucp_ep_h ep = nullptr;
-        require(ucp_ep_create(client.worker, &params, &ep));
+        // Without error handling, UCP makes no endpoint at the server, which would stay.
+        ucp_ep_h ep = client.connect_plainly(address);
         transfer(client, ep, server, 8);
         ASSERT_EQ(client.wait(UcpNode::close(ep), &server), UCS_OK);
     }
@@ -219,11 +268,7 @@ TEST_F(Ucp, ThreadsShareAWorker) {
     const UcpNode receiver{UCS_THREAD_MODE_MULTI};
     const std::string address = receiver.address();
     const auto stream = [&](ucp_tag_t tag) {
-        const ucp_ep_params_t params{
-            .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS,
-            .address = reinterpret_cast<const ucp_address_t*>(address.data())};
-        ucp_ep_h ep = nullptr;
-        require(ucp_ep_create(sender.worker, &params, &ep));
+        ucp_ep_h ep = sender.connect_plainly(address);
         for (std::size_t i = 0; i < 200; ++i) {
             std::string buffer(i * 40, 0);
             EXPECT_EQ(sender.wait(UcpNode::send(ep, pattern(i * 40, i), tag), &receiver), UCS_OK);

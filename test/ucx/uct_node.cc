@@ -169,11 +169,19 @@ bool UctNode::reaches(const UctNode& peer) const {
                                   as<uct_iface_addr_t>(peer.iface_address_)) != 0;
 }
 
-uct_iov_t UctNode::register_memory(std::string& bytes) {
+uct_iov_t UctNode::register_memory(std::string& bytes, unsigned rights) {
     uct_iov_t iov{.buffer = bytes.data(), .length = bytes.size(), .count = 1};
-    require(uct_md_mem_reg(domain_, iov.buffer, iov.length, UCT_MD_MEM_ACCESS_ALL, &iov.memh));
+    require(uct_md_mem_reg(domain_, iov.buffer, iov.length, rights, &iov.memh));
     regions_.push_back(iov.memh);
     return iov;
+}
+
+uct_rkey_t UctNode::key_of(const uct_iov_t& iov) const {
+    std::array<char, 64> packed{};
+    uct_rkey_bundle_t key{};
+    require(uct_md_mkey_pack(domain_, iov.memh, packed.data()));
+    require(uct_rkey_unpack(find_component(), packed.data(), &key));
+    return key.rkey;
 }
 
 void UctNode::deregister_memory(const uct_iov_t& iov) {

@@ -53,7 +53,8 @@ class UctNode {
     [[nodiscard]] bool reaches(const UctNode& peer) const;
     /// Opens one more interface on the worker, with these fields of its parameters set too.
     ucs_status_t open_another(std::uint64_t fields);
-    uct_iov_t register_memory(std::string& bytes);
+    uct_iov_t register_memory(std::string& bytes, unsigned rights = UCT_MD_MEM_ACCESS_ALL);
+    [[nodiscard]] uct_rkey_t key_of(const uct_iov_t& iov) const;
     void deregister_memory(const uct_iov_t& iov);
     unsigned progress() { return uct_worker_progress(worker_); }
 
