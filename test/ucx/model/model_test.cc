@@ -19,6 +19,7 @@ class Scenario {
         const Variable queue{"UCTUD_TX_QUEUE_DEPTH", run_.pick({"16", "512"})};
         for (int left = run_.pick({2, 2, 3}); left > 0; --left) programs_.emplace_back(run_);
         run_.may_reset = run_.chance(0.5);
+        run_.has_accesses = run_.chance(0.6);
         has_long_outages_ = run_.chance(0.3);
         has_closes_ = run_.chance(0.3);
     }
@@ -125,6 +126,7 @@ class Scenario {
         run_.net.run_for(std::chrono::nanoseconds{2 * ucx::kIdleHorizon}.count());
         for (Program& program : programs_) program.expect_nothing_held();
         for (Program& program : programs_) program.close();
+        for (const Program& program : programs_) program.expect_windows_untouched();
         for (const std::string& violation : run_.net.violations())
             run_.expect(false, violation.c_str());
         const std::string log = Log::take();
@@ -161,9 +163,15 @@ TEST(UcxModel, RandomProgramsKeepEveryPromise) {
                 " completions, %" PRIu64 " pending requests, %" PRIu64 " failures\n",
                 runs, totals.messages, totals.in_background, totals.completions, totals.requests,
                 totals.failures);
+    std::printf("%" PRIu64 " gets, %" PRIu64 " puts, %" PRIu64 " refusals, %" PRIu64
+                " held by a fence, %" PRIu64 " deregistrations in use, %" PRIu64
+                " sends with a shared completion\n",
+                totals.gets, totals.puts, totals.refusals, totals.fenced, totals.withdrawals,
+                totals.shared);
     if (runs < 100) return;
     EXPECT_GT(std::min({totals.in_background, totals.completions, totals.requests, totals.failures,
-                        totals.quiet_descriptors}),
+                        totals.quiet_descriptors, totals.gets, totals.puts, totals.refusals,
+                        totals.fenced, totals.withdrawals, totals.shared}),
               0U);
 }
 

@@ -23,6 +23,11 @@ uct_component_h find_component() {
     return found;
 }
 
+uct_component_h component() {
+    static uct_component_h found = find_component();
+    return found;
+}
+
 sim::ProcessOptions random_options(Run& run) {
     sim::ProcessOptions options;
     sim::DeviceOptions& device = options.host.device;
@@ -48,10 +53,9 @@ Program::Program(Run& run) : run_{run}, process_{run.world.add_process(random_op
 }
 
 void Program::open() {
-    static uct_component_h component = find_component();
     uct_md_config_t* domain_config = nullptr;
-    require(uct_md_config_read(component, nullptr, nullptr, &domain_config));
-    require(uct_md_open(component, "uctud0", domain_config, &domain_));
+    require(uct_md_config_read(component(), nullptr, nullptr, &domain_config));
+    require(uct_md_open(component(), "uctud0", domain_config, &domain_));
     uct_config_release(domain_config);
     require(ucs_async_context_create(run_.pick({UCS_ASYNC_MODE_THREAD_SPINLOCK,
                                                 UCS_ASYNC_MODE_THREAD_MUTEX, UCS_ASYNC_MODE_POLL}),
@@ -99,6 +103,7 @@ void Program::close() {
     process_.set_activity(sim::Activity::kAbsent);
     process_.call([this] {
         uct_iface_close(std::exchange(iface_, nullptr));
+        for (auto& [window, user] : windows_) window.withdraw();
         uct_worker_destroy(worker_);
         ucs_async_context_destroy(async_);
         uct_md_close(domain_);
@@ -154,10 +159,32 @@ void Program::act() {
             expect(uct_iface_flush(iface_, 0, nullptr) >= UCS_OK, "the interface's flush failed");
         } else if (choice == 2) {
             progress();
+        } else if (choice == 3 && run_.has_accesses) {
+            require(uct_iface_fence(iface_, 0));
+            for (Stream& stream : streams_) stream.on_fence();
+        } else if (choice < 7 && !windows_.empty()) {
+            for (auto& [window, user] : windows_) {
+                if (!window.is_in_use() || run_.may_reset) withdraw(window, *user);
+            }
         } else if (Stream* stream = any_stream()) {
             stream->act();
         }
     });
+}
+
+void Program::withdraw(Window& window, const Program& user) {
+    if (!window.is_registered() || run_.chance(0.5)) return;
+    if (window.is_in_use()) {
+        ++run_.totals.withdrawals;
+        run_.trouble(*this, user);
+    }
+    // That resets the connection, if the put is unfinished: also one whose sender has given it up.
+    if (window.is_put() && run_.is_troubled(*this, user)) {
+        for (Stream& stream : streams_) {
+            if (&stream.receiver() == &user) stream.on_own_reset();
+        }
+    }
+    window.withdraw();
 }
 
 void Program::act_in_callback() {
@@ -249,16 +276,36 @@ void Program::release_kept() {
     }
 }
 
-uct_mem_h Program::register_memory(std::span<std::byte> bytes) {
+uct_mem_h Program::register_memory(std::span<std::byte> bytes, unsigned rights) {
     uct_mem_h memory = nullptr;
-    require(uct_md_mem_reg(domain_, bytes.data(), bytes.size(), UCT_MD_MEM_ACCESS_ALL, &memory));
+    require(uct_md_mem_reg(domain_, bytes.data(), bytes.size(), rights, &memory));
     return memory;
+}
+
+uct_rkey_t Program::key_of(uct_mem_h memory) const {
+    std::array<char, 64> packed{};
+    uct_rkey_bundle_t key{};
+    require(uct_md_mkey_pack(domain_, memory, packed.data()));
+    require(uct_rkey_unpack(component(), packed.data(), &key));
+    return key.rkey;
+}
+
+Window& Program::add_window(const Program& user, std::size_t size, bool is_put, Window::Flaw flaw) {
+    return windows_
+        .emplace_back(std::piecewise_construct,
+                      std::forward_as_tuple(run_, *this, size, is_put, flaw), std::tuple{&user})
+        .first;
+}
+
+void Program::drop_last_window() {
+    windows_.back().first.withdraw();
+    windows_.pop_back();
 }
 
 void Program::deregister_memory(uct_mem_h memory) { require(uct_md_mem_dereg(domain_, memory)); }
 
 bool Program::device_holds(std::span<const std::byte> bytes) const {
-    return process_.devices().at(0)->holds(bytes);
+    return is_open() && process_.devices().at(0)->holds(bytes);
 }
 
 void Program::expect_bounded_memory() {
@@ -266,6 +313,10 @@ void Program::expect_bounded_memory() {
     const IfaceStats stats = process_.ifaces().at(0)->stats();
     expect(stats.rx_spare_buffers_in_use <= kSpareBuffers + 16 * stats.endpoints + kept_.size(),
            "it holds too many messages");
+}
+
+void Program::expect_windows_untouched() const {
+    for (const auto& [window, user] : windows_) window.expect_untouched_since_withdrawal();
 }
 
 void Program::expect_nothing_held() {

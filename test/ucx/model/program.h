@@ -25,6 +25,8 @@ class Program {
     void arm_and_leave();
     void expect_bounded_memory();
     void expect_nothing_held();
+    /// Requires that it has closed.
+    void expect_windows_untouched() const;
 
     [[nodiscard]] bool is_open() const { return iface_ != nullptr; }
     [[nodiscard]] bool can_call() const {
@@ -39,7 +41,11 @@ class Program {
     // The rest is for its streams.
 
     [[nodiscard]] const uct_iface_attr_t& attributes() const { return attributes_; }
-    uct_mem_h register_memory(std::span<std::byte> bytes);
+    uct_mem_h register_memory(std::span<std::byte> bytes, unsigned rights = UCT_MD_MEM_ACCESS_ALL);
+    [[nodiscard]] uct_rkey_t key_of(uct_mem_h memory) const;
+    Window& add_window(const Program& user, std::size_t size, bool is_put, Window::Flaw flaw);
+    /// Its access was not accepted.
+    void drop_last_window();
     void deregister_memory(uct_mem_h memory);
     [[nodiscard]] bool device_holds(std::span<const std::byte> bytes) const;
     void on_callback(bool may_be_async);
@@ -56,6 +62,7 @@ class Program {
     static ucs_status_t on_message(void* self, void* data, std::size_t size, unsigned flags);
     static ucs_status_t on_error(void* self, uct_ep_h handle, ucs_status_t status);
     void release_kept();
+    void withdraw(Window& window, const Program& user);
 
     Run& run_;
     sim::Process& process_;
@@ -71,6 +78,7 @@ class Program {
     unsigned messages_in_call_ = 0;
     bool acts_in_callback_ = false;
     std::deque<Stream> streams_;
+    std::list<std::pair<Window, const Program*>> windows_;  ///< With their users.
     std::vector<std::span<std::byte>> kept_;
 };
 

@@ -22,6 +22,7 @@ inline constexpr unsigned kSpareBuffers = 256;
 struct Totals {
     std::uint64_t messages = 0, in_background = 0, completions = 0, requests = 0, failures = 0;
     std::uint64_t quiet_descriptors = 0;
+    std::uint64_t gets = 0, puts = 0, refusals = 0, fenced = 0, withdrawals = 0, shared = 0;
 };
 
 class Run {
@@ -61,7 +62,8 @@ class Run {
     Totals& totals;
     std::vector<Stream*> streams;  ///< By their numbers.
     bool may_reset = false;        ///< Whether calls that can reset a connection are made.
-    bool is_settling = false;      ///< Then callbacks start nothing new.
+    bool has_accesses = false;
+    bool is_settling = false;  ///< Then callbacks start nothing new.
 
   private:
     std::set<std::pair<const Program*, const Program*>> troubled_;

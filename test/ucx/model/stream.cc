@@ -37,6 +37,8 @@ void Stream::act() {
     const int choice = run_.below(100);
     if (choice < 55) {
         for (int left = run_.pick({1, 1, 1, 2, 4, 20, 200}); left > 0; --left) send();
+    } else if (choice < 62 && run_.has_accesses) {
+        fence();
     } else if (choice < 75) {
         flush(0);
     } else if (choice < 82) {
@@ -70,51 +72,123 @@ void Stream::send() {
 }
 
 ucs_status_t Stream::try_send() {
+    has_asked_ = true;
+    if (run_.has_accesses && to_.is_open() && run_.chance(0.15)) return try_access();
     enum Layout { kShort, kPacked, kZeroCopy };
     const Layout layout = run_.pick({kShort, kPacked, kZeroCopy});
     const Lane lane = run_.chance(0.2) ? kAsync : kSync;
     const auto& limits = from_.attributes().cap.am;
     const std::size_t most = layout == kShort ? limits.max_short : limits.max_bcopy;
-    std::vector<std::byte> message(
-        run_.pick({kMinPayload, kMinPayload, most, kMinPayload + run_.below(most - kMinPayload)}));
+    const std::size_t size =
+        run_.pick({kMinPayload, kMinPayload, most, kMinPayload + run_.below(most - kMinPayload)});
+    if (layout == kZeroCopy) return send_zero_copy(lane, size);
+    std::vector<std::byte> message(size);
     write_payload(message, {.stream = number_, .counter = sent_[lane]});
-    const std::string call =
-        "send " + std::to_string(layout) + " of " + std::to_string(message.size());
-    has_asked_ = true;
 
     ucs_status_t status = UCS_OK;
     if (layout == kShort) {
         const uct_iov_t piece{.buffer = message.data(), .length = message.size(), .count = 1};
         status = uct_ep_am_short_iov(handle_, lane, &piece, 1);
-    } else if (layout == kPacked) {
+    } else {
         const auto pack = [](void* buffer, void* arg) {
             const auto& bytes = *static_cast<std::vector<std::byte>*>(arg);
             return std::memcpy(buffer, bytes.data(), bytes.size()), bytes.size();
         };
-        const ssize_t size = uct_ep_am_bcopy(handle_, lane, pack, &message, 0);
-        status = static_cast<ucs_status_t>(std::min<ssize_t>(size, UCS_OK));
-    } else {
-        status = send_zero_copy(lane, std::move(message));
+        const ssize_t packed = uct_ep_am_bcopy(handle_, lane, pack, &message, 0);
+        status = static_cast<ucs_status_t>(std::min<ssize_t>(packed, UCS_OK));
     }
+    status = on_tried("send " + std::to_string(layout) + " of " + std::to_string(size), status);
+    if (status == UCS_OK) on_sent(lane);
+    return status;
+}
+
+ucs_status_t Stream::on_tried(const std::string& call, ucs_status_t status) {
     note(call, status);
     expect_outcome(status);
+    const bool is_fenced = std::ranges::any_of(operations_, &Operation::is_fenced);
+    run_.totals.fenced += is_fenced ? 1 : 0;
     if (status < UCS_OK) return status;
-    expect(!has_failed_ && !is_canceled_, "a send was accepted after the end");
+    expect(!has_failed_ && !is_canceled_ && !must_fail_, "a send was accepted after the end");
     expect(requests_.empty() || in_turn_, "a send overtook a pending request");
-    ++sent_[lane];
-    if (lane == kSync) answers_.push_back(partner_ != nullptr ? partner_->received_ : Counts{});
+    expect(!is_fenced, "a send overtook a fence");
     return UCS_OK;
 }
 
-ucs_status_t Stream::send_zero_copy(Lane lane, std::vector<std::byte> message) {
+void Stream::on_sent(Lane lane) {
+    ++sent_[lane];
+    if (lane == kSync) answers_.push_back(partner_ != nullptr ? partner_->received_ : Counts{});
+}
+
+// One or several, which then share their completion as the fragments of UCP's messages do.
+ucs_status_t Stream::send_zero_copy(Lane lane, std::size_t size) {
     Operation& operation = begin(true);
-    ++operation.covers[lane];
-    operation.payload = std::move(message);
+    operation.count = 0;
+    operation.payload.resize(size * run_.pick({1U, 1U, 1U, 3U, size > 100 ? 5U : 40U}));
     operation.memory = from_.register_memory(operation.payload);
-    const uct_iov_t piece{operation.payload.data(), operation.payload.size(), operation.memory, 0,
-                          1};
-    return on_begun(operation,
-                    uct_ep_am_zcopy(handle_, lane, nullptr, 0, &piece, 1, 0, &operation));
+    ucs_status_t first = UCS_OK;
+    for (std::size_t at = 0; at < operation.payload.size(); at += size) {
+        write_payload({&operation.payload[at], size}, {.stream = number_, .counter = sent_[lane]});
+        const uct_iov_t piece{&operation.payload[at], size, operation.memory, 0, 1};
+        const ucs_status_t status =
+            uct_ep_am_zcopy(handle_, lane, nullptr, 0, &piece, 1, 0, &operation);
+        if (on_tried("zero-copy send of " + std::to_string(size), status) != UCS_OK) {
+            if (at == 0) first = status;
+            break;
+        }
+        on_sent(lane);
+        if (status != UCS_INPROGRESS) continue;
+        operation.covers = sent_;
+        run_.totals.shared += operation.count++ > 0 ? 1 : 0;
+    }
+    if (operation.count == 0) end(operation);
+    return first;
+}
+
+ucs_status_t Stream::try_access() {
+    const bool is_put = run_.chance(0.5);
+    const std::size_t size = run_.pick<std::size_t>({8, 8 + run_.below(5000U), 30'000});
+    const Window::Flaw flaw =
+        run_.may_reset && run_.chance(0.05)
+            ? run_.pick({Window::kWrongKey, Window::kNoRight, Window::kBelow, Window::kAbove})
+            : Window::kNone;
+    Window& window = to_.add_window(from_, size, is_put, flaw);
+    Operation& operation = begin(true);
+    operation.payload.resize(size);
+    if (is_put) fill_pattern(operation.payload, window.seed());
+    operation.memory = from_.register_memory(operation.payload);
+    const uct_iov_t piece{operation.payload.data(), size, operation.memory, 0, 1};
+    const ucs_status_t status = (is_put ? uct_ep_put_zcopy : uct_ep_get_zcopy)(
+        handle_, &piece, 1, window.address(), window.key(), &operation);
+    expect(status != UCS_OK, "an access completed at once");
+    if (status == UCS_INPROGRESS) {
+        operation.window = &window;
+        has_accessed_ = true;
+        unopened_.emplace_back(&window, sent_);
+        open_windows();
+        if (flaw != Window::kNone) run_.trouble(from_, to_);
+    } else {
+        to_.drop_last_window();
+        end(operation);
+    }
+    const std::string call = (is_put ? "put of " : "get of ") + std::to_string(size);
+    if (on_tried(call + " with flaw " + std::to_string(flaw), status) != UCS_OK) return status;
+    if (run_.chance(0.2)) fence();
+    return UCS_OK;
+}
+
+void Stream::open_windows() {
+    for (; !unopened_.empty() && has_arrived(unopened_.front().second); unopened_.pop_front()) {
+        unopened_.front().first->open();
+    }
+}
+
+void Stream::fence() {
+    note("fence", uct_ep_fence(handle_, 0));
+    on_fence();
+}
+
+void Stream::on_fence() {
+    for (Operation& operation : operations_) operation.is_fenced = operation.window != nullptr;
 }
 
 ucs_status_t Stream::on_turn(uct_pending_req_t* request) {
@@ -146,6 +220,12 @@ void Stream::purge() {
 void Stream::flush(unsigned flags) {
     has_asked_ = true;
     Operation* operation = run_.chance(0.7) ? &begin(true) : nullptr;
+    if (operation != nullptr) {
+        operation->is_slow = std::ranges::any_of(run_.streams, [this](const Stream* each) {
+            return each->has_accessed_ &&
+                   (each == this || (&each->to_ == &from_ && &each->from_ == &to_));
+        });
+    }
     const ucs_status_t status = uct_ep_flush(handle_, flags, operation);
     if (operation != nullptr) on_begun(*operation, status);
     note(flags == 0 ? "flush" : "cancel", status);
@@ -202,33 +282,55 @@ void Stream::on_complete(uct_completion_t* completion) {
     self.from_.on_callback(false);
     self.expect(operation.status == UCS_OK || self.handle_ == nullptr || self.has_cause_to_fail(),
                 "an operation failed without a cause");
-    if (operation.is_ordered) {
-        self.expect(&*std::ranges::find_if(self.operations_, &Operation::is_ordered) == &operation,
-                    "an operation completed out of order");
-        if (operation.status == UCS_OK) self.expect_confirmed(operation.covers);
+    if (operation.is_ordered) self.expect_in_order(operation);
+    if (operation.is_ordered && operation.status == UCS_OK) self.expect_confirmed(operation.covers);
+    if (Window* window = operation.window) {
+        window->on_access_ended(operation.status, operation.payload);
+        Totals& totals = self.run_.totals;
+        if (operation.status == UCS_OK) ++(window->is_put() ? totals.puts : totals.gets);
+        totals.refusals += operation.status == UCS_ERR_IO_ERROR && window->is_flawed() ? 1 : 0;
+        self.must_fail_ |= operation.status != UCS_OK;
+    } else if (operation.is_ordered && operation.memory == nullptr && !self.is_canceled_) {
+        self.expect(!self.must_fail_ || operation.status != UCS_OK, "a flush hid a failed access");
     }
     self.end(operation);
     ++self.run_.totals.completions;
     if (self.handle_ != nullptr && !self.is_canceled_) self.from_.act_in_callback();
 }
 
+// Sends complete in order, and so do accesses. A flush comes after both.
+void Stream::expect_in_order(const Operation& operation) const {
+    for (const Operation& earlier : operations_) {
+        if (&earlier == &operation) break;
+        const bool is_access = operation.window != nullptr;
+        const bool may_pass =
+            operation.memory != nullptr &&
+            (is_access ? earlier.window == nullptr : earlier.window != nullptr || earlier.is_slow);
+        expect(!earlier.is_ordered || may_pass, "an operation completed out of order");
+    }
+}
+
+bool Stream::has_arrived(const Counts& covers) const {
+    return covers[kSync] <= received_[kSync] && covers[kAsync] <= received_[kAsync];
+}
+
 // A stand-in takes messages for the handlers, so only without one must those have run.
 void Stream::expect_confirmed(const Counts& covers) const {
     if (is_canceled_ || to_.has_stand_in() || !to_.is_open()) return;
-    expect(covers[kSync] <= received_[kSync] && covers[kAsync] <= received_[kAsync],
-           "a message was confirmed before it arrived");
+    expect(has_arrived(covers), "a message was confirmed before it arrived");
 }
 
 void Stream::on_message(Lane lane, std::uint32_t counter) {
     note("message " + std::to_string(counter) + " of lane " + std::to_string(lane), UCS_OK);
     expect(counter == received_[lane] && counter < sent_[lane], "a message is not the next");
     ++received_[lane];
+    open_windows();
     // Only paired endpoints are sure to share a connection.
     if (lane != kSync || partner_ == nullptr || has_cause_to_fail() || !from_.is_open()) return;
     const Counts& seen = answers_[counter];
     for (const Operation& operation : partner_->operations_) {
-        expect(operation.memory == nullptr || operation.covers[kSync] > seen[kSync] ||
-                   operation.covers[kAsync] > seen[kAsync],
+        expect(operation.memory == nullptr || operation.window != nullptr ||
+                   operation.covers[kSync] > seen[kSync] || operation.covers[kAsync] > seen[kAsync],
                "a reply overtook the completion of its request");
     }
 }
@@ -249,6 +351,7 @@ void Stream::on_error(ucs_status_t status) {
 bool Stream::is_settled() const {
     const bool may_lose =
         is_excused_ || !to_.is_open() || (handle_ == nullptr && has_cause_to_fail());
+    if (must_fail_ && !has_failed_ && !is_canceled_ && handle_ != nullptr) return false;
     return operations_.empty() && requests_.empty() && (may_lose || received_ == sent_);
 }
 

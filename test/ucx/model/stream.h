@@ -8,7 +8,7 @@
 #include <map>
 #include <span>
 
-#include "run.h"
+#include "window.h"
 
 namespace uct_ud::test {
 
@@ -31,11 +31,14 @@ class Stream {
 
     void on_message(Lane lane, std::uint32_t counter);
     void on_error(ucs_status_t status);
+    void on_fence();
+    /// A call of its program may have reset its connection.
+    void on_own_reset() { has_asked_ = true; }
 
     /// Whether nothing is outstanding, and all has arrived that has no excuse.
     [[nodiscard]] bool is_settled() const;
     /// No check or acknowledgement can be outstanding any more.
-    void on_long_rest() { has_asked_ = false; }
+    void on_long_rest() { has_asked_ = has_accessed_ = false; }
     /// What has not arrived yet may be lost.
     void excuse() { is_excused_ = true; }
     [[nodiscard]] const Program& receiver() const { return to_; }
@@ -50,6 +53,10 @@ class Stream {
         Counts covers;  ///< The messages that its success confirms.
         std::vector<std::byte> payload;
         uct_mem_h memory;
+        Window* window = nullptr;  ///< Of a get or a put.
+        bool is_fenced = false;
+        bool is_slow =
+            false;  ///< A flush that may wait for accesses, and so for longer than sends.
     };
     struct Request : uct_pending_req_t {
         Stream* stream;
@@ -62,8 +69,16 @@ class Stream {
     [[nodiscard]] bool has_cause_to_fail() const;
 
     ucs_status_t try_send();
-    ucs_status_t send_zero_copy(Lane lane, std::vector<std::byte> message);
+    ucs_status_t send_zero_copy(Lane lane, std::size_t size);
+    ucs_status_t try_access();
+    /// Judges what a send or an access has returned.
+    ucs_status_t on_tried(const std::string& call, ucs_status_t status);
+    void open_windows();
+    void on_sent(Lane lane);
+    [[nodiscard]] bool has_arrived(const Counts& covers) const;
+    void expect_in_order(const Operation& operation) const;
     void flush(unsigned flags);
+    void fence();
     void check();
     void purge();
     static ucs_status_t on_turn(uct_pending_req_t* request);
@@ -89,7 +104,11 @@ class Stream {
     std::vector<Counts> answers_;
     std::list<Operation> operations_;
     std::list<Request> requests_;
+    /// Each with the messages that were sent before its access.
+    std::list<std::pair<Window*, Counts>> unopened_;
     bool has_asked_ = false;  ///< Some call may have made the peer owe an answer.
+    bool has_accessed_ = false;
+    bool must_fail_ = false;  ///< An access has.
     bool is_canceled_ = false;
     bool has_failed_ = false;
     bool is_excused_ = false;
