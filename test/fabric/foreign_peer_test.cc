@@ -60,5 +60,16 @@ TEST(ForeignPeer, CanAnswerNoMoreThanTheBufferHolds) {
     expect_cut_off({Packet{{.kind = Kind::kAnswer}}.offering(0)}, write);
 }
 
+TEST(ForeignPeer, ThatAcknowledgesAReadAndFallsSilentIsGivenUp) {
+    const Setting timeout{"UCTUD_PEER_TIMEOUT", "300ms"};
+    const WithoutThreads polled;
+    Node node;
+    RawPeer peer{node};
+    check(fi_read(node.ep, nullptr, 0, nullptr, peer.index(), 0, 1, &node));
+    // The second carries the acknowledgement, if the first has crossed the read.
+    for (int i = 0; i < 2; ++i) peer.send({{.kind = Kind::kFlow}});
+    EXPECT_EQ(Network{&node}.next(node).err, FI_ETIMEDOUT);
+}
+
 }  // namespace
 }  // namespace fabric_test

@@ -77,9 +77,10 @@ TEST_F(Order, LongWritesOfAnySizesLandAndCompleteInOrder) {
     }
     Bytes expected(kLarge);
     for (Bytes& bytes : writes) {
-        check(fi_write(a.ep, bytes.data(), bytes.size(), nullptr, to_b, 0, 1, &bytes));
+        const std::size_t at = kLarge - bytes.size();  // Where a longer one arrives last.
+        check(fi_write(a.ep, bytes.data(), bytes.size(), nullptr, to_b, at, 1, &bytes));
         check(fi_write(a.ep, sent.data(), bytes.size(), nullptr, to_b, 0, 99, &sent));
-        std::ranges::copy(bytes, expected.begin());
+        std::ranges::copy_backward(bytes, expected.end());
     }
     for (const Bytes& bytes : writes) {
         EXPECT_EQ(net.next(a).op_context, &bytes);

@@ -182,9 +182,10 @@ void Program::cancel(Operation& receive) {
 
 bool Program::access(Operation& operation, bool writes, std::uint64_t flags) {
     const iovec piece{operation.buffer.data(), operation.buffer.size()};
-    const fi_rma_iov remote = operation.is_on_spare
-                                  ? fi_rma_iov{0, kSlice, kSpareKey}
-                                  : fi_rma_iov{place(offsetof(Slice, bytes)), kSlice, kKey};
+    // All end at the slice's end, where a short write that overtakes a long one arrives first.
+    const std::uint64_t address = place(sizeof(Slice) - piece.iov_len);
+    const fi_rma_iov remote = operation.is_on_spare ? fi_rma_iov{0, kSlice, kSpareKey}
+                                                    : fi_rma_iov{address, kSlice, kKey};
     const std::uint64_t mark = ledger_.mark_write(index_, orders_accesses_);
     const fi_msg_rma message{&piece, nullptr, 1, operation.peer, &remote, 1, &operation, mark};
     flags |= FI_COMPLETION | more_;
@@ -197,12 +198,12 @@ void Program::write(std::size_t to, std::size_t size, bool with_data) {
         ledger_.start({.kind = Operation::Kind::kAccess, .owner = index_, .peer = to});
     write.buffer = pattern(size, write.number);
     if (!access(write, true, with_data ? FI_REMOTE_CQ_DATA : 0)) return;
-    std::ranges::copy(write.buffer, shadows_[to].bytes.begin());
+    std::ranges::copy_backward(write.buffer, shadows_[to].bytes.end());
     ledger_.on_write(write);
 }
 
 void Program::read(std::size_t to, std::size_t size) {
-    const std::byte* shadow = shadows_[to].bytes.data();
+    const std::byte* shadow = shadows_[to].bytes.data() + (kSlice - size);
     access(ledger_.start({.kind = Operation::Kind::kAccess,
                           .owner = index_,
                           .peer = to,

@@ -23,7 +23,7 @@ class Program {
     /// Every receive holds this much.
     static constexpr std::size_t kLongestMessage = 80'000;
     /// Each peer has this much of a program's window to itself.
-    static constexpr std::size_t kSlice = 80'000;
+    static constexpr std::size_t kSlice = 200'000;
     static constexpr std::size_t kInjectSize = 960;
     static constexpr std::size_t kWorthPinning = std::size_t{1} << 20U;
 

@@ -110,6 +110,7 @@ void Run::send_to_silent_receive(Program& program, Program& receiver) {
                           : one_of<std::size_t>(random_, {5000, Program::kLongestMessage});
     Operation& receive = receiver.receive_silently(program.index(), tag, size);
     receive.message = program.send(receiver.index(), tag, size);
+    if (random_.chance(0.5)) program.write(receiver.index(), 8, true);
 }
 
 // Several in a row, as long ones must keep their order with whatever follows.
@@ -290,7 +291,7 @@ void Run::play() {
         for (const auto& program : programs_) pick_activity(*program);
         const unsigned trouble = random_.below(1000U);
         if (trouble < 200) idle_outage();
-        if (trouble >= 995) flood();
+        if (trouble >= 985) flood();
         pick_weather();
         if (trouble >= 200 && trouble < 300) busy_outage();
         if (trouble >= 300 && trouble < 380) close_one();

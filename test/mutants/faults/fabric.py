@@ -1,4 +1,4 @@
-"""Faults that the libfabric provider's seeded model must find."""
+"""Faults that the libfabric provider's tests must find, most of them its seeded model."""
 from fault import Fault
 
 FOLDER = "src"
@@ -10,7 +10,8 @@ FAULTS = [
     Fault("provider-gives-idle-peers-up", "fabric/discovery/config.cc",
           "config.keepalive = kKeepalive;", "", MODEL),
     Fault("provider-never-watches-a-debtor", "fabric/transport/initiator.cc",
-          "set_expecting(true);", "set_expecting(false);", MODEL),
+          "set_expecting(true);", "set_expecting(false);",
+          ("fabric_test:ForeignPeer.ThatAcknowledgesAReadAndFallsSilentIsGivenUp",)),
     Fault("provider-hides-a-loss", "fabric/transport/connection.cc",
           "outbox_.lost_early_sends();", "false;", MODEL),
     Fault("provider-unbounded", "fabric/transport/transport.cc", "services_.unattended = true;", "",
