@@ -127,6 +127,8 @@ class FabricCommand {
             "When it turns dead or lossy, in healthy bounds");
     }
     void add_hosts() {
+        add("labels", settings_.labels, 1, 64,
+            "The flow labels that an adapter lets a sender choose among");
         command_.add_option("--rehash", settings_.rehash,
                             "1: a refreshed address handle has a new label");
         command_.add_option("--small_queue", settings_.small_queue,

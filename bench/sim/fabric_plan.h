@@ -37,6 +37,7 @@ struct FabricSettings {
     double loss = 0.05;
     double fault_at = 0.5;
 
+    std::uint32_t labels = 64;
     bool rehash = false;
     bool small_queue = false;
     Nanos completion_ns = 1000;

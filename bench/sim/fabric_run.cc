@@ -48,6 +48,7 @@ HostOptions host_of(const FabricSettings& settings, Random& random) {
     return {.config = config,
             .device = {.max_inline = config.max_inline,
                        .rx_spares = config.rx_spare_buffers,
+                       .paths = settings.labels,
                        .completion_delay = settings.completion_ns,
                        .completes_after_wire = true,
                        .has_small_queue = settings.small_queue,

@@ -71,6 +71,8 @@ Device::Device(Host& host, const DeviceOptions& options, const Config& config)
     info_.rx_depth = info_.rx_capacity = config.rx_queue_depth;
     info_.tx_buffers = config.tx_buffers;
     info_.rx_spares = std::min(config.rx_spare_buffers, options.rx_spares);
+    info_.bits_per_second = static_cast<std::uint64_t>(host.uplink_.options().gigabits * 1e9);
+    info_.paths_need_proof = options.paths_need_proof;
     info_.needs_registration = options.needs_registration;
     info_.ordered_completions = options.ordered_completions && !config.signal_all;
 }
@@ -354,6 +356,18 @@ Result<Route*> Device::create_route(const DeviceAddress& peer) noexcept {
     auto route = std::make_unique<HostRoute>();
     route->host = host_of(peer.host);
     route->made_at = host_.network().now();
+    Route* handle = route.get();
+    routes_.emplace(handle, std::move(route));
+    return handle;
+}
+
+Result<Route*> Device::create_path(Route* first, std::uint32_t path) noexcept {
+    if (!routes_.contains(first) || path == 0 || path >= options_.paths)
+        violation("asked for a path that there is not");
+    if (routes_.size() >= options_.most_routes)
+        return Error{Status::kLimitReached, "the simulated device has no more handles"};
+    auto route = std::make_unique<HostRoute>(*static_cast<HostRoute*>(first));
+    route->flow_label = path;
     Route* handle = route.get();
     routes_.emplace(handle, std::move(route));
     return handle;

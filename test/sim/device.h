@@ -26,6 +26,9 @@ struct DeviceOptions {
     std::uint32_t rx_spares = 256;
     bool needs_registration = true;
     bool ordered_completions = true;
+    std::uint32_t paths = 1;  ///< To each host: a route for each has a flow label of its own.
+    std::uint32_t most_routes = ~0U;  ///< Beyond these, create_path() fails.
+    bool paths_need_proof = false;
     std::string name = "sim";
     bool has_event_fd = false;  ///< A real descriptor, readable while Device::has_event().
 
@@ -105,6 +108,10 @@ class Device final : public Datapath {
     void set_aside(const Received& packet) noexcept override;
     Error check_reachable(const DeviceAddress& peer) const noexcept override;
     Result<Route*> create_route(const DeviceAddress& peer) noexcept override;
+    [[nodiscard]] std::uint32_t count_paths(const Route* /*route*/) const noexcept override {
+        return options_.paths;
+    }
+    Result<Route*> create_path(Route* first, std::uint32_t path) noexcept override;
     void destroy_route(Route* route) noexcept override;
     void refresh_route(Route* route) noexcept override;
     Result<Registration*> register_memory(std::span<const std::byte> bytes) noexcept override;

@@ -37,9 +37,22 @@ class Channel : public Task {
     /// Spares the wait for the peer's delayed ACK. False if there is nothing new to ask about.
     bool ask_for_ack() noexcept;
 
+    /// The peer is about to be asked again. If it has long been silent, that goes by another path.
+    void on_timeout(Nanos now) noexcept;
+    /// Acts on what a report shows of the paths.
+    void note_paths(const wire::Report& report) noexcept {
+        if ((report.flags & wire::Report::kUnanswered) != 0) [[unlikely]]
+            leave_home();
+        if (trial_ == report.echo && (report.flags & wire::Report::kHasEcho) != 0) [[unlikely]]
+            peer_.host()->on_path_proven();
+    }
+    /// For a host that is not open to spray: from time to time, asks for an ACK by another path.
+    void try_another_path() noexcept;
+
     [[nodiscard]] Checkpoint checkpoint() const noexcept;
 
   private:
+    void leave_home() noexcept;
     [[nodiscard]] wire::Hello hello() const noexcept;
     [[nodiscard]] wire::Control begin_control(wire::Type type, Nanos now) noexcept;
 
@@ -47,6 +60,8 @@ class Channel : public Task {
     Peer& peer_;
     Sender sender_;
     Receiver receiver_;
+    std::optional<wire::Stamp> trial_;  ///< Of the last ACK_REQ that try_another_path() sent.
+    bool is_unanswered_ = false;        ///< The next control packet is to say so.
 };
 
 }  // namespace uct_ud

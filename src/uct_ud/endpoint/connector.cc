@@ -216,7 +216,7 @@ Flow* Connector::accept_request(const wire::Control& request) noexcept {
 void Connector::on_repeated_handshake(Flow& flow) noexcept {
     ++port_.counters().dropped_duplicate;
     flow.lifecycle().on_repeated_handshake();
-    port_.routes().suspect(*flow.peer().host());
+    port_.routes().suspect(*flow.peer().host(), flow.peer().home());
     flow.wake_now();
 }
 
@@ -256,6 +256,7 @@ Flow* Connector::route_request(const wire::Control& request) noexcept {
 
 void Connector::on_request(const wire::Control& request) noexcept {
     if (Flow* flow = route_request(request)) {
+        flow->note_paths(request.report);
         flow->receiver().on_stamp(wire::Stamp{request.header.psn.raw()});
     } else {
         ++port_.counters().dropped_refused;

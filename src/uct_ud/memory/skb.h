@@ -37,11 +37,15 @@ struct alignas(64) Skb : QueueLink {
     /// Cleared, in one store, when it leaves the pool.
     struct alignas(8) Marks {
         Fate fate = Fate::kInFlight;
-        bool resent = false;
+        bool resent : 1 = false;
+        bool was_overtaken_on_path : 1 = false;  ///< While it is not kInFlight, or resent.
+        bool ends_run : 1 = false;
         bool stamped = false;
         /// The latest post did not copy the bytes, so they are frozen until it finishes.
         bool device_holds = false;
-        std::uint16_t user_piece_count = 0;
+        std::uint8_t user_piece_count = 0;
+        /// Of its latest post: 0 for the home path, else one more than the path it was sprayed on.
+        std::uint8_t lane = 0;
         /// Not 0 for an overflow skb: the size of its heap block, which the device never sees.
         std::uint16_t overflow_bytes = 0;
     } marks;

@@ -67,14 +67,11 @@ Status IncomingTransfers::accept(IncomingTransfer& offer,
     const std::size_t offered = offer.offered_size();
     IncomingTransfers* flow = decide(offer);
     if (flow == nullptr) return status;
-    if (!offer.rest_.reserve(buffers.size())) return Status::kNoMemory;
+    if (!offer.targets_.assign(buffers, offered)) return Status::kNoMemory;
     offer.operation_ = flow->completions_.start(&completion, false);
     if (offer.operation_ == nullptr) return Status::kNoMemory;
     flow->accepted_.insert(offer);
-    for (const std::span<std::byte> buffer : buffers) {
-        offer.rest_.add({buffer.first(std::min(buffer.size(), offered - offer.rest_.size()))});
-    }
-    offer.transfer_.size = offer.rest_.size();
+    offer.transfer_.size = offer.targets_.missing();
     return Status::kInProgress;
 }
 
@@ -99,35 +96,39 @@ void IncomingTransfers::send_answer() noexcept {
     wire::write_transfer(skb.data() + wire::kHeaderSize, offer.transfer_);
     skb.own.length = wire::kHeaderSize + wire::kTransferSize;
     channel_.sender().enter_window(skb, wire::Type::kAnswer, 0, Urgency::kNone);
-    if (offer.rest_.size() == 0) {
+    if (offer.transfer_.size == 0 || offer.transfer_.size == wire::Transfer::kDeclined) {
         finish(offer, Status::kOk);
     } else {
         receiving_.insert(offer);
     }
 }
 
+void IncomingTransfers::end_receiving(IncomingTransfer& transfer, Status status) noexcept {
+    receiving_.erase(receiving_.iterator_to(transfer));
+    finish(transfer, status);
+    channel_.wake_now();
+}
+
 Cause IncomingTransfers::on_segment(std::span<const std::byte> body) noexcept {
     Lifecycle& lifecycle = channel_.lifecycle();
-    const auto found = receiving_.find(wire::load<std::uint64_t>(body.data()));
+    const auto found = receiving_.find(wire::read_segment(body.data()).transfer);
     if (found == receiving_.end()) {
         return lifecycle.may_get_stray_segments() ? Cause::kNone : Cause::kBadPacket;
     }
-    IncomingTransfer& transfer = *found;
-    auto bytes = body.subspan(wire::kTransferIdSize);
-    if (bytes.size() > transfer.rest_.size()) return Cause::kBadPacket;
-    const bool canceled = bytes.empty();
-    while (!bytes.empty()) {
-        const std::span<std::byte> target = transfer.rest_.take(bytes.size());
-        std::memcpy(target.data(), bytes.data(), target.size());
-        bytes = bytes.subspan(target.size());
-    }
-    if (canceled) lifecycle.on_receive_canceled();
-    if (canceled || transfer.rest_.size() == 0) {
-        receiving_.erase(found);
-        finish(transfer, canceled ? Status::kCanceled : Status::kOk);
-        channel_.wake_now();
-    }
+    if (body.size() > wire::kSegmentSize) return try_place(body) ? Cause::kNone : Cause::kBadPacket;
+    lifecycle.on_receive_canceled();
+    end_receiving(*found, Status::kCanceled);
     return Cause::kNone;
+}
+
+bool IncomingTransfers::try_place(std::span<const std::byte> body) noexcept {
+    const wire::Segment segment = wire::read_segment(body.data());
+    const auto bytes = body.subspan(wire::kSegmentSize);
+    const auto found = receiving_.find(segment.transfer);
+    if (bytes.empty() || found == receiving_.end() || !found->targets_.write(segment.offset, bytes))
+        return false;
+    if (found->targets_.missing() == 0) end_receiving(*found, Status::kOk);
+    return true;
 }
 
 // The peer gets an answer that declines: the first, or a second.
@@ -141,7 +142,6 @@ bool IncomingTransfers::cancel(const Completion& completion) noexcept {
         channel_.lifecycle().on_receive_canceled();
     }
     transfer.transfer_.size = wire::Transfer::kDeclined;
-    transfer.rest_.limit(0);
     complete(transfer, Status::kCanceled);
     channel_.wake_now();
     return true;

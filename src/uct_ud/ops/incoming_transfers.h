@@ -4,7 +4,7 @@
 #include <boost/intrusive/set.hpp>
 
 #include "uct_ud/ops/completions.h"
-#include "uct_ud/ops/piece_list.h"
+#include "uct_ud/ops/targets.h"
 
 namespace uct_ud {
 
@@ -30,15 +30,11 @@ class IncomingTransfer : public Offer,
   private:
     friend class IncomingTransfers;
 
-    struct Target {
-        std::span<std::byte> bytes;
-    };
-
     OfferPool& pool_;
     IncomingTransfers* flow_ = nullptr;  ///< Null once that has ended.
     Status status_without_flow_ = Status::kOk;
     wire::Transfer transfer_;  ///< The offer, and after the decision the answer.
-    PieceList<Target> rest_;
+    Targets targets_;
     Operation* operation_ = nullptr;
 };
 
@@ -84,17 +80,14 @@ class IncomingTransfers {
     /// Requires has_answer(), a buffer and room in the device.
     void send_answer() noexcept;
     Cause on_segment(std::span<const std::byte> body) noexcept;
-    /// Has `fill` write the next bytes of transfer `id`, and return how many. It gets room that
-    /// lies in one piece and stops short of the end.
-    template <class Fill>
-    void fill_run(std::uint64_t id, Fill fill) noexcept {
-        const auto found = receiving_.find(id);
-        if (found == receiving_.end()) return;
-        auto& rest = found->rest_;
-        const std::span room = rest.front().bytes;
-        const std::size_t size = fill(room.first(std::min(room.size(), rest.size() - 1)));
-        if (size > 0) static_cast<void>(rest.take(size));
+    /// The memory of the transfer that a segment names, or null. For bytes that leave some missing.
+    [[nodiscard]] Targets* find_targets(std::uint32_t transfer) noexcept {
+        const auto found = receiving_.find(transfer);
+        return found != receiving_.end() ? &found->targets_ : nullptr;
     }
+    /// Puts the bytes of a segment in their place, even early. False, with nothing done, if it has
+    /// none or they have none.
+    [[nodiscard]] bool try_place(std::span<const std::byte> body) noexcept;
     /// Ends one that was accepted with `completion`. False if there is none.
     [[nodiscard]] bool cancel(const Completion& completion) noexcept;
     void abort(Status status) noexcept;
@@ -115,8 +108,10 @@ class IncomingTransfers {
 
   private:
     struct IdOf {
-        using type = std::uint64_t;  // NOLINT(readability-identifier-naming): Boost's name
-        type operator()(const IncomingTransfer& each) const noexcept { return each.transfer_.id; }
+        using type = std::uint32_t;  // NOLINT(readability-identifier-naming): Boost's name
+        type operator()(const IncomingTransfer& each) const noexcept {
+            return static_cast<type>(each.transfer_.id);
+        }
     };
 
     struct CompletionOf {
@@ -126,6 +121,7 @@ class IncomingTransfers {
         }
     };
 
+    void end_receiving(IncomingTransfer& transfer, Status status) noexcept;
     void complete(IncomingTransfer& transfer, Status status) noexcept;
     void queue_answer(IncomingTransfer& transfer) noexcept;
     static IncomingTransfers* decide(IncomingTransfer& offer) noexcept;

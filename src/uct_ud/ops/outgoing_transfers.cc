@@ -11,6 +11,16 @@ OutgoingTransfers::Source OutgoingTransfers::source_of(const RegisteredBytes& pi
             (held || !device.needs_registration) && device.max_pieces > 1};
 }
 
+// A segment has only the low half of an id, which an offer that has waited for ever may have too.
+std::uint64_t OutgoingTransfers::take_id() noexcept {
+    constexpr std::uint64_t kLap = std::uint64_t{1} << 32U;
+    for (std::uint64_t twin = next_id_; twin >= kLap;) {
+        twin -= kLap;
+        if (find(twin) != nullptr) twin = ++next_id_;
+    }
+    return next_id_++;
+}
+
 Status OutgoingTransfers::offer(HandlerId id, std::span<const std::byte> header,
                                 std::span<const RegisteredBytes> payload,
                                 Completion* completion) noexcept {
@@ -23,7 +33,7 @@ Status OutgoingTransfers::offer(HandlerId id, std::span<const std::byte> header,
         return Status::kNoMemory;
     }
     transfer->operation = operation;
-    transfer->id = next_id_++;
+    transfer->id = take_id();
     completions_.add_transfer(*operation, transfer->id);
     for (const RegisteredBytes& piece : payload) transfer->rest.add(source_of(piece, *operation));
     wanted_.push_back(*transfer);
@@ -58,7 +68,8 @@ void OutgoingTransfers::destroy(Transfer& transfer) noexcept {
 void OutgoingTransfers::take_back(std::uint64_t id, Operation& operation, Status status) noexcept {
     channel_.sender().drop_user_pieces([id](const Skb& skb) {
         return wire::read_header(skb.data()).type == wire::Type::kSegment &&
-               wire::load<std::uint64_t>(skb.data() + wire::kHeaderSize) == id;
+               wire::read_segment(skb.data() + wire::kHeaderSize).transfer ==
+                   static_cast<std::uint32_t>(id);
     });
     completions_.finish_after_posts(operation, status);
 }
@@ -107,41 +118,53 @@ Cause OutgoingTransfers::on_answer(const wire::Transfer& answer) noexcept {
     return Cause::kNone;
 }
 
-// Full segments from one piece, and not the last. Returns whether it sent any.
-[[gnu::flatten]] bool OutgoingTransfers::send_run(Transfer& transfer, std::uint32_t most) noexcept {
+// Full segments from one piece, and not the last. Returns how many it sent.
+[[gnu::flatten]] std::uint32_t OutgoingTransfers::send_run(HandlerId marks,
+                                                           std::uint32_t most) noexcept {
+    auto& transfer = static_cast<Transfer&>(rotation_.current());
     PieceList<Source>& rest = transfer.rest;
-    const std::size_t size = channel_.sender().path_payload() - wire::kTransferIdSize;
-    if (rest.size() <= size) return false;
+    const std::size_t size = channel_.sender().path_payload() - wire::kSegmentSize;
+    if (rest.size() <= size) return 0;
     const Source source = rest.front();
     const std::size_t whole = std::min(rest.size() - 1, source.bytes.size()) / size;
-    const auto write = [id = transfer.id, at = source.bytes.data(), size,
+    const auto write = [id = transfer.id, offset = transfer.offset, at = source.bytes.data(), size,
                         &source](Skb& skb) mutable {
-        wire::store(skb.data() + wire::kHeaderSize, id);
-        skb.own.length = wire::kHeaderSize + wire::kTransferIdSize;
+        wire::write_segment(skb.data() + wire::kHeaderSize, id, offset);
+        skb.own.length = wire::kHeaderSize + wire::kSegmentSize;
         source.zero_copy ? skb.attach({at, size}, source.key) : skb.append({at, size});
         at += size;
+        offset += size;
     };
     const std::uint32_t count = channel_.sender().enter_run(
-        wire::kind_of(wire::Type::kSegment, wire::kVersion),
+        wire::kind_of(wire::Type::kSegment, marks),
         static_cast<std::uint32_t>(std::min<std::size_t>({whole, most, rotation_.segments_left()})),
         write);
-    if (count == 0) return false;
-    static_cast<void>(rest.take(count * size));
+    if (count == 0) return 0;
+    transfer.offset += rest.take(count * size).size();
     rotation_.on_segments(count, rest.size());
-    return true;
+    return count;
+}
+
+void OutgoingTransfers::send_segments(std::uint32_t most) noexcept {
+    assert(has_segment());
+    const HandlerId marks = wire::kVersion | (channel_.sender().sprays() ? wire::kSprayedBit : 0);
+    Transmitter& tx = channel_.port().tx();
+    do {
+        const std::uint32_t sent = send_run(marks, most);
+        if (sent == 0) send_one(marks);
+        most -= std::max(sent, 1U);
+    } while (most > 0 && has_segment() && tx.can_post_data() && tx.can_take_data(true));
 }
 
 // A canceled transfer has no bytes left, so it sends the empty segment that says so.
-void OutgoingTransfers::send_segments(std::uint32_t most) noexcept {
-    assert(has_segment());
+void OutgoingTransfers::send_one(HandlerId marks) noexcept {
     auto& transfer = static_cast<Transfer&>(rotation_.current());
-    if (send_run(transfer, most)) return;
     PieceList<Source>& rest = transfer.rest;
     Skb& skb = channel_.port().tx().take();
-    wire::store(skb.data() + wire::kHeaderSize, transfer.id);
-    skb.own.length = wire::kHeaderSize + wire::kTransferIdSize;
+    wire::write_segment(skb.data() + wire::kHeaderSize, transfer.id, transfer.offset);
+    skb.own.length = wire::kHeaderSize + wire::kSegmentSize;
     const std::size_t size =
-        std::min(rest.size(), channel_.sender().path_payload() - wire::kTransferIdSize);
+        std::min(rest.size(), channel_.sender().path_payload() - wire::kSegmentSize);
     // One that spans pieces is copied, as short packets would cost more.
     if (size > 0 && rest.front().zero_copy && rest.front().bytes.size() >= size) {
         const std::uint32_t key = rest.front().key;
@@ -151,8 +174,9 @@ void OutgoingTransfers::send_segments(std::uint32_t most) noexcept {
             skb.append(rest.take(rest.size() - end));
         }
     }
+    transfer.offset += size;
     const bool last = rest.size() == 0;
-    channel_.sender().enter_window(skb, wire::Type::kSegment, wire::kVersion,
+    channel_.sender().enter_window(skb, wire::Type::kSegment, marks,
                                    last ? Urgency::kAck : Urgency::kNone);
     if (!last) return rotation_.on_segments(1, rest.size());
     retire(transfer, Status::kOk);

@@ -16,6 +16,7 @@ class OutgoingTransfers {
     /// One that has segments still to be made.
     struct Transfer : Rotation::Entry, boost::intrusive::set_base_hook<> {
         std::uint64_t id = 0;
+        std::uint64_t offset = 0;  ///< Of `rest`.
         PieceList<Source> rest;
         Operation* operation = nullptr;  ///< Null once it is canceled.
     };
@@ -58,7 +59,9 @@ class OutgoingTransfers {
 
     [[nodiscard]] Source source_of(const RegisteredBytes& piece, Operation& operation) noexcept;
     [[nodiscard]] Transfer* find(std::uint64_t id) noexcept;
-    [[nodiscard]] bool send_run(Transfer& transfer, std::uint32_t most) noexcept;
+    [[nodiscard]] std::uint64_t take_id() noexcept;
+    [[nodiscard]] std::uint32_t send_run(HandlerId marks, std::uint32_t most) noexcept;
+    void send_one(HandlerId marks) noexcept;
     void take_back(std::uint64_t id, Operation& operation, Status status) noexcept;
     void destroy(Transfer& transfer) noexcept;
     void retire(Transfer& transfer, Status status) noexcept;

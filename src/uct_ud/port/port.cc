@@ -44,6 +44,20 @@ bool Port::maintain(Nanos now) noexcept {
     return static_cast<bool>(failure_);
 }
 
+std::uint32_t Port::bulk_room() noexcept {
+    const auto room = [this] { return bulk_queue_.room(tx_.ledger(), time_.last()); };
+    if (const std::uint32_t count = room(); count > 0) return count;
+    tx_.flush();
+    if (!tx_.reap() && !tx_.ledger().expects_completion())
+        static_cast<void>(tx_.await(tx_.ledger().posted()));
+    return room();
+}
+
+void Port::on_bulk_posted(PostNumber before) noexcept {
+    const auto count = static_cast<std::uint32_t>(tx_.ledger().posted().ahead_of(before));
+    if (count > 0 && bulk_queue_.on_posted(tx_.ledger(), count)) tx_.signal_last();
+}
+
 void Port::watch_tail(Nanos now) noexcept {
     const SendLedger& ledger = tx_.ledger();
     if (!has_unsignaled_tail()) {

@@ -5,6 +5,7 @@
 
 #include "uct_ud/config/thresholds.h"
 #include "uct_ud/memory/rx_descriptors.h"
+#include "uct_ud/port/bulk_queue.h"
 #include "uct_ud/port/resets.h"
 #include "uct_ud/protocol/ack_policy.h"
 #include "uct_ud/protocol/backlog.h"
@@ -68,6 +69,11 @@ class Port {
         spares_.release(datapath_.get(), descriptor, share);
     }
 
+    /// How many segments may be posted now. If none, the device will finish some.
+    [[nodiscard]] std::uint32_t bulk_room() noexcept;
+    /// For the segments that have been posted after `before`.
+    void on_bulk_posted(PostNumber before) noexcept;
+
     /// Gives the heap back what is cached for packets.
     void trim() noexcept {
         pool_.trim();
@@ -83,7 +89,9 @@ class Port {
         return loss_.spacing(traffic()) < thresholds_.frequent_loss;
     }
     /// What a peer may have in flight.
-    [[nodiscard]] std::uint32_t credit() const noexcept { return credits_.share(loses_often()); }
+    [[nodiscard]] std::uint32_t credit(const CreditPool::Account& account) const noexcept {
+        return credits_.share(account, loses_often());
+    }
     [[nodiscard]] const AckPolicy& ack_policy() const noexcept { return ack_policy_; }
     /// Once for each progress call that reads the clock.
     void pace_acks(Nanos now, std::size_t flows) noexcept {
@@ -147,6 +155,7 @@ class Port {
     const wire::Identity identity_;
     const std::uint64_t fingerprint_;
     Transmitter tx_;
+    BulkQueue bulk_queue_{device_};
     RxDescriptors spares_;
     RouteTable routes_;
     Resets resets_{*datapath_, identity_, tx_, routes_};

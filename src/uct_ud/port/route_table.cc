@@ -6,6 +6,8 @@ namespace uct_ud {
 namespace {
 
 constexpr Nanos kLongestRetryInterval = kSecond;
+constexpr Nanos kFirstTrialInterval = 2 * kMillisecond;
+constexpr std::uint32_t kMostTrialDoublings = 12;
 
 DeviceAddress host_part(const DeviceAddress& peer) noexcept {
     DeviceAddress host = peer;
@@ -50,25 +52,59 @@ bool RouteTable::resolve(Host& host) noexcept {
     const Result<Route*> route = datapath_.create_route(host.address_);
     if (route) {
         host.route_ = *route;
+        host.paths_ = static_cast<std::uint8_t>(datapath_.count_paths(*route));
+        host.is_open_to_spray_ = host.paths_ > 1 && !datapath_.info().paths_need_proof;
         host.failure_.reset();
         ++route_count_;
         return true;
     }
     const bool pending = route.status() == Status::kInProgress;
-    if (!pending) {
-        host.retry_interval_ =
-            std::clamp(2 * host.retry_interval_, kMillisecond / 2, kLongestRetryInterval);
-        host.retry_at_ = now + host.retry_interval_;
-    }
+    if (!pending) put_off(host, now);
     if (!pending || !host.failure_) host.failure_.reset(new (std::nothrow) Error{route.error()});
     return false;
 }
 
+void RouteTable::put_off(Host& host, Nanos now) noexcept {
+    host.retry_interval_ =
+        std::clamp(2 * host.retry_interval_, kMillisecond / 2, kLongestRetryInterval);
+    host.retry_at_ = now + host.retry_interval_;
+}
+
+void RouteTable::add_path(Host& host) noexcept {
+    if (host.made_paths() == host.paths_ || time_.last() < host.retry_at_) return;
+    if (!host.more_) host.more_.reset(new (std::nothrow) Host::MorePaths);
+    if (!host.more_) return;
+    const Result<Route*> route = datapath_.create_path(host.route_, host.made_paths());
+    if (route) {
+        host.more_->routes.push_back(*route);
+        ++route_count_;
+    } else if (route.status() != Status::kInProgress) {
+        put_off(host, time_.last());
+    }
+}
+
+std::uint32_t RouteTable::next_path(Host& host, std::uint32_t path) noexcept {
+    if (path + 1 == host.made_paths()) add_path(host);
+    return (path + 1) % host.made_paths();
+}
+
+std::uint32_t RouteTable::take_trial(Host& host) noexcept {
+    if (host.paths_ == 1 || (host.more_ && time_.last() < host.more_->trial_at)) return 0;
+    add_path(host);
+    if (host.made_paths() == 1) return 0;
+    Host::MorePaths& more = *host.more_;
+    more.trial_at =
+        time_.last() + (kFirstTrialInterval << std::min(more.trials, kMostTrialDoublings));
+    return 1 + more.trials++ % (host.made_paths() - 1);
+}
+
 void RouteTable::collect() noexcept {
     while (!retired_.empty() && ledger_.has_finished(retired_.front().last_post_)) {
-        datapath_.destroy_route(retired_.front().route_);
-        --route_count_;
-        forget(take_front(retired_));
+        Host& host = take_front(retired_);
+        route_count_ -= host.made_paths();
+        for (std::uint32_t path = host.made_paths(); path-- > 0;)
+            datapath_.destroy_route(host.route(path));
+        forget(host);
     }
 }
 

@@ -1,6 +1,7 @@
-// One route (address handle) for each host, shared by its endpoints.
+// The routes (address handles) to each host, shared by its endpoints: one for each path in use.
 #pragma once
 
+#include <boost/container/static_vector.hpp>
 #include <memory>
 
 #include "common/hash_index.h"
@@ -25,6 +26,18 @@ class Host : public HashLink<HostKeyOf>, public ListLink<Host> {
   public:
     /// Null until RouteTable::resolve() has succeeded.
     [[nodiscard]] Route* route() const noexcept { return route_; }
+    /// Requires path < made_paths().
+    [[nodiscard]] Route* route(std::uint32_t path) const noexcept {
+        return path == 0 ? route_ : more_->routes[path - 1];
+    }
+    /// How many paths the device offers, and how many of those have a route.
+    [[nodiscard]] std::uint32_t paths() const noexcept { return paths_; }
+    [[nodiscard]] std::uint32_t made_paths() const noexcept {
+        return more_ ? 1 + static_cast<std::uint32_t>(more_->routes.size()) : 1;
+    }
+    /// Whether bulk may take any path.
+    [[nodiscard]] bool is_open_to_spray() const noexcept { return is_open_to_spray_; }
+    void on_path_proven() noexcept { is_open_to_spray_ = true; }
     /// Why there is no route.
     [[nodiscard]] const char* failure() const noexcept {
         return failure_ ? failure_->message() : "check its address and the network";
@@ -34,9 +47,19 @@ class Host : public HashLink<HostKeyOf>, public ListLink<Host> {
     friend class RouteTable;
     friend struct HostKeyOf;
 
+    /// Only for a host that has needed them.
+    struct MorePaths {
+        boost::container::static_vector<Route*, kMaxPaths - 1> routes;
+        Nanos trial_at = 0;
+        std::uint32_t trials = 0;
+    };
+
     DeviceAddress address_;  ///< Of the first peer there.
     Route* route_ = nullptr;
-    std::size_t users_ = 0;
+    std::unique_ptr<MorePaths> more_;
+    std::uint32_t users_ = 0;
+    std::uint8_t paths_ = 1;
+    bool is_open_to_spray_ = false;
     PostNumber last_post_;  ///< Once it has no users.
     Nanos retry_at_ = 0;
     Nanos retry_interval_ = 0;
@@ -60,9 +83,14 @@ class RouteTable {
     /// Whether the host has a route now. If not, ask again later: one may be in the making, and
     /// failed attempts are spaced out.
     [[nodiscard]] bool resolve(Host& host) noexcept;
-    /// What is sent to the host seems not to arrive, as when its MAC address has changed.
-    void suspect(Host& host) noexcept {
-        if (host.route_ != nullptr) datapath_.refresh_route(host.route_);
+    /// The path after `path` among those that have a route, going round. After the last of them it
+    /// tries to make one more. Requires a host that is resolved.
+    [[nodiscard]] std::uint32_t next_path(Host& host, std::uint32_t path) noexcept;
+    /// For a host that is not open to spray: a path to try now, or 0. Trials become ever rarer.
+    [[nodiscard]] std::uint32_t take_trial(Host& host) noexcept;
+    /// What is sent by this path seems not to arrive, as when the host's MAC address has changed.
+    void suspect(Host& host, std::uint32_t path) noexcept {
+        if (host.route_ != nullptr) datapath_.refresh_route(host.route(path));
     }
     /// Later connections get a new route, in case this one is out of date.
     void distrust(Host& host) noexcept { index_.erase(host); }
@@ -72,6 +100,8 @@ class RouteTable {
     [[nodiscard]] std::size_t route_count() const noexcept { return route_count_; }
 
   private:
+    void add_path(Host& host) noexcept;
+    static void put_off(Host& host, Nanos now) noexcept;
     void forget(Host& host) noexcept;
 
     Datapath& datapath_;

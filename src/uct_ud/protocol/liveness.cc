@@ -28,7 +28,10 @@ Liveness::Verdict Liveness::update(Wait wait, Nanos now, Nanos read_until, Nanos
         if (deadline_ - silent_since_ <= peer_timeout) silent_since_ += now - deadline_;
         if (deadline_ - stalled_since_ <= peer_timeout) stalled_since_ += now - deadline_;
     }
-    if (before == Wait::kNothing || heard || progressed) silent_since_ = now;
+    if (before == Wait::kNothing || heard || progressed) {
+        silent_since_ = now;
+        silent_asks_ = 0;
+    }
     if (wait != before || progressed || (heard && wait == Wait::kApplication)) {
         interval_ = std::min(probe_timeout, peer_timeout / 4);
         ask_at_ = now + peer_timeout / 8 + interval_;
@@ -62,6 +65,7 @@ Liveness::Verdict Liveness::update(Wait wait, Nanos now, Nanos read_until, Nanos
         interval_ = std::min(interval_ + interval_ / 2, longest);
         ask_at_ = now + interval_;
         ++retries_;
+        ++silent_asks_;
         verdict = Verdict::kAskAgain;
     }
     const Nanos silent_at = silent_since_ + peer_timeout;

@@ -40,6 +40,8 @@ class Liveness {
     [[nodiscard]] Nanos silent_since() const noexcept { return silent_since_; }
     /// How often this wait has asked again.
     [[nodiscard]] std::uint32_t retries() const noexcept { return retries_; }
+    /// How many of those have come since the peer was last heard.
+    [[nodiscard]] std::uint32_t silent_asks() const noexcept { return silent_asks_; }
 
   private:
     bool heard_ = false;
@@ -47,6 +49,7 @@ class Liveness {
     bool answered_ = false;
     Wait wait_ = Wait::kNothing;
     std::uint32_t retries_ = 0;
+    std::uint32_t silent_asks_ = 0;
     std::uint32_t futile_answers_ = 0;
     Nanos deadline_ = kNever;
     Nanos interval_ = 0;

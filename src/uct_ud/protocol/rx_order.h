@@ -27,13 +27,30 @@ class RxOrder {
 
     /// Holds a kEarly packet. Returns whether it opens a gap or falls into one.
     bool hold(RxDescriptor& packet) noexcept;
+    /// The same for one that needs nothing more, and so is only remembered.
+    bool note(Psn psn) noexcept {
+        assert(classify(psn) == Arrival::kEarly);
+        const bool follows_newest = early_count_ > 0 && psn == end_;
+        if (early_count_++ == 0 || !psn.before(end_)) end_ = psn.next();
+        early_bits_[word(psn)] |= bit(psn);
+        return !follows_newest;
+    }
+    /// Advances over those that are now next, and returns how many.
+    std::uint32_t pass_noted() noexcept;
     /// The held packet that is now next, or null.
     [[nodiscard]] RxDescriptor* take_next() noexcept {
         return !early_.empty() && early_.front().psn() == expected_ ? &take_oldest() : nullptr;
     }
     /// Requires held() > 0.
     [[nodiscard]] RxDescriptor& take_oldest() noexcept;
+    /// Requires held() == 0.
+    void forget_noted() noexcept {
+        early_bits_ = {};
+        early_count_ = 0;
+    }
     [[nodiscard]] std::uint32_t held() const noexcept { return held_; }
+    /// Held or noted.
+    [[nodiscard]] std::uint32_t early_count() const noexcept { return early_count_; }
 
     void write_sack(wire::Report& report) const noexcept;
 
@@ -44,6 +61,8 @@ class RxOrder {
     std::array<std::uint64_t, wire::kMaxSpan / 64> early_bits_{};  // by PSN modulo the span
     RxDescriptorList early_;                                       // by PSN
     std::uint32_t held_ = 0;
+    Psn end_;  ///< Behind the newest early packet.
+    std::uint32_t early_count_ = 0;
     Psn expected_;
 };
 

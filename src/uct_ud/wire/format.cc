@@ -93,7 +93,7 @@ bool is_valid_body(Type type, std::span<const std::byte> body) noexcept {
         case Type::kIntro:
             return body.size() <= kMaxPrivateData;
         case Type::kSegment:
-            return body.size() >= kTransferIdSize;
+            return body.size() >= kSegmentSize;
         default:
             return false;
     }
@@ -150,6 +150,7 @@ Parse read_control(std::span<const std::byte> packet, Control& control) noexcept
         control.rejection.assign(rejection.begin(), rejection.end());
         packet = packet.first(kReportSize);
     }
+    control.report.sent = Stamp{header.psn.raw()};
     return read_report(packet, control.report) ? Parse::kOk : Parse::kMalformed;
 }
 

@@ -59,7 +59,7 @@ enum class Type : std::uint8_t {
     kBundle = 2,    ///< Several messages, each a record.
     kOffer = 3,     ///< Announces a large message.
     kAnswer = 4,    ///< Accepts or declines an offer.
-    kSegment = 5,   ///< A transfer id u64 and its next bytes; none if it is canceled.
+    kSegment = 5,   ///< Some bytes of a transfer; none if it is canceled.
     kFragment = 6,  ///< A part of any other of these; see fragment.h.
     kIntro = 7,     ///< The private data of a request: the first packet, for the accept handler.
     // Control: these are built afresh each time they are sent.
@@ -179,13 +179,28 @@ struct Transfer {
     std::uint64_t size = 0;  ///< In an answer: the bytes wanted, or kDeclined.
 };
 inline constexpr std::size_t kTransferSize = 16;
-inline constexpr std::size_t kTransferIdSize = 8;
 inline void write_transfer(std::byte* at, const Transfer& transfer) noexcept {
     store(at, transfer.id);
     store(at + 8, transfer.size);
 }
 [[nodiscard]] inline Transfer read_transfer(const std::byte* at) noexcept {
     return {load<std::uint64_t>(at), load<std::uint64_t>(at + 8)};
+}
+
+/// Follows the header of a SEGMENT: the low 32 bits of its transfer's id, and of its offset there.
+struct Segment {
+    std::uint32_t transfer = 0;
+    std::uint32_t offset = 0;
+};
+inline constexpr std::size_t kSegmentSize = 8;
+/// Beside the version in the header of a SEGMENT: it may well overtake others, or be overtaken.
+inline constexpr std::uint8_t kSprayedBit = 0x80;
+inline void write_segment(std::byte* at, std::uint64_t transfer, std::uint64_t offset) noexcept {
+    store(at, static_cast<std::uint32_t>(transfer));
+    store(at + 4, static_cast<std::uint32_t>(offset));
+}
+[[nodiscard]] inline Segment read_segment(const std::byte* at) noexcept {
+    return {load<std::uint32_t>(at), load<std::uint32_t>(at + 4)};
 }
 
 /// Whether `body` has the shape that a sequenced packet of this type needs.
@@ -247,7 +262,10 @@ struct Report {
     static constexpr std::uint8_t kFreshEcho = 2;
     /// The sender is closing and discards what it receives, so its ack will never advance.
     static constexpr std::uint8_t kRefusing = 4;
+    /// The sender has asked in vain, and so has changed its path. The answers may need another too.
+    static constexpr std::uint8_t kUnanswered = 8;
 
+    Stamp sent;                   // the stamp in its packet's header; only read
     Stamp echo;                   // u32
     std::uint32_t echo_wait = 0;  // u32: the most that the echoed packet waited here, in stamps
     std::uint16_t credit = 0;     // u16: packets that the peer may have in flight

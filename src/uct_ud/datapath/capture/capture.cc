@@ -54,14 +54,15 @@ class CapturingDatapath final : public Datapath {
     }
 
     Result<Route*> create_route(const DeviceAddress& peer) noexcept override {
-        std::unique_ptr<NamedRoute> route{new (std::nothrow) NamedRoute};
-        if (!route) return Error{Status::kNoMemory, "out of memory for a route"};
-        const Result<Route*> inner = device_->create_route(peer);
-        if (!inner) return inner.error();
-        route->inner = *inner;
-        route->host = host_addresses_of(peer).front();
-        routes_.push_back(*route);
-        return route.release();
+        return add_route(host_addresses_of(peer).front(),
+                         [&] { return device_->create_route(peer); });
+    }
+    [[nodiscard]] std::uint32_t count_paths(const Route* route) const noexcept override {
+        return device_->count_paths(static_cast<const NamedRoute*>(route)->inner);
+    }
+    Result<Route*> create_path(Route* first, std::uint32_t path) noexcept override {
+        const NamedRoute& named = *static_cast<NamedRoute*>(first);
+        return add_route(named.host, [&] { return device_->create_path(named.inner, path); });
     }
     void destroy_route(Route* route) noexcept override {
         NamedRoute& named = *static_cast<NamedRoute*>(route);
@@ -100,6 +101,18 @@ class CapturingDatapath final : public Datapath {
     Error maintain() noexcept override { return device_->maintain(); }
 
   private:
+    template <class Create>
+    Result<Route*> add_route(const IpAddress& host, Create create) noexcept {
+        std::unique_ptr<NamedRoute> route{new (std::nothrow) NamedRoute};
+        if (!route) return Error{Status::kNoMemory, "out of memory for a route"};
+        const Result<Route*> inner = create();
+        if (!inner) return inner.error();
+        route->inner = *inner;
+        route->host = host;
+        routes_.push_back(*route);
+        return route.release();
+    }
+
     /// Returns the destination as the device knows it.
     Destination record_send(std::span<const Piece> pieces, Destination destination) noexcept {
         const NamedRoute& route = *static_cast<NamedRoute*>(destination.route);
