@@ -76,7 +76,7 @@ struct Config {
     std::uint32_t pkey = 0;
     std::uint32_t service_level = 0;
     /// The traffic class of verbs, or the IP TOS byte of UDP. Auto is the port's on RoCE v2,
-    /// otherwise 0.
+    /// otherwise 0. On RoCE and UDP its two ECN bits are cleared.
     std::uint32_t traffic_class = kAutoTrafficClass;
     /// Verbs: inline bytes to ask for; the device may grant fewer, or more than the default.
     std::uint32_t max_inline = 64;

@@ -115,7 +115,8 @@ constexpr std::array kSettings{
     number<&Config::service_level>("service_level", 0, 15, "Verbs: the service level."),
     or_auto(number<&Config::traffic_class>("traffic_class", 0, 255,
                                            "The traffic class of verbs, or the IP TOS byte of UDP. "
-                                           "Auto is the port's on RoCE v2, otherwise 0.")),
+                                           "Auto is the port's on RoCE v2, otherwise 0. "
+                                           "On RoCE and UDP its two ECN bits are cleared.")),
     number<&Config::max_inline>(
         "max_inline", 0, 8192,
         "Verbs: inline bytes to ask for; the device may grant fewer, or more than the default."),

@@ -19,8 +19,9 @@ namespace {
 constexpr std::uint32_t kAmazonVendorId = 0x1d0f;
 constexpr std::uint32_t kBroadcomVendorId = 0x14e4;
 constexpr std::uint32_t kHuaweiVendorId = 0x19e5;
-/// DSCP 26 with ECN, which lossless RoCE fabrics are commonly set up for.
-constexpr std::uint8_t kUsualRoceClass = 106;
+/// DSCP 26, which lossless RoCE fabrics are commonly set up for.
+constexpr std::uint8_t kUsualRoceClass = 26 << 2;
+constexpr std::uint8_t kDscpBits = 0xfc;
 constexpr std::uint16_t kFullMember = 0x8000;
 constexpr std::uint16_t kPartitionBits = 0x7fff;
 constexpr int kAddressableGids = 256;  // an address handle has 8 bits for the index
@@ -244,6 +245,8 @@ Error choose_address(DevicePort& port, const Config& config) {
     port.traffic_class = config.traffic_class == kAutoTrafficClass
                              ? usual_traffic_class(port)
                              : static_cast<std::uint8_t>(config.traffic_class);
+    // We read no ECN marks, so a switch must not mark our packets in place of dropping them.
+    if (port.is_roce()) port.traffic_class &= kDscpBits;
     return {};
 }
 

@@ -189,7 +189,7 @@ TEST_F(VerbsRoutes, RoceCarriesTheConfiguredClassAndAHopLimitThatRoutes) {
               }};
     const ibv_ah_attr path = path_taken(pair.a_adapter, pair.a, pair.b);
     EXPECT_EQ(path.sl, 3);
-    EXPECT_EQ(path.grh.traffic_class, 106);
+    EXPECT_EQ(path.grh.traffic_class, 104) << "without its ECN bits";
     EXPECT_GE(path.grh.hop_limit, 64);
     EXPECT_EQ(path.grh.sgid_index, 3);
 }

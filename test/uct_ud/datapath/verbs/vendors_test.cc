@@ -82,7 +82,7 @@ TEST_F(VerbsVendors, AGidOfOurOwnNetworkNamespaceIsPreferred) {
     EXPECT_EQ(list_verbs_devices(config).at(0).gid_index, 1);
 }
 
-TEST_F(VerbsVendors, RoceTakesItsTrafficClassFromThePortUnlessOneIsSet) {
+TEST_F(VerbsVendors, RoceTakesItsTrafficClassFromThePortUnlessOneIsSetAndNeverClaimsEcn) {
     const test::TemporaryFolder folder;
     Adapter& adapter = rig.add({.link = Link::kRoce, .sysfs_folder = folder / "."});
     Config config = config_for(adapter);
@@ -97,10 +97,12 @@ TEST_F(VerbsVendors, RoceTakesItsTrafficClassFromThePortUnlessOneIsSet) {
         adapter.on_send(nullptr);
         return used;
     };
-    EXPECT_EQ(class_used(), 106);
+    EXPECT_EQ(class_used(), 104);
     std::filesystem::create_directories(folder / "tc/1");
     std::ofstream{folder / "tc/1/traffic_class"} << "Global tclass=162\n";
-    EXPECT_EQ(class_used(), 162);
+    EXPECT_EQ(class_used(), 160);
+    config.traffic_class = 255;
+    EXPECT_EQ(class_used(), 252);
     config.traffic_class = 0;
     EXPECT_EQ(class_used(), 0);
 }
