@@ -21,6 +21,9 @@ struct Datagram {
     bool signaled = false;
     bool is_inline = false;
     ibv_ah_attr path{};
+    /// What a fabric chooses its way by: the flow label on RoCE v2, and on InfiniBand the bits of
+    /// the destination LID that its port's LMC leaves free. Otherwise 0.
+    std::uint32_t way = 0;
 };
 
 enum class Fate : std::uint8_t {

@@ -31,6 +31,7 @@ struct Profile {
     /// Left empty, these two get values that no other device has.
     std::vector<GidSlot> gids;
     std::uint16_t lid = 0;
+    std::uint8_t lmc = 0;  ///< The port answers to `lid` with any value in so many low bits.
     std::vector<std::uint16_t> pkeys{0xffff};
     bool needs_grh = false;
     std::uint32_t mtu = 4096;

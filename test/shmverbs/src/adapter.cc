@@ -33,6 +33,11 @@ std::vector<GidSlot> default_gids(Link link, uint32_t host) {
     return {{local, 1}, {local, 2}, {routed, 1}, {routed, 2}};
 }
 
+// Blocks of the largest size, above the single LIDs.
+uint16_t default_lid(uint8_t lmc, uint32_t host) {
+    return uint16_t(lmc == 0 ? host + 1 : (host + 3) << 7);
+}
+
 std::vector<PortGid> parse_gids(Link link, const std::vector<GidSlot>& slots) {
     std::vector<PortGid> gids;
     for (const GidSlot& slot : slots) {
@@ -70,7 +75,7 @@ Device::Device(Profile wanted, uint32_t host, bool scripted)
         snprintf(handle.ibdev_path, sizeof handle.ibdev_path, "%s", profile.sysfs_folder.c_str());
     }
     if (profile.link == Link::kInfiniBand)
-        port_.lid = profile.lid ? profile.lid : uint16_t(host + 1);
+        port_.lid = profile.lid ? profile.lid : default_lid(profile.lmc, host);
     port_.gids = parse_gids(profile.link,
                             profile.gids.empty() ? default_gids(profile.link, host) : profile.gids);
     port_.pkeys = profile.pkeys;
@@ -90,6 +95,16 @@ void Device::count(int Objects::* kind, int change) {
     count_globally(kind, change);
     const std::lock_guard guard(mutex_);
     objects_.*kind += change;
+}
+
+bool Device::take_handle() {
+    {
+        const std::lock_guard guard(mutex_);
+        if (uint32_t(objects_.ahs) >= profile.max_ah) return false;
+        ++objects_.ahs;
+    }
+    count_globally(&Objects::ahs, 1);
+    return true;
 }
 
 bool Device::pin(int64_t bytes) {

@@ -60,6 +60,8 @@ struct Device final : Adapter {
     PortState port() const;
     bool is_efa() const { return profile.link == Link::kEfa; }
     void count(int Objects::* kind, int change);
+    // Counts one more address handle, unless there are max_ah.
+    bool take_handle();
     // Returns false, and changes nothing, if the limit on locked memory forbids it.
     bool pin(int64_t bytes);
     Fate decide(const Datagram& datagram);

@@ -47,6 +47,7 @@ Profile read_profile() {
     std::optional<Profile> profile = profile_name() ? find_profile(profile_name()) : Profile{};
     if (!profile) reject("SHMVERBS_PROFILE");
     profile->first_qpn = integer("SHMVERBS_FIRST_QPN", 0, 2, 0xfffffe);
+    profile->lmc = uint8_t(integer("SHMVERBS_LMC", profile->lmc, 0, 7));
     profile->mtu = power_of_two("SHMVERBS_MTU", profile->mtu, 256, 4096);
     profile->max_inline = integer("SHMVERBS_MAX_INLINE", profile->max_inline, 0, 4096);
     profile->late_polls = integer("SHMVERBS_LATE_POLLS", profile->late_polls, 0, 1e9);

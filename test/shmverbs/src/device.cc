@@ -45,6 +45,7 @@ int query_port(ibv_context* context, uint8_t number, ibv_port_attr* attr, size_t
                            .pkey_tbl_len = uint16_t(port.pkeys.size()),
                            .lid = port.lid,
                            .sm_lid = 1,
+                           .lmc = profile.lmc,
                            .max_vl_num = 1,
                            .active_width = 2,  // 4X
                            .active_speed = profile.speed_code,
@@ -59,6 +60,15 @@ int find_gid(const Device& device, uint32_t port, uint32_t index, PortGid& out) 
     if (port != device.profile.ports || index >= uint32_t(gid_table_length(device))) return EINVAL;
     out = device.port().gid_at(index);
     return 0;
+}
+
+// Nobody spreads packets over the paths to itself. So with an LMC, each context of shm0 looks like
+// a host of its own, as virtual functions that share a port's LIDs do.
+ibv_gid as_seen_by(ibv_context* context, ibv_gid gid) {
+    const Device& device = device_of(context);
+    if (device.host == 0 && device.profile.link == Link::kInfiniBand && device.profile.lmc > 0)
+        gid.global.interface_id ^= htobe64(uint64_t(context_of(context).bell_file->number()) << 8);
+    return gid;
 }
 
 std::atomic<bool> any_device_opened;
@@ -183,7 +193,7 @@ int ibv_query_gid(ibv_context* context, uint8_t port_num, int index, ibv_gid* gi
     if (const int error = find_gid(device_of(context), port_num, uint32_t(index), entry)) {
         return fail_negative(error);
     }
-    *gid = entry.gid;
+    *gid = as_seen_by(context, entry.gid);
     return 0;
 }
 
@@ -194,7 +204,8 @@ int _ibv_query_gid_ex(ibv_context* context, uint32_t port_num, uint32_t gid_inde
     PortGid found;
     if (flags || find_gid(device_of(context), port_num, gid_index, found)) return fail(EINVAL);
     if (found.is_hole()) return fail(ENODATA);
-    copy_out(entry, entry_size, ibv_gid_entry{found.gid, gid_index, port_num, found.type, 0});
+    copy_out(entry, entry_size,
+             ibv_gid_entry{as_seen_by(context, found.gid), gid_index, port_num, found.type, 0});
     return 0;
 }
 

@@ -101,11 +101,11 @@ ibv_ah* ibv_create_ah(ibv_pd* pd, ibv_ah_attr* attr) {
         (!global && (profile.link != Link::kInfiniBand || profile.needs_grh))) {
         return fail_null(EINVAL);
     }
-    if (uint32_t(device.objects().ahs) >= profile.max_ah) return fail_null(ENOMEM);
+    if (global && attr->grh.flow_label >> 20 != 0) return fail_null(EINVAL);
+    if (!device.take_handle()) return fail_null(ENOMEM);
     auto* ah = new Ah{{.context = pd->context, .pd = pd}, global, false, *attr, source};
     if (profile.link == Link::kRoce) ah->mac = find_mac(*ah);
     ah->reachable = leads_to_own_port(*ah);
-    device.count(&Objects::ahs, 1);
     Guard guard(context_of(pd->context).lock);
     ++static_cast<Pd*>(pd)->users;
     return ah;

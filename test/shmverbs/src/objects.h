@@ -231,6 +231,8 @@ struct Hop {
 };
 bool leads_to_own_port(const Ah& ah);
 uint32_t find_mac(const Ah& ah);
+// See Datagram::way.
+uint32_t find_way(const Ah& ah);
 Hop find_hop(const Qp& qp, const Ah& ah, uint32_t qpn, uint64_t length);
 
 // receive.cc

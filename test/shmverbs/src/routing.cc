@@ -8,7 +8,8 @@ bool answers_to(const Device& device, const PortState& port, const Ah& ah) {
     const bool has_gid =
         std::ranges::count(port.gids, PortGid{ah.path.grh.dgid, ah.source.type}) > 0;
     if (device.profile.link != Link::kInfiniBand) return has_gid;
-    return port.lid == ah.path.dlid && (ah.global ? has_gid : !device.profile.needs_grh);
+    return (port.lid ^ ah.path.dlid) >> device.profile.lmc == 0 &&
+           (ah.global ? has_gid : !device.profile.needs_grh);
 }
 
 bool shares_partition(uint16_t pkey, const PortState& port) {
@@ -27,6 +28,16 @@ bool leads_to_own_port(const Ah& ah) {
 uint32_t find_mac(const Ah& ah) {
     for (const Device* device : devices()) {
         if (const PortState port = device->port(); answers_to(*device, port, ah)) return port.mac;
+    }
+    return 0;
+}
+
+uint32_t find_way(const Ah& ah) {
+    if (ah.source.type == IBV_GID_TYPE_ROCE_V2) return ah.path.grh.flow_label;
+    if (device_of(ah.context).profile.link != Link::kInfiniBand) return 0;
+    for (const Device* device : devices()) {
+        if (device->profile.link == Link::kInfiniBand && answers_to(*device, device->port(), ah))
+            return ah.path.dlid & ((1u << device->profile.lmc) - 1);
     }
     return 0;
 }

@@ -259,7 +259,8 @@ Fate script_last_send(Qp& qp, const ibv_send_wr& wr) {
                                      .destination_qpn = wr.wr.ud.remote_qpn,
                                      .signaled = late.send.signaled,
                                      .is_inline = (wr.send_flags & IBV_SEND_INLINE) != 0,
-                                     .path = late.ah->path});
+                                     .path = late.ah->path,
+                                     .way = find_way(*late.ah)});
     if (fate == Fate::kRefuse) {
         qp.late_sends.unpush();
         ++qp.free_sends;
