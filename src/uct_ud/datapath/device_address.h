@@ -25,6 +25,10 @@ inline constexpr std::uint32_t kMaxMtu = 8192;
 struct DeviceAddress {
     /// Set by an InfiniBand port that needs a GRH on every packet.
     static constexpr std::uint8_t kNeedsGrh = 1;
+    /// On InfiniBand the next three bits of `flags` are the port's LMC: it answers to `lid` with
+    /// any value in so many of the lowest bits.
+    static constexpr unsigned kLmcShift = 1;
+    static constexpr unsigned kLmcMask = 7;
 
     /// A GID, or an IP address; IPv4 as ::ffff:a.b.c.d. On UDP, read it by host_addresses_of().
     IpAddress host{};

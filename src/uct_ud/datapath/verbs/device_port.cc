@@ -9,6 +9,7 @@
 #include <tuple>
 #include <vector>
 
+#include "uct_ud/datapath/datapath.h"
 #include "uct_ud/datapath/host/network.h"
 #include "uct_ud/datapath/host/text_file.h"
 #include "uct_ud/datapath/verbs/errors.h"
@@ -19,9 +20,12 @@ namespace {
 constexpr std::uint32_t kAmazonVendorId = 0x1d0f;
 constexpr std::uint32_t kBroadcomVendorId = 0x14e4;
 constexpr std::uint32_t kHuaweiVendorId = 0x19e5;
+constexpr std::uint32_t kSoftRoceVendorId = 0xffffff;
 /// DSCP 26, which lossless RoCE fabrics are commonly set up for.
 constexpr std::uint8_t kUsualRoceClass = 26 << 2;
 constexpr std::uint8_t kDscpBits = 0xfc;
+/// Adapters take the UDP source port from a label's low 14 bits.
+constexpr std::uint32_t kFlowLabels = 0x4000;
 constexpr std::uint16_t kFullMember = 0x8000;
 constexpr std::uint16_t kPartitionBits = 0x7fff;
 constexpr int kAddressableGids = 256;  // an address handle has 8 bits for the index
@@ -176,6 +180,22 @@ Error choose_pkey(DevicePort& port, std::uint32_t wanted) noexcept {
     return error != 0 ? call_failed(port.name.c_str(), "read the P_Key table", error) : Error{};
 }
 
+/// Soft-RoCE takes the source port from the QP number. Old kernels give it no vendor.
+bool ignores_flow_label(const DevicePort& port) noexcept {
+    return port.device.vendor_id == kSoftRoceVendorId || port.name.starts_with("rxe");
+}
+
+/// The paths to a host fill one block of labels, but never the first: 0 means no label. Block and
+/// order depend on our QP, so that the processes of a host do not all start on the same path.
+std::uint32_t flow_label(const DeviceAddress& own, const DeviceAddress& peer,
+                         std::uint32_t index) noexcept {
+    static_assert(std::has_single_bit(kMaxPaths));
+    std::uint64_t hash = own.port;
+    for (const std::uint8_t byte : peer.host) hash = (hash ^ byte) * 0x9e3779b97f4a7c15U;
+    const auto first = kMaxPaths + (hash >> 32U) % (kFlowLabels - kMaxPaths);
+    return static_cast<std::uint32_t>(first) ^ index;
+}
+
 }  // namespace
 
 std::array<char, 46> gid_text(const Gid& gid) noexcept {
@@ -209,12 +229,21 @@ std::uint64_t DevicePort::bits_per_second() const noexcept {
            look_up(kMegabitsPerLane, attributes.active_speed) * 1'000'000;
 }
 
-ibv_ah_attr DevicePort::path_to(const DeviceAddress& peer) const noexcept {
+std::uint32_t DevicePort::count_paths(const DeviceAddress& peer) const noexcept {
+    if (peer.host == address.host) return 1;
+    if (address.link == LinkKind::kRoceV2) return ignores_flow_label(*this) ? 1 : kMaxPaths;
+    if (address.link != LinkKind::kInfiniBand) return 1;
+    const std::uint32_t lids =
+        1U << (unsigned{peer.flags} >> DeviceAddress::kLmcShift & DeviceAddress::kLmcMask);
+    return peer.lid % lids == 0 ? std::min(lids, kMaxPaths) : 1;
+}
+
+ibv_ah_attr DevicePort::path_to(const DeviceAddress& peer, std::uint32_t index) const noexcept {
     ibv_ah_attr path{};
     path.port_num = number;
     path.sl = service_level;
     const bool infiniband = address.link == LinkKind::kInfiniBand;
-    if (infiniband) path.dlid = peer.lid;
+    if (infiniband) path.dlid = static_cast<std::uint16_t>(peer.lid | index);
     const bool same_subnet =
         std::equal(peer.host.begin(), peer.host.begin() + 8, address.host.begin());
     if (!infiniband || !same_subnet ||
@@ -225,6 +254,8 @@ ibv_ah_attr DevicePort::path_to(const DeviceAddress& peer) const noexcept {
         path.grh.hop_limit = kHopLimit;
         path.grh.traffic_class = traffic_class;
     }
+    if (!infiniband && count_paths(peer) > 1)
+        path.grh.flow_label = flow_label(address, peer, index);
     return path;
 }
 
@@ -236,8 +267,10 @@ Error choose_address(DevicePort& port, const Config& config) {
         static_cast<std::uint16_t>(config.mtu != 0 ? std::min(config.mtu, link_mtu) : link_mtu);
     if (!port.is_roce() && !port.is_efa()) {
         port.address.lid = port.attributes.lid;
+        port.address.flags = static_cast<std::uint8_t>(
+            (port.attributes.lmc & DeviceAddress::kLmcMask) << DeviceAddress::kLmcShift);
         if ((port.attributes.flags & IBV_QPF_GRH_REQUIRED) != 0) {
-            port.address.flags = DeviceAddress::kNeedsGrh;
+            port.address.flags |= DeviceAddress::kNeedsGrh;
         }
     }
     if (const Error error = choose_pkey(port, config.pkey)) return error;

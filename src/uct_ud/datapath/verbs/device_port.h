@@ -47,7 +47,11 @@ struct DevicePort {
     [[nodiscard]] bool survives_reset() const noexcept;
     /// 0 if the port reports a width or a speed that is unknown here.
     [[nodiscard]] std::uint64_t bits_per_second() const noexcept;
-    [[nodiscard]] ibv_ah_attr path_to(const DeviceAddress& peer) const noexcept;
+    /// How many paths of the fabric an address handle can choose among: from 1 to kMaxPaths.
+    [[nodiscard]] std::uint32_t count_paths(const DeviceAddress& peer) const noexcept;
+    /// Requires index < count_paths(peer).
+    [[nodiscard]] ibv_ah_attr path_to(const DeviceAddress& peer,
+                                      std::uint32_t index = 0) const noexcept;
 };
 
 /// Requires an active port with a PD. May throw std::bad_alloc.

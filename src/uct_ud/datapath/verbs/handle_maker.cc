@@ -41,13 +41,15 @@ void* HandleMaker::run(void* attempt) noexcept {
     return nullptr;
 }
 
-int HandleMaker::make(const DeviceAddress& peer, Urgency urgency, AhHandle& out) noexcept try {
+int HandleMaker::make(const DeviceAddress& peer, std::uint32_t path, Urgency urgency,
+                      AhHandle& out) noexcept try {
     if (!port_.is_roce() || peer.host == port_.address.host) {
-        ibv_ah_attr path = port_.path_to(peer);
-        return create(out, [&] { return ibv_create_ah(port_.pd(), &path); });
+        ibv_ah_attr attributes = port_.path_to(peer, path);
+        return create(out, [&] { return ibv_create_ah(port_.pd(), &attributes); });
     }
     running_.reserve(kMostThreads);
-    Attempt& attempt = attempts_[peer.host];
+    Attempt& attempt = attempts_[{peer.host, path}];
+    attempt.is_abandoned = false;
     attempt.asked_at = clock_.read();
     if (attempt.state == Attempt::State::kRunning &&
         pthread_tryjoin_np(attempt.thread, nullptr) == 0) {
@@ -57,7 +59,7 @@ int HandleMaker::make(const DeviceAddress& peer, Urgency urgency, AhHandle& out)
     if (attempt.state == Attempt::State::kEnded && attempt.generation != generation_)
         attempt = {.asked_at = attempt.asked_at};
     if (attempt.state == Attempt::State::kIdle) {
-        start(attempt, peer, urgency == Urgency::kNeeded && !attempt.has_failed);
+        start(attempt, peer, path, urgency == Urgency::kNeeded && !attempt.has_failed);
     }
     if (attempt.state != Attempt::State::kEnded) return EINPROGRESS;
     if (attempt.error != 0) {
@@ -66,18 +68,33 @@ int HandleMaker::make(const DeviceAddress& peer, Urgency urgency, AhHandle& out)
         return attempt.error;
     }
     out = std::move(attempt.ah);
-    attempts_.erase(peer.host);
+    attempts_.erase({peer.host, path});
     return 0;
 } catch (const std::bad_alloc&) {
     return ENOMEM;
 }
 
-void HandleMaker::start(Attempt& attempt, const DeviceAddress& peer, bool urgent) noexcept {
+void HandleMaker::abandon(const DeviceAddress& peer, std::uint32_t path) noexcept {
+    const auto found = attempts_.find({peer.host, path});
+    if (found == attempts_.end()) return;
+    if (found->second.state == Attempt::State::kRunning) {
+        found->second.is_abandoned = true;
+    } else {
+        attempts_.erase(found);
+    }
+}
+
+void HandleMaker::start(Attempt& attempt, const DeviceAddress& peer, std::uint32_t path,
+                        bool urgent) noexcept {
     if (running_.size() >= (urgent ? kMostThreads : kMostOptionalThreads)) return;
     attempt.pd = port_.pd();
-    attempt.path = port_.path_to(peer);
+    attempt.path = port_.path_to(peer, path);
     attempt.generation = generation_;
     if (!start_thread(attempt.thread, run, &attempt)) {
+        if (path != 0) {  // a failure, so that not every send tries again
+            attempt.error = EAGAIN;
+            attempt.state = Attempt::State::kEnded;
+        }
         if (!running_.empty() || !urgent) return;
         run(&attempt);  // this process may have no threads, and a delay is better than no handle
         attempt.state = Attempt::State::kEnded;
@@ -94,6 +111,7 @@ void HandleMaker::collect() noexcept {
     std::erase_if(running_, [](Attempt* attempt) {
         if (pthread_tryjoin_np(attempt->thread, nullptr) != 0) return false;
         attempt->state = Attempt::State::kEnded;
+        if (attempt->is_abandoned) *attempt = {};
         return true;
     });
     const std::uint64_t now = clock_.read();

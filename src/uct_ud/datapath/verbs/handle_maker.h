@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <map>
+#include <utility>
 #include <vector>
 
 #include "common/clock.h"
@@ -28,8 +29,12 @@ class HandleMaker {
     /// Waits for the attempts that are running.
     ~HandleMaker();
 
-    /// Returns 0, an errno value, or EINPROGRESS: a later call for this host gets the outcome.
-    [[nodiscard]] int make(const DeviceAddress& peer, Urgency urgency, AhHandle& out) noexcept;
+    /// Returns 0, an errno value, or EINPROGRESS: a later call for this host and path gets the
+    /// outcome. Only kNeeded ever waits, and briefly.
+    [[nodiscard]] int make(const DeviceAddress& peer, std::uint32_t path, Urgency urgency,
+                           AhHandle& out) noexcept;
+    /// Nobody will come for this outcome, so its handle is freed as soon as can be.
+    void abandon(const DeviceAddress& peer, std::uint32_t path) noexcept;
     /// Our own GID has moved, so the attempts so far are of no use.
     void disown_attempts() noexcept { ++generation_; }
     /// Frees the threads that have ended, and outcomes that nobody has come for.
@@ -47,16 +52,18 @@ class HandleMaker {
 
         State state = State::kIdle;
         bool has_failed = false;
+        bool is_abandoned = false;
         pthread_t thread{};
         std::uint64_t generation = 0;
         std::uint64_t asked_at = 0;
     };
 
     static void* run(void* attempt) noexcept;
-    void start(Attempt& attempt, const DeviceAddress& peer, bool urgent) noexcept;
+    void start(Attempt& attempt, const DeviceAddress& peer, std::uint32_t path,
+               bool urgent) noexcept;
 
     const DevicePort& port_;
-    std::map<Gid, Attempt> attempts_;
+    std::map<std::pair<Gid, std::uint32_t>, Attempt> attempts_;  ///< By host and path.
     std::vector<Attempt*> running_;
     std::uint64_t generation_ = 0;
     std::uint64_t next_sweep_ = 0;

@@ -63,7 +63,7 @@ Result<AhRoute*> Routes::add(const DeviceAddress& peer) noexcept {
     std::unique_ptr<AhRoute> route{new (std::nothrow) AhRoute};
     if (!route) return call_failed(port_.name.c_str(), "allocate a route", ENOMEM);
     route->peer = peer;
-    const int error = maker_.make(peer, Urgency::kNeeded, route->ah);
+    const int error = make(*route, Urgency::kNeeded, route->ah);
     if (error == EINPROGRESS) {
         return Error{Status::kInProgress,
                      "%s: the address handle for %s is still waiting for its host: check that the "
@@ -85,13 +85,87 @@ Result<AhRoute*> Routes::add(const DeviceAddress& peer) noexcept {
     return route.release();
 }
 
+int Routes::make(const AhRoute& route, Urgency urgency, AhHandle& out) noexcept {
+    const int error = maker_.make(route.peer, route.path, urgency, out);
+    if (error == ENOMEM) budget_.on_shortage(clock_.read());
+    return error;
+}
+
+std::uint32_t Routes::count_paths(const AhRoute& route) const noexcept {
+    return std::min(port_.count_paths(route.peer), 1 + budget_.most());
+}
+
+Result<AhRoute*> Routes::add_path(AhRoute& first, std::uint32_t path) noexcept {
+    if (first.sibling->is_pending && first.sibling->path != path) remove(*first.sibling);
+    if (!first.sibling->is_pending) {
+        auto* const added = new (std::nothrow) AhRoute;
+        if (added == nullptr) return call_failed(port_.name.c_str(), "allocate a route", ENOMEM);
+        added->peer = first.peer;
+        added->first = &first;
+        added->sibling = std::exchange(first.sibling, added);
+        added->path = path;
+        added->is_pending = true;
+        routes_.push_back(*added);
+    }
+    AhRoute& route = *first.sibling;
+    const int error = make_further(route);
+    if (error == EINPROGRESS) return Error{Status::kInProgress, "the handle is being made"};
+    if (error != 0) {
+        remove(route);
+        return Error{error == ENOMEM ? Status::kLimitReached : Status::kUnreachable,
+                     "%s: no address handle for path %u to %s (%s)",
+                     port_.name.c_str(),
+                     path,
+                     describe(first.peer).data(),
+                     reason(error).data()};
+    }
+    route.is_pending = false;
+    return &route;
+}
+
+int Routes::make_further(AhRoute& route) noexcept {
+    route.has_share = route.has_share || budget_.take(route.path);
+    const int error = route.has_share ? make(route, Urgency::kOptional, route.ah) : ENOMEM;
+    if (error == EINPROGRESS) return error;
+    if (error != 0) give_up_share(route);
+    route.next_refresh = clock_.read() + kRefreshInterval;
+    return error;
+}
+
+void Routes::give_up_share(AhRoute& route) noexcept {
+    if (!std::exchange(route.has_share, false)) return;
+    budget_.give_back();
+    maker_.abandon(route.peer, route.path);
+    if (route.refreshing.is_linked()) end_refresh(route);
+}
+
 void Routes::remove(AhRoute& route) noexcept {
+    if (route.path == 0 && route.sibling->is_pending) remove(*route.sibling);
+    give_up_share(route);
+    AhRoute* before = &route;
+    while (before->sibling != &route) before = before->sibling;
+    before->sibling = route.sibling;
     routes_.erase_and_dispose(routes_.iterator_to(route), std::default_delete<AhRoute>{});
 }
 
 void Routes::refresh(AhRoute& route) noexcept {
     if (!port_.is_roce() || !route.ah || route.refreshing.is_linked()) return;
-    if (clock_.read() >= route.next_refresh) refreshing_.push_back(route);
+    if (clock_.read() < route.next_refresh) return;
+    refreshing_.push_back(route);
+    for (AhRoute* other = route.sibling; other != &route; other = other->sibling)
+        other->is_stale = true;
+}
+
+// All at once would start a thread for each path whenever a peer is slow.
+void Routes::end_refresh(AhRoute& route) noexcept {
+    route.refreshing.unlink();
+    route.is_stale = false;
+    AhRoute* next = nullptr;
+    for (AhRoute* other = route.sibling; other != &route; other = other->sibling) {
+        if (other->refreshing.is_linked()) return;
+        if (other->is_stale && other->ah) next = other;
+    }
+    if (next != nullptr) refreshing_.push_back(*next);
 }
 
 bool Routes::adopt_refreshed(std::uint64_t last_post) noexcept {
@@ -102,11 +176,24 @@ bool Routes::adopt_refreshed(std::uint64_t last_post) noexcept {
         AhRoute& route = *next++;
         if (!reserve_retired(1)) break;
         AhHandle fresh;
-        const int error = maker_.make(route.peer, Urgency::kOptional, fresh);
+        const int error = make(route, Urgency::kOptional, fresh);
         if (error == EINPROGRESS) continue;
         if (error == 0) retired_.push_back({std::exchange(route.ah, std::move(fresh)), last_post});
         route.next_refresh = clock_.read() + kRefreshInterval;
-        route.refreshing.unlink();
+        end_refresh(route);
+    }
+    return retired_.size() > retired_before;
+}
+
+bool Routes::shed(std::uint64_t last_post) noexcept {
+    const std::size_t retired_before = retired_.size();
+    for (std::uint32_t lowest = kMaxPaths / 2; lowest > 0 && must_shed(); lowest /= 2) {
+        for (AhRoute& route : routes_) {
+            if (!route.has_share || route.path < lowest) continue;
+            if (!must_shed() || !reserve_retired(1)) break;
+            if (route.ah) retired_.push_back({std::move(route.ah), last_post});
+            give_up_share(route);
+        }
     }
     return retired_.size() > retired_before;
 }
@@ -131,16 +218,25 @@ void Routes::collect(std::uint64_t finished_post) noexcept {
     const auto is_free = [&](const Retired& each) { return each.last_post <= finished_post; };
     retired_.erase(retired_.begin(), std::ranges::partition_point(retired_, is_free));
     maker_.collect();
+    if (budget_.is_cut()) budget_.recover(clock_.read());
 }
 
 void Routes::forget_handles() noexcept {
-    for (AhRoute& route : routes_) route.ah.reset();
     refreshing_.clear();
+    for (AhRoute& route : routes_) {
+        route.ah.reset();
+        route.next_refresh = 0;
+        route.is_stale = false;
+        give_up_share(route);
+    }
     maker_.disown_attempts();
 }
 
-bool Routes::restore(AhRoute& route) noexcept {
-    return route.ah || maker_.make(route.peer, Urgency::kNeeded, route.ah) == 0;
+AhRoute* Routes::restore(AhRoute& route) noexcept {
+    if (route.ah) return &route;
+    if (route.path == 0) return make(route, Urgency::kNeeded, route.ah) == 0 ? &route : nullptr;
+    if (clock_.read() >= route.next_refresh && make_further(route) == 0) return &route;
+    return restore(*route.first);
 }
 
 }  // namespace uct_ud::verbs

@@ -66,14 +66,16 @@ void SendQueue::post_one_carefully(const Piece* pieces, std::uint32_t flags, con
 void SendQueue::post_carefully(const Post& post) noexcept {
     ++posted_;
     // Devices disagree on an oversize send: some report success, some stop the queue pair.
-    if (length_of(post) > length_limit_ ||
-        !routes_.restore(*static_cast<AhRoute*>(post.destination.route))) {
+    Destination to = post.destination;
+    to.route = length_of(post) > length_limit_ ? nullptr
+                                               : routes_.restore(*static_cast<AhRoute*>(to.route));
+    if (to.route == nullptr) {
         ++faults_.count;
         lose_last(post.flags);
         return;
     }
     ibv_send_wr request{.num_sge = static_cast<int>(post.piece_count), .opcode = IBV_WR_SEND};
-    fill(request, post.pieces, post.flags, post.destination, posted_);
+    fill(request, post.pieces, post.flags, to, posted_);
     if (ibv_post_send(qp_, &request, &refused_) != 0) on_refusal(request);
 }
 
@@ -118,7 +120,8 @@ void SendQueue::signal_tail() noexcept {
 }
 
 void SendQueue::post_marker() noexcept {
-    for (int attempt = 0; attempt < kMarkerAttempts && routes_.restore(*own_port_); ++attempt) {
+    for (int attempt = 0; attempt < kMarkerAttempts && routes_.restore(*own_port_) != nullptr;
+         ++attempt) {
         ibv_send_wr request{.num_sge = 1, .opcode = IBV_WR_SEND};
         // No datagram is ever delivered to QP 0.
         fill(request, &marker_byte_, Post::kSignaled, {.route = own_port_}, kMarkerBit | posted_);

@@ -71,6 +71,10 @@ class VerbsDatapath final : public Datapath {
         return routes_.check_reachable(peer);
     }
     Result<Route*> create_route(const DeviceAddress& peer) noexcept override;
+    [[nodiscard]] std::uint32_t count_paths(const Route* route) const noexcept override {
+        return routes_.count_paths(*static_cast<const AhRoute*>(route));
+    }
+    Result<Route*> create_path(Route* first, std::uint32_t path) noexcept override;
     void destroy_route(Route* route) noexcept override {
         routes_.remove(*static_cast<AhRoute*>(route));
     }
@@ -94,6 +98,7 @@ class VerbsDatapath final : public Datapath {
 
   private:
     Error open_receive_memory() noexcept;
+    Error check_own_address() const noexcept;
     [[gnu::cold, gnu::noinline]] void repair() noexcept;
     [[nodiscard]] bool drain_stopped_sends() noexcept;
     void reset_queue_pair() noexcept;
@@ -190,15 +195,27 @@ Error VerbsDatapath::open_receive_memory() noexcept {
     return pinning_failed(name(), "register receive buffers", error, sizes_.locked_bytes());
 }
 
+Error VerbsDatapath::check_own_address() const noexcept {
+    if (!next_address_search_) return {};
+    // The slot that we had may hold another address by now.
+    return Error{Status::kUnreachable,
+                 "%s no longer has the GID %s or its P_Key: restore the port's address", name(),
+                 gid_text(port_.address.host).data()};
+}
+
 Result<Route*> VerbsDatapath::create_route(const DeviceAddress& peer) noexcept {
     if (death_) return death_;
     if (const Error error = routes_.check_reachable(peer)) return error;
-    if (next_address_search_) {  // the slot that we had may hold another address by now
-        return Error{Status::kUnreachable,
-                     "%s no longer has the GID %s or its P_Key: restore the port's address", name(),
-                     gid_text(port_.address.host).data()};
-    }
+    if (const Error error = check_own_address()) return error;
     const Result<AhRoute*> route = routes_.add(peer);
+    if (!route) return route.error();
+    return *route;
+}
+
+Result<Route*> VerbsDatapath::create_path(Route* first, std::uint32_t path) noexcept {
+    if (death_) return death_;
+    if (const Error error = check_own_address()) return error;
+    const Result<AhRoute*> route = routes_.add_path(*static_cast<AhRoute*>(first), path);
     if (!route) return route.error();
     return *route;
 }
@@ -214,7 +231,7 @@ Nanos VerbsDatapath::arm(bool want_sends) noexcept {
     ::poll(events.data(), events.size(), 0);
     if (((events[0].revents | events[1].revents) & POLLIN) != 0) return 0;
     if (!events_work || faults_.suspect) return kPollInterval;
-    if (routes_.is_refreshing()) return kRefreshPollInterval;
+    if (routes_.is_refreshing() || routes_.must_shed()) return kRefreshPollInterval;
     if (next_address_search_) return Nanos{kAddressSearchInterval};
     return want_sends && !sends_.idle() ? hang_check_interval_ / 4 : kNever;
 }
@@ -222,6 +239,7 @@ Nanos VerbsDatapath::arm(bool want_sends) noexcept {
 Error VerbsDatapath::maintain() noexcept {
     // A replaced handle is freed once a completion covers its last post.
     if (routes_.adopt_refreshed(sends_.posted())) sends_.signal_tail();
+    if (routes_.shed(sends_.posted())) sends_.signal_tail();
     routes_.collect(sends_.finished());
     read_device_events();
     if (next_address_search_ && clock_.read() >= *next_address_search_) follow_address();
