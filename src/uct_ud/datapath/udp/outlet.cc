@@ -1,8 +1,5 @@
 #include "uct_ud/datapath/udp/outlet.h"
 
-#include <linux/sockios.h>
-#include <sys/ioctl.h>
-
 #include <utility>
 
 namespace uct_ud::udp {
@@ -14,11 +11,16 @@ constexpr Nanos kClogTime = 20 * kMillisecond;
 
 }  // namespace
 
+bool ClogWatch::on_full(bool moved, Nanos now) noexcept {
+    if (moved || full_since_ == kNever) full_since_ = now;
+    if (now - full_since_ < kClogTime) return false;
+    full_since_ = now;
+    return true;
+}
+
 int Outlet::socket_with_room() noexcept {
     const int main = socket_.fd.get();
-    int queued = 0;
-    ioctl(main, SIOCOUTQ, &queued);
-    if (static_cast<std::uint64_t>(queued) < socket_.send_buffer / kSilentShare) {
+    if (queued_bytes(main) < socket_.send_buffer / kSilentShare) {
         clogged_ = false;
         return main;
     }
@@ -31,10 +33,7 @@ bool Outlet::make_room(int fd, bool moved, Nanos now) noexcept {
         twin_ = {};  // the kernel still sends what it holds
         return true;
     }
-    if (moved || full_since_ == kNever) full_since_ = now;
-    if (now - full_since_ < kClogTime) return false;
-    full_since_ = now;
-    return !std::exchange(clogged_, true);
+    return clog_.on_full(moved, now) && !std::exchange(clogged_, true);
 }
 
 }  // namespace uct_ud::udp

@@ -6,6 +6,18 @@
 
 namespace uct_ud::udp {
 
+/// Tells a socket whose datagrams are stuck from one that is only waiting for its link.
+class ClogWatch {
+  public:
+    /// The socket is full, having taken something since the last call if `moved`. Returns whether
+    /// it is clogged.
+    [[nodiscard]] bool on_full(bool moved, Nanos now) noexcept;
+    void on_drained() noexcept { full_since_ = kNever; }
+
+  private:
+    Nanos full_since_ = kNever;
+};
+
 /// While the kernel looks for a neighbour that does not answer, it keeps the datagrams for seconds
 /// and charges them to their socket. So those for silent hosts get only a small share of the send
 /// buffer. Beyond that they leave by a twin socket, which is replaced whenever it is full.
@@ -20,7 +32,7 @@ class Outlet {
     /// socket_for() now gives one that is worth trying.
     [[nodiscard]] bool make_room(int fd, bool moved, Nanos now) noexcept;
     /// No datagram waits for room any more.
-    void on_drained() noexcept { full_since_ = kNever; }
+    void on_drained() noexcept { clog_.on_drained(); }
 
   private:
     [[nodiscard]] int socket_with_room() noexcept;
@@ -29,7 +41,7 @@ class Outlet {
     FileDescriptor twin_;
     /// Hosts went dark before they counted as silent, and their datagrams fill the main socket.
     bool clogged_ = false;
-    Nanos full_since_ = kNever;
+    ClogWatch clog_;
 };
 
 }  // namespace uct_ud::udp

@@ -26,19 +26,21 @@ Nanos coarse_time() noexcept {
     return now.tv_sec * kSecond + now.tv_nsec;
 }
 
-std::span<const Path> HostRoute::search(std::uint32_t port, Nanos now) noexcept {
-    // A private address may belong to another host as well, so the port must be the peer's too.
-    const auto heard = std::ranges::find_if(paths_, [&](const Path& other) {
-        return now - other.contact->time < kSilence && other.contact->port == port;
+std::span<const Target> HostRoute::search(std::uint32_t port, Nanos now) noexcept {
+    // A peer sends from many ports. But a private address may belong to another host as well, so
+    // if we know of one that claims it, only the peer's main port is proof.
+    const auto heard = std::ranges::find_if(targets_, [&](const Target& other) {
+        const Contact& contact = *other.contact;
+        return now - contact.time < kSilence && (contact.users == 1 || contact.port == port);
     });
-    if (heard != paths_.end()) {
-        std::rotate(paths_.begin(), heard, heard + 1);
+    if (heard != targets_.end()) {
+        std::rotate(targets_.begin(), heard, heard + 1);
         return {};
     }
-    const bool was_answered = path().contact->time >= asked_at_;
+    const bool was_answered = target().contact->time >= asked_at_;
     if (!was_answered && now - asked_at_ < kSearchInterval) return {};
     asked_at_ = now;
-    return was_answered ? std::span<Path>{} : std::span{paths_}.subspan(1);
+    return was_answered ? std::span<Target>{} : std::span{targets_}.subspan(1);
 }
 
 Routes::~Routes() { routes_.clear_and_dispose(std::default_delete<HostRoute>{}); }
@@ -100,13 +102,14 @@ HostRoute* Routes::add(const DeviceAddress& peer) noexcept {
     auto* const route = new (std::nothrow) HostRoute;
     if (route == nullptr) return nullptr;
     routes_.push_back(*route);
+    route->host_ = route;
     route->is_this_host_ = is_this_host(addresses);
     try {
-        route->paths_.reserve(addresses.size());
+        route->targets_.reserve(addresses.size());
         for (const IpAddress& ip : addresses) {
             Contact& contact = contacts_[ip];
             ++contact.users;
-            route->paths_.push_back(
+            route->targets_.push_back(
                 {.address = {socket_.family, ip, binding_.local.interface_index},
                  .contact = &contact,
                  .interface_index = forced_interface(ip),
@@ -116,14 +119,29 @@ HostRoute* Routes::add(const DeviceAddress& peer) noexcept {
         remove(*route);
         return nullptr;
     }
+    route->target_ = route->targets_.data();
     return route;
 }
 
 void Routes::remove(HostRoute& route) noexcept {
-    for (const Path& path : route.paths_) {
-        if (--path.contact->users == 0) contacts_.erase(path.address.ip());
+    for (const Target& target : route.targets_) {
+        if (--target.contact->users == 0) contacts_.erase(target.address.ip());
     }
     routes_.erase_and_dispose(routes_.iterator_to(route), std::default_delete<HostRoute>{});
+}
+
+// Whoever names ports has opened just those in a firewall, and counts on one for each interface.
+std::uint32_t Routes::count_paths(const PathRoute& route) const noexcept {
+    return route.is_this_host_ || binding_.first_port != 0 ? 1 : kPaths;
+}
+
+PathRoute* Routes::add_path(HostRoute& first, std::uint32_t path) noexcept {
+    if (!first.further_) first.further_.reset(new (std::nothrow) std::array<PathRoute, kPaths - 1>);
+    if (!first.further_) return nullptr;
+    PathRoute& route = (*first.further_)[path - 1];
+    route = static_cast<const PathRoute&>(first);
+    route.path_ = path;
+    return &route;
 }
 
 void Routes::on_arrivals(std::span<const SocketAddress> sources) noexcept {

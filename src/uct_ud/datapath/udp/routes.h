@@ -1,8 +1,10 @@
 // The ways to each host: which of its addresses to send to, and whether it has been answering.
 #pragma once
 
+#include <array>
 #include <boost/intrusive/list.hpp>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string_view>
 #include <unordered_map>
@@ -12,6 +14,10 @@
 #include "uct_ud/datapath/udp/socket.h"
 
 namespace uct_ud::udp {
+
+/// Each further path costs an interface a descriptor and a port.
+inline constexpr std::uint32_t kPaths = 32;
+static_assert(kPaths <= kMaxPaths);
 
 /// Good to a few milliseconds, and several times cheaper than the precise clock.
 [[nodiscard]] Nanos coarse_time() noexcept;
@@ -26,7 +32,7 @@ struct Contact {
 };
 
 /// One address of a host.
-struct Path {
+struct Target {
     SocketAddress address;  ///< Its port is set for each send.
     Contact* contact = nullptr;
     /// The interface to leave by, where the kernel would take another; otherwise 0.
@@ -36,29 +42,50 @@ struct Path {
     int logged_errno = 0;
 };
 
-/// The routing table ranks a host's addresses, but only an answer proves one. So datagrams that go
-/// unanswered are copied to the other addresses, and the route moves to one that is heard from.
-class HostRoute : public Route, public boost::intrusive::list_base_hook<> {
+class HostRoute;
+
+/// One path to a host. All its paths lead to the same address, each from another socket.
+class PathRoute : public Route {
   public:
-    static HostRoute& of(const Destination& to) noexcept {
-        return *static_cast<HostRoute*>(to.route);
+    static PathRoute& of(const Destination& to) noexcept {
+        return *static_cast<PathRoute*>(to.route);
     }
 
-    /// The path in use.
-    [[nodiscard]] Path& path() noexcept { return paths_.front(); }
+    [[nodiscard]] HostRoute& host() const noexcept { return *host_; }
+    /// 0 is that of the main socket.
+    [[nodiscard]] std::uint32_t path() const noexcept { return path_; }
+    /// The address in use.
+    [[nodiscard]] Target& target() const noexcept { return *target_; }
     [[nodiscard]] bool is_silent(Nanos now) const noexcept {
-        return !is_this_host_ && now - paths_.front().contact->time >= kSilence;
+        return !is_this_host_ && now - target_->contact->time >= kSilence;
     }
-    /// For each datagram to a silent host. May change path(); returns the paths that get a copy.
-    [[nodiscard]] std::span<const Path> search(std::uint32_t port, Nanos now) noexcept;
+
+  protected:
+    static constexpr Nanos kSilence = 100 * kMillisecond;
 
   private:
     friend class Routes;
 
-    static constexpr Nanos kSilence = 100 * kMillisecond;
-
-    std::vector<Path> paths_;
+    HostRoute* host_ = nullptr;
+    Target* target_ = nullptr;  ///< The first of the host's, which spares each send a load.
+    std::uint32_t path_ = 0;
     bool is_this_host_ = false;
+};
+
+/// A host's first path, which owns the others.
+///
+/// The routing table ranks a host's addresses, but only an answer proves one. So datagrams that go
+/// unanswered are copied to the other addresses, and the route moves to one that is heard from.
+class HostRoute : public PathRoute, public boost::intrusive::list_base_hook<> {
+  public:
+    /// For each datagram to a silent host. May change target(); returns those that get a copy.
+    [[nodiscard]] std::span<const Target> search(std::uint32_t port, Nanos now) noexcept;
+
+  private:
+    friend class Routes;
+
+    std::vector<Target> targets_;
+    std::unique_ptr<std::array<PathRoute, kPaths - 1>> further_;
     Nanos asked_at_ = Contact::kLongAgo;  ///< When the present wait for an answer began.
 };
 
@@ -74,7 +101,12 @@ class Routes {
     [[nodiscard]] const char* obstacle(const DeviceAddress& peer) const noexcept;
     /// Requires that there is no obstacle. Null if there is no memory.
     [[nodiscard]] HostRoute* add(const DeviceAddress& peer) noexcept;
+    /// With all its paths.
     void remove(HostRoute& route) noexcept;
+
+    [[nodiscard]] std::uint32_t count_paths(const PathRoute& route) const noexcept;
+    /// Requires 0 < path < count_paths(). Null if there is no memory.
+    [[nodiscard]] static PathRoute* add_path(HostRoute& first, std::uint32_t path) noexcept;
 
     /// Datagrams have just come from these.
     void on_arrivals(std::span<const SocketAddress> sources) noexcept;

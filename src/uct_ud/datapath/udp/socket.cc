@@ -1,7 +1,9 @@
 #include "uct_ud/datapath/udp/socket.h"
 
 #include <linux/filter.h>
+#include <linux/sockios.h>
 #include <netinet/udp.h>
+#include <sys/ioctl.h>
 
 #include <algorithm>
 #include <bit>
@@ -110,6 +112,14 @@ IpAddress SocketAddress::ip() const noexcept {
                      offsetof(sockaddr_in, sin_addr));
 }
 
+std::uint64_t send_buffer_of(int fd) noexcept { return buffer_size(fd, SO_SNDBUF); }
+
+std::uint64_t queued_bytes(int fd) noexcept {
+    int queued = 0;
+    ioctl(fd, SIOCOUTQ, &queued);
+    return static_cast<std::uint64_t>(queued);
+}
+
 Result<Socket> Socket::open(const Binding& binding, const Config& config) {
     const bool has_ipv6 = !std::ranges::all_of(binding.addresses, is_ipv4);
     Socket opened{.family = has_ipv6 ? AF_INET6 : AF_INET,
@@ -148,6 +158,21 @@ FileDescriptor Socket::open_twin() const noexcept {
         return {};
     }
     return twin;
+}
+
+FileDescriptor Socket::open_sender() const noexcept {
+    FileDescriptor sender = open_unbound(*this);
+    if (!sender) return sender;
+    // Where filters are forbidden, the least buffer bounds what strangers can leave unread.
+    sock_filter drop{.code = BPF_RET | BPF_K, .k = 0};
+    const sock_fprog program{.len = 1, .filter = &drop};
+    setsockopt(sender.get(), SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof program);
+    set_option(sender.get(), SOL_SOCKET, SO_RCVBUF, 0);
+    grow_buffer(sender.get(), SO_SNDBUF, SO_SNDBUFFORCE, send_buffer / 2);
+    SocketAddress address = bound;
+    address.set_port(0);
+    if (bind(sender.get(), address.get(), address.size()) != 0) return {};
+    return sender;
 }
 
 }  // namespace uct_ud::udp

@@ -34,6 +34,10 @@ class SocketAddress {
     sockaddr_in6 storage_{};
 };
 
+/// These two are in bytes as the kernel charges them.
+[[nodiscard]] std::uint64_t send_buffer_of(int fd) noexcept;
+[[nodiscard]] std::uint64_t queued_bytes(int fd) noexcept;
+
 /// Bound, non-blocking, closed on exec, and set to refuse a datagram rather than fragment it. With
 /// several addresses it is bound to the wildcard, and the kernel picks each datagram's source.
 struct Socket {
@@ -45,6 +49,8 @@ struct Socket {
     /// Another socket that sends from the same address and port, and receives nothing. Not valid if
     /// the system refuses.
     [[nodiscard]] FileDescriptor open_twin() const noexcept;
+    /// The same, but from a port that the kernel picks.
+    [[nodiscard]] FileDescriptor open_sender() const noexcept;
 
     FileDescriptor fd;
     int family = AF_INET;

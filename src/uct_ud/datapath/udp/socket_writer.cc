@@ -10,11 +10,8 @@
 namespace uct_ud::udp {
 namespace {
 
-/// A train must fit in one IP packet with its headers, and older kernels cut at most 64 segments.
-constexpr std::size_t kMaxTrainBytes = 65535 - 48;
-static_assert(kMaxPostBatch <= 64);
-
-Path& path_of(const Post& post) noexcept { return HostRoute::of(post.destination).path(); }
+Target& target_of(const Post& post) noexcept { return PathRoute::of(post.destination).target(); }
+std::uint32_t path_of(const Post& post) noexcept { return PathRoute::of(post.destination).path(); }
 
 std::size_t length_of(const Post& post) noexcept {
     std::size_t length = 0;
@@ -25,7 +22,7 @@ std::size_t length_of(const Post& post) noexcept {
 /// How many of `posts` can travel with the first: one destination, and one size but for the last.
 std::size_t train_length(std::span<const Post> posts) noexcept {
     const Destination& first = posts.front().destination;
-    if (!path_of(posts.front()).takes_trains) return 1;
+    if (!target_of(posts.front()).takes_trains) return 1;
     const std::size_t segment = length_of(posts.front());
     std::size_t count = 1;
     for (const Post& post : posts.subspan(1)) {
@@ -77,28 +74,60 @@ void leave_by(msghdr& header, std::uint32_t interface_index, const IpAddress& so
 
 }  // namespace
 
-std::size_t SocketWriter::send(std::span<const Post> posts) noexcept {
-    const Nanos now = coarse_time();
-    // The whole batch takes one socket, so that it stays one system call.
-    bool any_silent = false;
-    for (const Post& post : posts) any_silent = search_if_silent(post, now) || any_silent;
+bool SocketWriter::open_path(std::uint32_t path) noexcept {
+    std::optional<PathOutlet>& outlet = further_[path - 1];
+    if (!outlet) outlet.emplace(socket_, outlet_);
+    return outlet->open();
+}
+
+template <class AnyOutlet>
+std::size_t SocketWriter::send_through(AnyOutlet& outlet, std::span<const Post> posts,
+                                       bool any_silent, Nanos now) noexcept {
+    // They all take one socket, so that they stay one system call.
     for (std::size_t done = 0;;) {
-        const int fd = outlet_.socket_for(any_silent);
+        const int fd = outlet.socket_for(any_silent);
         done += send_by(fd, posts.subspan(done));
         if (done == posts.size()) [[likely]] {
-            outlet_.on_drained();
+            outlet.on_drained();
             return done;
         }
-        if (!outlet_.make_room(fd, done > 0, now)) return done;
+        if (!outlet.make_room(fd, done > 0, now)) return done;
     }
 }
 
+std::size_t SocketWriter::send(std::span<const Post> posts) noexcept {
+    const Nanos now = coarse_time();
+    bool any_silent = false;
+    for (const Post& post : posts) {
+        if (path_of(post) != 0) return send_by_paths(posts, now);
+        any_silent = search_if_silent(post, now) || any_silent;
+    }
+    return send_through(outlet_, posts, any_silent, now);
+}
+
+std::size_t SocketWriter::send_by_paths(std::span<const Post> posts, Nanos now) noexcept {
+    std::size_t done = 0;
+    while (done < posts.size()) {
+        const std::uint32_t path = path_of(posts[done]);
+        bool any_silent = false;
+        std::size_t end = done;
+        for (; end < posts.size() && path_of(posts[end]) == path; ++end) {
+            any_silent = search_if_silent(posts[end], now) || any_silent;
+        }
+        const std::span run = posts.subspan(done, end - done);
+        done += path == 0 ? send_through(outlet_, run, any_silent, now)
+                          : send_through(*further_[path - 1], run, any_silent, now);
+        if (done < end) break;
+    }
+    return done;
+}
+
 bool SocketWriter::search_if_silent(const Post& post, Nanos now) noexcept {
-    HostRoute& route = HostRoute::of(post.destination);
+    const PathRoute& route = PathRoute::of(post.destination);
     if (!route.is_silent(now)) [[likely]] {
         return false;
     }
-    for (const Path& other : route.search(post.destination.port, now)) {
+    for (const Target& other : route.host().search(post.destination.port, now)) {
         form_train(0, {&post, 1}, other, vectors_.data());
         // Most of these addresses are expected to fail, so that is no error.
         for (int attempt = 0; attempt < 2; ++attempt) {
@@ -113,18 +142,19 @@ bool SocketWriter::search_if_silent(const Post& post, Nanos now) noexcept {
 }
 
 std::size_t SocketWriter::send_one(int fd, const Post& post) noexcept {
-    Path& path = path_of(post);
-    path.address.set_port(post.destination.port);
-    while (sendto(fd, post.pieces->data(), post.pieces->length, 0, path.address.get(),
-                  path.address.size()) < 0) {
-        const Remedy remedy = handle_failure(path, false);
+    Target& target = target_of(post);
+    target.address.set_port(post.destination.port);
+    while (sendto(fd, post.pieces->data(), post.pieces->length, 0, target.address.get(),
+                  target.address.size()) < 0) {
+        const Remedy remedy = handle_failure(target, false);
         if (remedy != Remedy::kRetry) return remedy == Remedy::kDrop ? 1 : 0;
     }
     return 1;
 }
 
 std::size_t SocketWriter::send_by(int fd, std::span<const Post> posts) noexcept {
-    if (posts.size() == 1 && posts[0].piece_count == 1 && path_of(posts[0]).interface_index == 0) {
+    if (posts.size() == 1 && posts[0].piece_count == 1 &&
+        target_of(posts[0]).interface_index == 0) {
         return send_one(fd, posts[0]);
     }
     std::size_t done = 0;
@@ -139,7 +169,7 @@ std::size_t SocketWriter::send_by(int fd, std::span<const Post> posts) noexcept 
             continue;
         }
         const std::size_t failed = trains_[0].datagrams;
-        const Remedy remedy = handle_failure(path_of(posts[done]), failed > 1);
+        const Remedy remedy = handle_failure(target_of(posts[done]), failed > 1);
         if (remedy == Remedy::kWait) break;
         if (remedy == Remedy::kDrop) {
             errors_ += failed - 1;
@@ -154,17 +184,17 @@ unsigned SocketWriter::form_trains(std::span<const Post> posts) noexcept {
     unsigned count = 0;
     for (; !posts.empty(); ++count) {
         const std::size_t datagrams = train_length(posts);
-        vectors = form_train(count, posts.first(datagrams), path_of(posts.front()), vectors);
+        vectors = form_train(count, posts.first(datagrams), target_of(posts.front()), vectors);
         posts = posts.subspan(datagrams);
     }
     return count;
 }
 
-iovec* SocketWriter::form_train(unsigned index, std::span<const Post> posts, const Path& path,
+iovec* SocketWriter::form_train(unsigned index, std::span<const Post> posts, const Target& target,
                                 iovec* vectors) noexcept {
     Train& train = trains_[index];
     train.datagrams = posts.size();
-    train.address = path.address;
+    train.address = target.address;
     train.address.set_port(posts.front().destination.port);
     iovec* const end = gather(posts, vectors);
     msghdr& header = messages_[index].msg_hdr;
@@ -176,32 +206,32 @@ iovec* SocketWriter::form_train(unsigned index, std::span<const Post> posts, con
     if (posts.size() > 1) {
         add_control(header, SOL_UDP, UDP_SEGMENT, static_cast<std::uint16_t>(length_of(posts[0])));
     }
-    if (path.interface_index != 0) leave_by(header, path.interface_index, socket_.bound.ip());
+    if (target.interface_index != 0) leave_by(header, target.interface_index, socket_.bound.ip());
     return end;
 }
 
-SocketWriter::Remedy SocketWriter::handle_failure(Path& path, bool was_train) noexcept {
+SocketWriter::Remedy SocketWriter::handle_failure(Target& target, bool was_train) noexcept {
     const int code = errno;
     if (code == EAGAIN || code == EINTR) return Remedy::kWait;
-    const auto host = format_ip(path.address.ip());
+    const auto host = format_ip(target.address.ip());
     std::array<char, 128> buffer{};
     const char* const reason = strerror_r(code, buffer.data(), buffer.size());
     if (was_train && (code == EIO || code == EINVAL || code == EMSGSIZE)) {
-        if (code != EMSGSIZE && std::exchange(path.logged_errno, code) != code) {
+        if (code != EMSGSIZE && std::exchange(target.logged_errno, code) != code) {
             log_.write(LogLevel::kInfo, "no segmentation offload to %s: %s", host.data(), reason);
         }
-        path.takes_trains = false;
+        target.takes_trains = false;
         return Remedy::kRetry;
     }
     ++errors_;
     if (code == EMSGSIZE) {
-        path.takes_trains = socket_.segments_sends;  // if a train failed, its size was to blame
+        target.takes_trains = socket_.segments_sends;  // if a train failed, its size was to blame
         return Remedy::kDrop;
     }
-    if (code != path.logged_errno) {
+    if (code != target.logged_errno) {
         log_.write(LogLevel::kWarning, "cannot send to %s: %s; check routes and the firewall",
                    host.data(), reason);
-        path.logged_errno = code;
+        target.logged_errno = code;
     }
     return Remedy::kDrop;
 }

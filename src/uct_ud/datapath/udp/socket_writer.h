@@ -6,20 +6,28 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "uct_ud/datapath/datapath.h"
-#include "uct_ud/datapath/udp/outlet.h"
+#include "uct_ud/datapath/udp/path_outlet.h"
 #include "uct_ud/datapath/udp/routes.h"
 
 namespace uct_ud::udp {
+
+/// A train must fit in one IP packet with its headers, and older kernels cut at most 64 segments.
+inline constexpr std::size_t kMaxTrainBytes = 65535 - 48;
+static_assert(kMaxPostBatch <= 64);
 
 /// A datagram that the kernel refuses is counted and lost, unless the send buffer was just full.
 class SocketWriter {
   public:
     SocketWriter(const Socket& socket, const Log& log) noexcept : socket_{socket}, log_{log} {}
 
-    /// Takes up to kMaxPostBatch. Returns how many went before the send buffer was full.
+    /// Must have succeeded before a post takes that path, which is from 1 to kPaths - 1.
+    [[nodiscard]] bool open_path(std::uint32_t path) noexcept;
+
+    /// Takes up to kMaxPostBatch. Returns how many went before a send buffer was full.
     [[nodiscard]] std::size_t send(std::span<const Post> posts) noexcept;
 
     [[nodiscard]] std::uint64_t error_count() const noexcept { return errors_; }
@@ -37,16 +45,21 @@ class SocketWriter {
 
     /// Whether the post's host is silent, even after a look at its other addresses.
     [[nodiscard]] bool search_if_silent(const Post& post, Nanos now) noexcept;
-    /// Both return how many went before socket `fd` was full.
+    /// These four return how many went before a socket was full.
+    [[nodiscard, gnu::noinline]] std::size_t send_by_paths(std::span<const Post> posts,
+                                                           Nanos now) noexcept;
+    template <class AnyOutlet>
+    [[nodiscard]] std::size_t send_through(AnyOutlet& outlet, std::span<const Post> posts,
+                                           bool any_silent, Nanos now) noexcept;
     [[nodiscard]] std::size_t send_by(int fd, std::span<const Post> posts) noexcept;
     [[nodiscard]] std::size_t send_one(int fd, const Post& post) noexcept;
     /// Fills messages_ and returns how many.
     unsigned form_trains(std::span<const Post> posts) noexcept;
     /// Fills one of messages_ from `vectors` on, and returns the end of those that it used.
-    iovec* form_train(unsigned index, std::span<const Post> posts, const Path& path,
+    iovec* form_train(unsigned index, std::span<const Post> posts, const Target& target,
                       iovec* vectors) noexcept;
     /// Decides from errno.
-    [[gnu::cold, gnu::noinline]] Remedy handle_failure(Path& path, bool was_train) noexcept;
+    [[gnu::cold, gnu::noinline]] Remedy handle_failure(Target& target, bool was_train) noexcept;
 
     const Socket& socket_;
     const Log& log_;
@@ -55,6 +68,7 @@ class SocketWriter {
     std::array<mmsghdr, kMaxPostBatch> messages_{};
     std::array<Train, kMaxPostBatch> trains_{};
     std::array<iovec, kMaxPostBatch * kMaxPieces> vectors_{};
+    std::array<std::optional<PathOutlet>, kPaths - 1> further_;
 };
 
 }  // namespace uct_ud::udp

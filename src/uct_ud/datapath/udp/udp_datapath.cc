@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "uct_ud/datapath/udp/binding.h"
@@ -33,7 +34,10 @@ DatapathInfo make_info(const Binding& binding, const Socket& socket, const Confi
             .tx_buffers = config.tx_buffers,
             .needs_registration = false,
             .ack_delay = 50 * kMicrosecond,
-            .tolerated_rtt = kMillisecond};
+            .tolerated_rtt = kMillisecond,
+            .shortest_run =
+                static_cast<std::uint32_t>(std::min(kMaxTrainBytes / socket.mtu, kMaxPostBatch)),
+            .paths_need_proof = true};
 }
 
 /// A post finishes when the kernel has taken or refused it: within the call, unless the send
@@ -100,8 +104,20 @@ class UdpDatapath final : public Datapath {
         routes_.on_arrivals(reader_.sources());  // the peer's request is probably among them
         return route;
     }
+    [[nodiscard]] std::uint32_t count_paths(const Route* route) const noexcept override {
+        return routes_.count_paths(*static_cast<const PathRoute*>(route));
+    }
+    Result<Route*> create_path(Route* first, std::uint32_t path) noexcept override {
+        if (path >= count_paths(first) || !writer_.open_path(path)) {
+            return Error{Status::kLimitReached, "no socket to spare for another path"};
+        }
+        PathRoute* const route = Routes::add_path(*static_cast<HostRoute*>(first), path);
+        if (route == nullptr) return Error{Status::kNoMemory, "out of memory for a path"};
+        return route;
+    }
     void destroy_route(Route* route) noexcept override {
-        routes_.remove(*static_cast<HostRoute*>(route));
+        const PathRoute& ended = *static_cast<PathRoute*>(route);
+        if (ended.path() == 0) routes_.remove(ended.host());
     }
 
     Result<Registration*> register_memory(std::span<const std::byte> /*bytes*/) noexcept override {

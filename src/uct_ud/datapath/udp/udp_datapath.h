@@ -1,4 +1,4 @@
-// The datapath that runs anywhere: one UDP socket.
+// The datapath that runs anywhere: a UDP socket, and one that only sends for each further path.
 #pragma once
 
 #include <memory>
