@@ -15,6 +15,8 @@ constexpr unsigned kNewsPerPoll = 256;
 constexpr Nanos kFirstRetry = kMillisecond;
 constexpr Nanos kLongestRetry = 250 * kMillisecond;
 constexpr Nanos kFewestQueries = 32;  // within one timeout
+constexpr Nanos kPortLifetime = kSecond;
+constexpr Nanos kFewestPortChanges = 8;  // within one timeout
 constexpr Nanos kRecheck = 500 * kMillisecond;
 constexpr Nanos kShortestPoll = 50 * kMicrosecond;
 constexpr Nanos kLongestPoll = 20 * kMillisecond;
@@ -48,10 +50,12 @@ Error Lookups::add(std::string_view host_port, std::uint64_t key) {
     }
     const auto token = draw_secret();
     if (!token) return token.error();
-    if (!socket_) {
-        auto opened = QuerySocket::open();
-        if (!opened) return opened.error();
-        socket_ = std::move(*opened);
+    if (!sockets_) {
+        sockets_.emplace(std::min(timeout_ / kFewestPortChanges, kPortLifetime));
+        if (const Error error = sockets_->open()) {
+            sockets_.reset();
+            return error;
+        }
     }
     // All is allocated before anything changes.
     Hosts numeric = where->read_numeric();
@@ -136,10 +140,11 @@ void Lookups::advance(ByToken::iterator found, Nanos now) noexcept {
     }
     int refusal = 0;
     std::erase_if(lookup.hosts, [&](const ScopedIp& host) {
-        refusal = socket_->ask(host, lookup.where.port(), found->first);
+        refusal = sockets_->ask(host, lookup.where.port(), found->first, lookup.attempts, now);
         return refusal != 0;
     });
     if (lookup.hosts.empty()) return finish(found, refused(lookup.where, refusal));
+    ++lookup.attempts;
     const Nanos interval =
         std::min({kFirstRetry + lookup.waited / 2, kLongestRetry, 1 + timeout_ / kFewestQueries});
     lookup.waited += interval;
@@ -149,7 +154,7 @@ void Lookups::advance(ByToken::iterator found, Nanos now) noexcept {
 
 // A server may exit or restart before our request reaches it. Only its port would tell us soon, so
 // we go on asking there, seldom, until the interface has answered.
-void Lookups::on_referral(ByToken::iterator found, const QuerySocket::News& news,
+void Lookups::on_referral(ByToken::iterator found, const QuerySockets::News& news,
                           Nanos now) noexcept {
     Lookup& lookup = found->second;
     const std::uint64_t listener = wire::read_listener(news.packet);
@@ -170,7 +175,7 @@ void Lookups::on_referral(ByToken::iterator found, const QuerySocket::News& news
     if (client_.awaits(lookup.key)) client_.on_found(lookup.key, wire::read_referral(news.packet));
 }
 
-void Lookups::on_news(const QuerySocket::News& news, Nanos now) noexcept {
+void Lookups::on_news(const QuerySockets::News& news, Nanos now) noexcept {
     const auto found = by_token_.find(news.token);
     if (found == by_token_.end() || found->second.hosts.empty()) return;
     if (news.refusal == 0) return on_referral(found, news, now);
@@ -183,8 +188,8 @@ void Lookups::on_news(const QuerySocket::News& news, Nanos now) noexcept {
 }
 
 void Lookups::poll(Nanos now) noexcept {
-    for (unsigned count = 0; socket_ && count < kNewsPerPoll; ++count) {
-        const auto news = socket_->receive();
+    for (unsigned count = 0; sockets_ && count < kNewsPerPoll; ++count) {
+        const auto news = sockets_->receive();
         if (!news) break;
         on_news(*news, now);
     }
@@ -194,7 +199,7 @@ void Lookups::poll(Nanos now) noexcept {
         advance(by_token_.find(agenda_.begin()->second), now);
     }
     if (by_token_.empty()) {
-        socket_.reset();
+        sockets_.reset();
         due_ = kNever;
         return;
     }

@@ -6,7 +6,7 @@
 #include <map>
 
 #include "common/clock.h"
-#include "uct_ud/rendezvous/query_socket.h"
+#include "uct_ud/rendezvous/query_sockets.h"
 
 namespace uct_ud {
 
@@ -42,6 +42,7 @@ class Lookups {
         HostPort where;
         std::vector<ScopedIp> hosts;  ///< Those that have not refused; none before it is resolved.
         Nanos waited = 0;             ///< Leaves out the time in which nobody polled.
+        std::uint32_t attempts = 0;
         bool referred = false;
         std::uint64_t listener = 0;  ///< The one that has referred it.
         Agenda::iterator appointment;
@@ -57,8 +58,8 @@ class Lookups {
     void resolve_names(Nanos now) noexcept;
     void schedule(Lookup& lookup, Nanos time) noexcept;
     void advance(ByToken::iterator lookup, Nanos now) noexcept;
-    void on_referral(ByToken::iterator lookup, const QuerySocket::News& news, Nanos now) noexcept;
-    void on_news(const QuerySocket::News& news, Nanos now) noexcept;
+    void on_referral(ByToken::iterator lookup, const QuerySockets::News& news, Nanos now) noexcept;
+    void on_news(const QuerySockets::News& news, Nanos now) noexcept;
     void finish(ByToken::iterator lookup, const Error& error) noexcept;
 
     Client& client_;
@@ -68,7 +69,7 @@ class Lookups {
     std::size_t referred_ = 0;
     ByToken by_token_;
     Agenda agenda_;  ///< The token of each lookup, by the time of its next step.
-    std::optional<QuerySocket> socket_;    ///< Open while there are lookups.
+    std::optional<QuerySockets> sockets_;  ///< Open while there are lookups.
     std::list<std::uint64_t> unresolved_;  ///< Tokens that wait for a thread.
     std::list<Resolution> resolutions_;    ///< A thread each.
 };

@@ -215,6 +215,35 @@ TEST_F(Listening, LostQueriesAndOthersAnswersChangeNothing) {
     EXPECT_EQ(server.accepted.size(), 1U);
 }
 
+TEST_F(Listening, UnansweredQueriesComeFromEverNewPorts) {
+    config.peer_timeout = 200ms;
+    Node& client = add();
+    BareSocket silent;
+    dial(client, silent.name());
+    expect_one_failure(client, Status::kTimedOut, "no listener on");
+    std::set<std::uint16_t> ports;
+    while (!silent.receive(0).empty()) ports.insert(silent.last_sender);
+    EXPECT_GE(ports.size(), 16U);
+}
+
+TEST_F(Listening, ALateAnswerCountsOnTheFirstPortAndOnAnother) {
+    for (const std::size_t answered : {0U, 1U}) {
+        Node& client = add();
+        Node& server = add();
+        BareSocket listener;
+        Endpoint& endpoint = dial(client, listener.name());
+        std::uint64_t token = 0;
+        std::array<std::uint16_t, 4> ports{};
+        for (std::uint16_t& port : ports) {
+            token = query_at(listener);
+            port = listener.last_sender;
+        }
+        EXPECT_NE(ports[0], ports[1]);
+        listener.send(wire::write_referral(token, server.address()), ports[answered]);
+        EXPECT_EQ(flush(endpoint), Status::kOk);
+    }
+}
+
 TEST_F(Listening, AServerOfAnotherVersionIsReportedAtOnce) {
     Node& client = add();
     BareSocket listener;
