@@ -98,6 +98,11 @@ std::uint32_t RouteTable::take_trial(Host& host) noexcept {
     return 1 + more.trials++ % (host.made_paths() - 1);
 }
 
+std::uint32_t RouteTable::take_detour(Host& host) noexcept {
+    add_path(host);
+    return host.made_paths() == 1 ? 0 : 1 + host.more_->detours++ % (host.made_paths() - 1);
+}
+
 void RouteTable::collect() noexcept {
     while (!retired_.empty() && ledger_.has_finished(retired_.front().last_post_)) {
         Host& host = take_front(retired_);

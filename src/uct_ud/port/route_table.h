@@ -52,6 +52,7 @@ class Host : public HashLink<HostKeyOf>, public ListLink<Host> {
         boost::container::static_vector<Route*, kMaxPaths - 1> routes;
         Nanos trial_at = 0;
         std::uint32_t trials = 0;
+        std::uint32_t detours = 0;
     };
 
     DeviceAddress address_;  ///< Of the first peer there.
@@ -88,6 +89,8 @@ class RouteTable {
     [[nodiscard]] std::uint32_t next_path(Host& host, std::uint32_t path) noexcept;
     /// For a host that is not open to spray: a path to try now, or 0. Trials become ever rarer.
     [[nodiscard]] std::uint32_t take_trial(Host& host) noexcept;
+    /// Each path but the first in turn, or 0 if there is none.
+    [[nodiscard]] std::uint32_t take_detour(Host& host) noexcept;
     /// What is sent by this path seems not to arrive, as when the host's MAC address has changed.
     void suspect(Host& host, std::uint32_t path) noexcept {
         if (host.route_ != nullptr) datapath_.refresh_route(host.route(path));
