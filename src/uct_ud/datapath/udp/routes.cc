@@ -141,6 +141,7 @@ PathRoute* Routes::add_path(HostRoute& first, std::uint32_t path) noexcept {
     PathRoute& route = (*first.further_)[path - 1];
     route = static_cast<const PathRoute&>(first);
     route.path_ = path;
+    route.plain_for_ = 0;
     return &route;
 }
 

@@ -59,6 +59,10 @@ class PathRoute : public Route {
     [[nodiscard]] bool is_silent(Nanos now) const noexcept {
         return !is_this_host_ && now - target_->contact->time >= kSilence;
     }
+    /// Whether it is a first path and not silent, at the cost of the second test alone.
+    [[nodiscard]] bool is_plain(Nanos now) const noexcept {
+        return is_this_host_ || now - target_->contact->time < plain_for_;
+    }
 
   protected:
     static constexpr Nanos kSilence = 100 * kMillisecond;
@@ -68,6 +72,7 @@ class PathRoute : public Route {
 
     HostRoute* host_ = nullptr;
     Target* target_ = nullptr;  ///< The first of the host's, which spares each send a load.
+    Nanos plain_for_ = kSilence;
     std::uint32_t path_ = 0;
     bool is_this_host_ = false;
 };

@@ -99,13 +99,17 @@ std::size_t SocketWriter::send(std::span<const Post> posts) noexcept {
     const Nanos now = coarse_time();
     bool any_silent = false;
     for (const Post& post : posts) {
-        if (path_of(post) != 0) return send_by_paths(posts, now);
+        if (PathRoute::of(post.destination).is_plain(now)) [[likely]] {
+            continue;
+        }
+        if (path_of(post) != 0) return send_by_paths(posts);
         any_silent = search_if_silent(post, now) || any_silent;
     }
     return send_through(outlet_, posts, any_silent, now);
 }
 
-std::size_t SocketWriter::send_by_paths(std::span<const Post> posts, Nanos now) noexcept {
+std::size_t SocketWriter::send_by_paths(std::span<const Post> posts) noexcept {
+    const Nanos now = coarse_time();
     std::size_t done = 0;
     while (done < posts.size()) {
         const std::uint32_t path = path_of(posts[done]);
@@ -124,9 +128,7 @@ std::size_t SocketWriter::send_by_paths(std::span<const Post> posts, Nanos now) 
 
 bool SocketWriter::search_if_silent(const Post& post, Nanos now) noexcept {
     const PathRoute& route = PathRoute::of(post.destination);
-    if (!route.is_silent(now)) [[likely]] {
-        return false;
-    }
+    if (!route.is_silent(now)) return false;
     for (const Target& other : route.host().search(post.destination.port, now)) {
         form_train(0, {&post, 1}, other, vectors_.data());
         // Most of these addresses are expected to fail, so that is no error.

@@ -46,8 +46,7 @@ class SocketWriter {
     /// Whether the post's host is silent, even after a look at its other addresses.
     [[nodiscard]] bool search_if_silent(const Post& post, Nanos now) noexcept;
     /// These four return how many went before a socket was full.
-    [[nodiscard, gnu::noinline]] std::size_t send_by_paths(std::span<const Post> posts,
-                                                           Nanos now) noexcept;
+    [[nodiscard, gnu::noinline]] std::size_t send_by_paths(std::span<const Post> posts) noexcept;
     template <class AnyOutlet>
     [[nodiscard]] std::size_t send_through(AnyOutlet& outlet, std::span<const Post> posts,
                                            bool any_silent, Nanos now) noexcept;

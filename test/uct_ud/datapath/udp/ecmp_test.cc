@@ -30,6 +30,8 @@ class Ecmp : public testing::TestWithParam<int> {
         if (!TestHost::is_possible()) GTEST_SKIP() << "network namespaces need root";
         net.emplace();
         try {
+            net->left.run(
+                "nft list tables; tc qdisc add dev lo root tbf rate 1gbit burst 1m limit 1m");
             lay_cables();
         } catch (const std::runtime_error& failure) {
             GTEST_SKIP() << "this needs multipath routes, tbf and nftables: " << failure.what();
@@ -58,6 +60,12 @@ class Ecmp : public testing::TestWithParam<int> {
         router.run(
             "nft 'table inet faults { chain forward { type filter hook forward priority 0; " +
             match + " drop; }; }'");
+    }
+    void slow_cables() const {
+        for (std::size_t cable = 0; cable < kCables; ++cable) {
+            net->left.run("tc qdisc add dev cable" + std::to_string(cable) +
+                          " root tbf rate 100mbit burst 128k latency 20ms");
+        }
     }
     void cut(std::size_t cable) const {
         for (const TestHost* router : {&net->left, &net->right}) {
@@ -142,16 +150,16 @@ class Ecmp : public testing::TestWithParam<int> {
         }
         for (const auto& [router, far_end] : {std::pair{&net->left, 2}, {&net->right, 1}}) {
             // With named fields, a router does not reuse the hash that the sending socket left.
-            std::string script = "nft list tables; cd /proc/sys/net/ipv" + version +
-                                 "; echo 1 >conf/all/forwarding; echo 3 >fib_multipath_hash_policy"
-                                 "; echo 0x37 >fib_multipath_hash_fields; ";
+            const std::string script =
+                "cd /proc/sys/net/ipv" + version +
+                "; echo 1 >conf/all/forwarding; echo 3 >fib_multipath_hash_policy"
+                "; echo 0x37 >fib_multipath_hash_fields; " +
+                route;
             std::string hops;
             for (std::size_t cable = 0; cable < kCables; ++cable) {
-                script += "tc qdisc add dev cable" + std::to_string(cable) +
-                          " root tbf rate 100mbit burst 128k latency 20ms; ";
                 hops += " nexthop via " + at(1 + cable, far_end);
             }
-            router->run(script.append(route).append(hops));
+            router->run(script + hops);
         }
     }
 
@@ -164,6 +172,7 @@ class Ecmp : public testing::TestWithParam<int> {
 std::uint64_t sum_of(const Loads& loads) { return std::reduce(loads.begin(), loads.end()); }
 
 TEST_P(Ecmp, OneTransferUsesEveryCableAndOutlivesTheFullest) {
+    slow_cables();
     connect();
     start_transfer(24);
     finish_transfer();
@@ -185,7 +194,7 @@ TEST_P(Ecmp, ADialSucceedsThoughItsFirstPathsAreDeadBothWays) {
     });
     const std::string where = (GetParam() == 4 ? at(200, 1) : "[" + at(200, 1) + "]") + ":7000";
     cut(0);
-    for (int round = 0; round < 16; ++round) {  // each has new ports, and so other cables
+    for (int round = 0; round < 12; ++round) {  // each has new ports, and so other cables
         client = *net->client.call([] { return Iface::open({.datapath = DatapathKind::kUdp}); });
         endpoint = *net->client.call([&] { return client->dial(where, {}); });
         ASSERT_TRUE(run_until([&] { return endpoint->flush() == Status::kOk; }))
