@@ -37,6 +37,14 @@ std::string transfer(std::uint64_t id, std::uint64_t size) {
     return bytes;
 }
 
+std::string segment(std::uint64_t offset, const std::string& data, std::uint8_t marks = 0) {
+    std::string body(wire::kSegmentSize, '\0');
+    wire::write_segment(bytes_of(body), 9, offset);
+    std::string packet = sequenced(Type::kSegment, body + data);
+    packet[wire::kHandlerOffset] = static_cast<char>(wire::kVersion | marks);
+    return packet;
+}
+
 std::string part(wire::Part place, std::size_t length, bool stamped = false) {
     std::string body(wire::kPartSize + length, 'x');
     wire::write_part(bytes_of(body), place);
@@ -52,7 +60,7 @@ std::string control(Type type, const std::vector<std::uint32_t>& sacked = {},
                                0x14,
                                4096,
                                LinkKind::kRoceV2,
-                               1};
+                               1U | 5U << DeviceAddress::kLmcShift};
     wire::Control fields{
         .header = {type, false, version, kConnection, Psn{5}, Psn{0xffff'fffe}},
         .hello = {{device, 0x15}, 0x16, 1, wire::Reason::kNoHandler, Psn{17}, 0x18, 0x19, 0x20},
@@ -117,10 +125,8 @@ TEST_F(Dissector, ReadsEverySequencedType) {
              sequenced(Type::kBundle, record(1, "abc", 1) + record(2, "") + record(3, "12345678")),
              sequenced(Type::kOffer, transfer(9, 1ULL << 33U) + "h"),
              sequenced(Type::kAnswer, transfer(9, 50)),
-             sequenced(Type::kAnswer, transfer(9, wire::Transfer::kDeclined)),
-             sequenced(Type::kSegment, transfer(9, 0).substr(0, 8) + "xyz"),
-             sequenced(Type::kSegment, transfer(9, 0).substr(0, 8)),
-             sequenced(Type::kIntro, "me")});
+             sequenced(Type::kAnswer, transfer(9, wire::Transfer::kDeclined)), segment(0, "xyz"),
+             segment(3, ""), sequenced(Type::kIntro, "me")});
     const std::string to = "|0x0000abcdef012345|";
     EXPECT_EQ(
         decode({"_ws.col.Info", "uctud.connection", "uctud.handler", "uctud.data"}),
@@ -130,9 +136,22 @@ TEST_F(Dissector, ReadsEverySequencedType) {
                  "OFFER psn=100 ack=200 transfer=9 size=8589934592" + to + "7|68",
                  "ANSWER psn=100 ack=200 transfer=9 size=50" + to + "|",
                  "ANSWER psn=100 ack=200 transfer=9 declined" + to + "|",
-                 "SEGMENT psn=100 ack=200 transfer=9 len=3" + to + "|78797a",
-                 "SEGMENT psn=100 ack=200 transfer=9 canceled" + to + "|",
+                 "SEGMENT psn=100 ack=200 transfer=9 offset=0 len=3" + to + "|78797a",
+                 "SEGMENT psn=100 ack=200 transfer=9 offset=3 canceled" + to + "|",
                  "INTRO psn=100 ack=200 len=2" + to + "|6d65"}));
+}
+
+TEST_F(Dissector, ShowsWhereASegmentBelongsAndWhatItSaysOfPaths) {
+    std::string old = sequenced(Type::kSegment, transfer((1ULL << 32U) + 9, 0).substr(0, 8) + "x");
+    old[wire::kHandlerOffset] = 2;
+    std::string unanswered = control(Type::kAck);
+    unanswered[wire::kHeaderSize + 10] = wire::Report::kUnanswered;
+    capture({segment(4'000'000'000, "x", wire::kSprayedBit), old, unanswered});
+    EXPECT_EQ(
+        decode({"_ws.col.Info", "uctud.transfer.id", "uctud.segment.offset"}),
+        (Strings{"SEGMENT psn=100 ack=200 transfer=9 offset=4000000000 len=1 sprayed|9|4000000000",
+                 "SEGMENT psn=100 ack=200 transfer=4294967305 len=1|4294967305|",
+                 "ACK ack=4294967294 credit=300 unanswered||"}));
 }
 
 TEST_F(Dissector, ShowsWhereAPartBelongs) {
@@ -213,6 +232,7 @@ TEST_F(Dissector, FindsEachFieldOfAHandshake) {
         {"hello.pkey", "0x0014"},
         {"hello.mtu", "4096"},
         {"hello.link", "4"},
+        {"hello.lmc", "5"},
         {"hello.incarnation", "0x0000000000000015"},
         {"hello.connection", "0x0000000000000016"},
         {"hello.first_psn", "17"},

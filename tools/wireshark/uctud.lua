@@ -7,10 +7,10 @@
 local uctud = Proto("uctud", "uct_ud reliable active messages")
 
 local HEADER_SIZE, HELLO_SIZE, TRANSFER_SIZE, RECORD_HEADER_SIZE = 16, 72, 16, 8
-local TRANSFER_ID_SIZE, MAX_PRIVATE_DATA, LISTENER_PACKET_SIZE = 8, 128, 80
+local SEGMENT_SIZE, MAX_PRIVATE_DATA, LISTENER_PACKET_SIZE = 8, 128, 80
 local REPORT_SIZES = {12, 20, 24}  -- by protocol version
 local MAX_SACK_WORDS = 16
-local STAMPED = 0x80
+local STAMPED, SPRAYED, UNANSWERED = 0x80, 0x80, 8
 local MESSAGE, BUNDLE, OFFER, ANSWER, SEGMENT, ACK, CLOSE, RESET = 1, 2, 3, 4, 5, 8, 12, 13
 local INTRO, QUERY, REFERRAL = 7, 15, 16
 local PART, PART_OVERHEAD, SHORTEST_PART, MAX_EAGER = 17, 24, 128, 131072
@@ -44,6 +44,8 @@ local f = {
     transfer = ProtoField.uint64("uctud.transfer.id", "Transfer"),
     transfer_size = ProtoField.uint64("uctud.transfer.size", "Transfer size"),
     declined = ProtoField.bool("uctud.transfer.declined", "Declined"),
+    segment_offset = ProtoField.uint32("uctud.segment.offset", "Offset in the transfer (low half)"),
+    sprayed = ProtoField.bool("uctud.segment.sprayed", "Sprayed", 8, nil, SPRAYED),
     token = ProtoField.uint64("uctud.token", "Token", base.HEX),
     whole_type = ProtoField.uint8("uctud.fragment.type", "Type of the packet", base.DEC, types),
     offset = ProtoField.uint16("uctud.fragment.offset", "Offset in its body"),
@@ -60,6 +62,7 @@ local f = {
     mtu = ProtoField.uint16("uctud.hello.mtu", "MTU"),
     link = ProtoField.uint8("uctud.hello.link", "Link", base.DEC, links),
     needs_grh = ProtoField.bool("uctud.hello.needs_grh", "Needs a GRH", 8, nil, 1),
+    lmc = ProtoField.uint8("uctud.hello.lmc", "LMC", base.DEC, nil, 0x0e),
     incarnation = ProtoField.uint64("uctud.hello.incarnation", "Incarnation", base.HEX),
     sender = ProtoField.uint64("uctud.hello.connection", "Sender's connection", base.HEX),
     shared = ProtoField.bool("uctud.hello.shared", "May merge with a crossing request", 8, nil, 1),
@@ -76,6 +79,7 @@ local f = {
     credit = ProtoField.uint16("uctud.report.credit", "Credit"),
     has_echo = ProtoField.bool("uctud.report.has_echo", "Has an echo", 8, nil, 1),
     fresh_echo = ProtoField.bool("uctud.report.fresh_echo", "Fresh echo", 8, nil, 2),
+    unanswered = ProtoField.bool("uctud.report.unanswered", "Unanswered", 8, nil, UNANSWERED),
     sack_words = ProtoField.uint8("uctud.report.sack_words", "Bitmap words"),
     undelivered = ProtoField.uint32("uctud.report.undelivered", "Received, not delivered"),
     probe_size = ProtoField.uint16("uctud.report.probe_size", "Largest probe of the round"),
@@ -113,6 +117,7 @@ end
 local function add_identity(tree, tvb, at)
     tree:add(f.host, tvb(at, 16))
     add_layout(tree, tvb, at, identity_layout)
+    if tvb(1, 1):uint() >= 3 then tree:add(f.lmc, tvb(at + 31, 1)) end
 end
 
 -- Each decoder returns words for the Info column, or nil if the packet is malformed.
@@ -156,14 +161,20 @@ local function decode_transfer(tree, tvb, kind)
 end
 
 local function decode_segment(tree, tvb, size)
-    if tvb(1, 1):uint() < 2 then  -- protocol 1 names no transfer
+    local version, sprayed = tvb(1, 1):uint() % SPRAYED, tvb(1, 1):uint() >= SPRAYED
+    if version < 2 then  -- protocol 1 names no transfer
         return size > 0 and decode_data(tree, tvb, HEADER_SIZE, size) or nil
     end
-    if size < TRANSFER_ID_SIZE then return nil end
-    local id, rest = tvb(HEADER_SIZE, TRANSFER_ID_SIZE), size - TRANSFER_ID_SIZE
+    if size < SEGMENT_SIZE then return nil end
+    local id, rest = tvb(HEADER_SIZE, version == 2 and 8 or 4), size - SEGMENT_SIZE
+    local summary = " transfer=" .. tostring(id:le_uint64())
     tree:add_le(f.transfer, id)
-    local data = decode_data(tree, tvb, HEADER_SIZE + TRANSFER_ID_SIZE, rest)
-    return " transfer=" .. tostring(id:le_uint64()) .. (rest > 0 and data or " canceled")
+    if version >= 3 then
+        add_layout(tree, tvb, 0, {{f.segment_offset, HEADER_SIZE + 4, 4}, {f.sprayed, 1, 1}})
+        summary = summary .. " offset=" .. tvb(HEADER_SIZE + 4, 4):le_uint()
+    end
+    local data = decode_data(tree, tvb, HEADER_SIZE + SEGMENT_SIZE, rest)
+    return summary .. (rest > 0 and data or " canceled") .. (sprayed and " sprayed" or "")
 end
 
 local function decode_fragment(tree, tvb)
@@ -222,7 +233,10 @@ local function decode_report(tree, tvb, at, version, rejects)
         add_layout(report, tvb, at, {{f.undelivered, 12, 4}, {f.probe_size, 16, 2}, {f.round, 18, 2}})
         undelivered = tvb(at + 12, 4):le_uint()
     end
-    if version >= 3 then add_layout(report, tvb, at, {{f.ack_delay, 20, 4}}) end
+    local unanswered = version >= 3 and tvb(at + 10, 1):bitfield(4, 1) == 1
+    if version >= 3 then
+        add_layout(report, tvb, at, {{f.unanswered, 10, 1}, {f.ack_delay, 20, 4}})
+    end
     for byte = 0, 8 * words - 1 do
         local range = tvb(bitmap + byte, 1)
         for place = 0, 7 do
@@ -234,7 +248,7 @@ local function decode_report(tree, tvb, at, version, rejects)
     end
     return " ack=" .. ack .. " credit=" .. tvb(at + 8, 2):le_uint() ..
            (undelivered > 0 and " undelivered=" .. undelivered or "") ..
-           (count > 0 and " sacked=" .. count or "")
+           (count > 0 and " sacked=" .. count or "") .. (unanswered and " unanswered" or "")
 end
 
 local function decode_control(tree, tvb, kind)
