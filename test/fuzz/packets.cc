@@ -31,6 +31,13 @@ void write_part_body(std::vector<std::byte>& bytes, Input& input) {
     wire::write_part(&bytes[wire::kHeaderSize], part);
 }
 
+// Any offset near the start of its transfer, or just before it. It may call itself sprayed.
+void place_segment(std::vector<std::byte>& bytes, Input& input) {
+    std::byte* const body = &bytes[wire::kHeaderSize];
+    wire::write_segment(body, wire::read_segment(body).transfer, input.below(800) - 8);
+    if (input.below(2) == 1) bytes[wire::kHandlerOffset] |= std::byte{wire::kSprayedBit};
+}
+
 // Keeps the connection that the packet names, and gives it any type and a body to match.
 void retype(sim::Packet& packet, Input& input) {
     if (packet.bytes.size() < wire::kHeaderSize) return;
@@ -47,7 +54,8 @@ void retype(sim::Packet& packet, Input& input) {
         const std::uint64_t size =
             input.below(8) == 7 ? wire::Transfer::kDeclined : input.below(700);
         wire::write_transfer(&packet.bytes[wire::kHeaderSize], {id + input.below(4), size});
-        if (input.below(4) == 3) packet.bytes.resize(wire::kHeaderSize + wire::kTransferIdSize);
+        if (input.below(4) == 3) packet.bytes.resize(wire::kHeaderSize + wire::kSegmentSize);
+        if (control.header.type == wire::Type::kSegment) place_segment(packet.bytes, input);
         return;
     }
     control.header.handler = wire::kVersion;
@@ -56,7 +64,7 @@ void retype(sim::Packet& packet, Input& input) {
     control.hello.flags = static_cast<std::uint8_t>(input.below(4));
     control.rejection.resize(input.below(wire::kMaxPrivateData + 1));
     control.report.credit = static_cast<std::uint16_t>(input.below(1100));
-    control.report.flags = static_cast<std::uint8_t>(input.below(8));
+    control.report.flags = static_cast<std::uint8_t>(input.below(16));
     for (std::size_t bits = input.below(4); bits > 0; --bits) {
         control.report.set_sacked(static_cast<std::uint32_t>(input.below(bits == 3 ? 1024 : 8)));
     }

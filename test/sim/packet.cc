@@ -70,6 +70,7 @@ std::string describe_control(const wire::Control& control) {
     std::string text = field("ack", control.header.ack.raw()) + describe_sack(control.report) +
                        field("credit", control.report.credit);
     if (control.report.undelivered > 0) text += field("undelivered", control.report.undelivered);
+    if ((control.report.flags & wire::Report::kUnanswered) != 0) text += " unanswered";
     if (type != wire::Type::kAck) text += field("from", control.hello.sender_connection, 16);
     if (type == wire::Type::kConnectRequest || type == wire::Type::kConnectReply) {
         text += field("first", control.hello.first_psn.raw());
@@ -78,6 +79,15 @@ std::string describe_control(const wire::Control& control) {
         text += field("reason", static_cast<std::uint64_t>(control.hello.reason));
     }
     return text;
+}
+
+std::string describe_body(const wire::Header& header, std::span<const std::byte> body) {
+    if (header.type != wire::Type::kSegment || body.size() < wire::kSegmentSize)
+        return field("handler", header.handler) + field("size", body.size());
+    const wire::Segment segment = wire::read_segment(body.data());
+    return field("transfer", segment.transfer) + field("offset", segment.offset) +
+           field("size", body.size() - wire::kSegmentSize) +
+           ((header.handler & wire::kSprayedBit) != 0 ? " sprayed" : "");
 }
 
 }  // namespace
@@ -106,11 +116,12 @@ void Packet::set_control(const wire::Control& control) {
 
 std::string Packet::describe() const {
     const wire::Header head = header();
-    const std::string start = name_of(head.type) + field("to", head.connection, 16);
+    const std::string start = name_of(head.type) + field("to", head.connection, 16) +
+                              (flow_label != 0 ? field("path", flow_label) : "");
     if (is_sequenced()) {
         return start + field("psn", head.psn.raw()) +
                field(head.stamped ? "stamp" : "ack", head.ack.raw()) +
-               field("handler", head.handler) + field("size", bytes.size() - wire::kHeaderSize);
+               describe_body(head, std::span{bytes}.subspan(wire::kHeaderSize));
     }
     if (const auto parsed = control()) return start + describe_control(*parsed);
     return start + (is(wire::Type::kMtuProbe) ? "" : " invalid") + field("length", bytes.size());

@@ -8,11 +8,11 @@ namespace {
 std::uint32_t share_among(std::size_t senders, std::uint32_t depth, std::uint32_t backlog = 0) {
     CreditPool pool{depth};
     pool.on_backlog(backlog);
-    for (CreditPool::Epoch& sender : std::vector<CreditPool::Epoch>(senders)) {
+    for (CreditPool::Account& sender : std::vector<CreditPool::Account>(senders)) {
         pool.on_packets(sender, 1, 0);
         pool.on_packets(sender, 1, 0);
     }
-    return pool.share(false);
+    return pool.share({}, false);
 }
 
 TEST(CreditPool, SendersShareThreeQuartersOfTheQueue) {
@@ -31,22 +31,22 @@ TEST(CreditPool, ThousandsOfSendersEachGetAFewWhileTheQueueStaysShort) {
 
 TEST(CreditPool, WithFrequentLossSendersGetOnlyTheirPartOfTheQueue) {
     CreditPool pool{1024};
-    for (CreditPool::Epoch& sender : std::vector<CreditPool::Epoch>(256)) {
+    for (CreditPool::Account& sender : std::vector<CreditPool::Account>(256)) {
         pool.on_packets(sender, 1, 0);
     }
-    EXPECT_EQ(pool.share(true), 3U);
+    EXPECT_EQ(pool.share({}, true), 3U);
 }
 
 TEST(CreditPool, ASenderThatStopsIsForgottenAfterTwoEpochs) {
     CreditPool pool{1024};
-    CreditPool::Epoch steady = 0;
-    CreditPool::Epoch brief = 0;
+    CreditPool::Account steady;
+    CreditPool::Account brief;
     pool.on_packets(steady, 1, 0);
     pool.on_packets(brief, 1, 0);
     pool.on_packets(steady, 1, 60 * kMillisecond);
-    EXPECT_EQ(pool.share(false), 384U);
+    EXPECT_EQ(pool.share(steady, false), 384U);
     pool.on_packets(steady, 1, 120 * kMillisecond);
-    EXPECT_EQ(pool.share(false), 768U);
+    EXPECT_EQ(pool.share(steady, false), 768U);
 }
 
 }  // namespace

@@ -65,7 +65,7 @@ class LossDetection : public testing::Test {
         report(first, {1});
         losses_within(lateness);
         report(first + 2, {});
-        return window.detector().allowance(rtt_);
+        return window.detector().allowance(LossDetector::kSamePath, rtt_);
     }
 
   private:

@@ -207,9 +207,9 @@ TEST_F(BadPackets, ASegmentLongerThanWhatWasAcceptedWritesNothingBeyond) {
     fill_pattern(target.subspan(10), 1);
     Done& received = done();
     ASSERT_EQ(b.offers[0].offer->accept(target.first(10), received), Status::kInProgress);
-    Packet segment = sequenced(Type::kSegment, wire::kTransferIdSize + 11, 1);
-    std::copy_n(&sent(a, Type::kOffer).at(0).bytes[wire::kHeaderSize], wire::kTransferIdSize,
-                &segment.bytes[wire::kHeaderSize]);
+    Packet segment = sequenced(Type::kSegment, wire::kSegmentSize + 11, 1);
+    const auto offer = wire::read_transfer(&sent(a, Type::kOffer).at(0).bytes[wire::kHeaderSize]);
+    wire::write_segment(&segment.bytes[wire::kHeaderSize], offer.id, 0);
     net().inject(segment);
     EXPECT_EQ(wait(received), Status::kProtocolError);
     EXPECT_TRUE(has_pattern(target.subspan(10), 1));
