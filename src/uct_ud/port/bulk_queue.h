@@ -4,7 +4,6 @@
 #include <boost/circular_buffer.hpp>
 
 #include "uct_ud/memory/send_ledger.h"
-#include "uct_ud/protocol/knobs.h"
 
 namespace uct_ud {
 
@@ -15,9 +14,10 @@ class BulkQueue {
   public:
     /// May throw std::bad_alloc.
     explicit BulkQueue(const DatapathInfo& device)
-        : packet_time_{device.bits_per_second == 0 ? 0 : 8e9 * device.address.mtu / static_cast<double>(device.bits_per_second)},
+        : packet_time_{device.packet_time()},
           most_{3.0 * device.tx_depth},
-          least_{packet_time_ == 0 ? most_ : std::min(std::max(KNOB(QT, 3000) / packet_time_, 4.0), most_)} {}
+          least_{packet_time_ == 0 ? most_
+                                   : std::min(std::max(kLeastTime / packet_time_, 4.0), most_)} {}
 
     /// How many may be posted now.
     [[nodiscard]] std::uint32_t room(const SendLedger& ledger, Nanos now) noexcept {
@@ -36,7 +36,8 @@ class BulkQueue {
     /// The last `count` posts were segments. Returns whether the last of them needs a signal.
     [[nodiscard]] bool on_posted(const SendLedger& ledger, std::uint32_t count) noexcept {
         held_ += count;
-        if (runs_.empty() || (!runs_.full() && ledger.will_finish(runs_.back().last))) runs_.push_back({});
+        if (runs_.empty() || (!runs_.full() && ledger.will_finish(runs_.back().last)))
+            runs_.push_back({});
         runs_.back() = {ledger.posted(), runs_.back().count + count};
         return runs_.back().count >= signal_interval();
     }
@@ -48,7 +49,10 @@ class BulkQueue {
         std::uint32_t count = 0;
     };
     static constexpr std::size_t kMostRuns = 32;
+    static constexpr double kLeastTime = 2400;  // ns: outlasts a completion and a poll
     static constexpr double kPacketsToJudge = 32;
+    static constexpr double kTolerableLack = 1.15;
+    static constexpr double kShrinking = 0.9;
 
     void on_wait(Nanos duration, std::uint32_t finished) noexcept {
         waited_ += static_cast<double>(duration);
@@ -56,7 +60,7 @@ class BulkQueue {
         const bool is_instant = held_ == 0 && duration == 0;
         if (!is_instant && waited_ < std::max(kPacketsToJudge, 2 * limit_) * packet_time_) return;
         const double lack = is_instant ? 2 : waited_ / std::max(carried_, waited_ / 2);
-        limit_ = std::clamp(limit_ * (lack > KNOB(QI, 1.15) ? lack : KNOB(QD, 0.9)), least_, most_);
+        limit_ = std::clamp(limit_ * (lack > kTolerableLack ? lack : kShrinking), least_, most_);
         waited_ = carried_ = 0;
     }
 

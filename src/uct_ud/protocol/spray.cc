@@ -3,6 +3,11 @@
 namespace uct_ud {
 namespace {
 
+constexpr double kSamplesInMean = 8;
+// A path is replaced each time the queues above the mean add up to this part of a round trip.
+// Replacing every path that is above it would only move the queues about.
+constexpr double kExcessForChange = 0.6;
+constexpr Nanos kAvoidedRoundTrips = 256;  // after a first loss; each further one doubles it
 constexpr Nanos kLongestAvoidance = 10 * kSecond;
 
 Nanos stamps_between(std::uint32_t earlier, std::uint32_t later) noexcept {
@@ -20,11 +25,10 @@ void Spray::on_sample(const Sample& sample) noexcept {
     if (stamps_between(*empty_delay_, sample.most_delay) < 0) empty_delay_ = sample.most_delay;
     const auto queue =
         static_cast<double>(std::max<Nanos>(0, stamps_between(*empty_delay_, sample.least_delay)));
-    mean_queue_ += (queue - mean_queue_) / KNOB(MEAN, 8);
-    const double excess = std::max(0.0, queue - mean_queue_);
-    owed_changes_ += excess / (KNOB(SOFT, 10) * 1000);
-    const bool is_slow = owed_changes_ >= 1 || excess > KNOB(MARGIN, 10) * 1000;
-    if (is_slow) owed_changes_ = 0;
+    mean_queue_ += (queue - mean_queue_) / kSamplesInMean;
+    excess_ += std::max(0.0, queue - mean_queue_);
+    const bool is_slow = excess_ >= kExcessForChange * static_cast<double>(sample.least_rtt);
+    if (is_slow) excess_ = 0;
     slow_echo_ = is_slow ? std::optional{sample.echo} : std::nullopt;
 }
 
@@ -32,7 +36,7 @@ void Spray::on_arrival(const Skb& skb) noexcept {
     Lane& lane = lanes_[skb.marks.lane];
     if (!is_overtaken(skb)) lane.newest_arrived = skb.post;
     if (skb.marks.lane == 0 || !skb.marks.ends_run || skb.marks.resent) return;
-    lane.losses_in_a_row -= lane.losses_in_a_row > 0 && KNOB(FORGIVE, 1) > 0 ? 1U : 0U;
+    if (lane.losses_in_a_row > 0) --lane.losses_in_a_row;
     if (skb.marks.stamped && slow_echo_ == wire::Stamp{skb.stamp}) return;
     safest_ = skb.marks.lane - 1U;
     good_[good_end_++ % good_.size()] = static_cast<std::uint8_t>(*safest_);
@@ -42,7 +46,7 @@ void Spray::on_arrival(const Skb& skb) noexcept {
 void Spray::on_loss(const Skb& skb, Nanos now, Nanos round_trip, std::uint32_t paths) noexcept {
     Lane& lane = lanes_[skb.marks.lane];
     if (skb.marks.lane == 0 || now < lane.avoided_until) return;
-    const Nanos pause = static_cast<Nanos>(KNOB(AVOID, 256)) * round_trip
+    const Nanos pause = (kAvoidedRoundTrips * std::min(round_trip, kSecond))
                         << std::min(lane.losses_in_a_row++, 16U);
     lane.avoided_until = now + std::min(pause, kLongestAvoidance);
     // So many are congestion, which no choice of path helps.

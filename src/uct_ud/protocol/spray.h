@@ -5,7 +5,6 @@
 #include <optional>
 
 #include "uct_ud/memory/skb.h"
-#include "uct_ud/protocol/knobs.h"
 #include "uct_ud/wire/format.h"
 
 namespace uct_ud {
@@ -17,10 +16,11 @@ class Spray {
     /// How much of a round trip was spent on the way there.
     struct Sample {
         wire::Stamp echo;
-        std::uint32_t least_delay =
-            0;  ///< The peer's clock at the arrival, less the echo, in stamps.
+        /// Bounds of the peer's clock at the arrival, less the echo, in stamps.
+        std::uint32_t least_delay = 0;
         std::uint32_t most_delay = 0;
         Nanos round_trip_queue = 0;  ///< The most that it can have queued.
+        Nanos least_rtt = 0;
     };
 
     /// `next(path)` returns the one after `path` that has a route.
@@ -75,7 +75,7 @@ class Spray {
     std::optional<std::uint32_t> empty_delay_;  ///< As Sample::least_delay, without a queue.
     std::optional<wire::Stamp> slow_echo_;
     double mean_queue_ = 0;
-    double owed_changes_ = 0;
+    double excess_ = 0;  ///< Of the samples over the mean, since the last slow one.
 };
 
 }  // namespace uct_ud
