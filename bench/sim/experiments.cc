@@ -123,7 +123,7 @@ void measure_sharing(Scoreboard& board) {
                    .head_start = 2 * kSecond,
                    .settling_time = 5 * kSecond,
                    .duration = 5 * kSecond},
-                  0.8);
+                  0.94);
 }
 
 }  // namespace uct_ud::sim

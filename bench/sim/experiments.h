@@ -11,6 +11,7 @@ void measure_reordering(Scoreboard& board, unsigned seeds);
 void measure_long_path(Scoreboard& board, unsigned seeds);
 void measure_incast(Scoreboard& board);
 void measure_sharing(Scoreboard& board);
+void measure_paths(Scoreboard& board);
 
 void measure_rare_loss(Scoreboard& board);
 void measure_isolation(Scoreboard& board);

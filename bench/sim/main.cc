@@ -31,6 +31,7 @@ int run(int argc, char** argv) {
         {"rare-loss", "One lost message beside busy connections", measure_rare_loss},
         {"incast", "256 senders and one receiver", measure_incast},
         {"share", "Two flows on one bottleneck", measure_sharing},
+        {"paths", "Loads and faults on a leaf-spine fabric", measure_paths},
         {"isolation", "A healthy peer beside 10,000 stalled ones of each kind", measure_isolation},
         {"memory", "The size of 100,000 idle endpoints", measure_endpoint_memory},
         {"idle", "What they add to a progress call",
