@@ -16,7 +16,7 @@ struct IfaceStats {
     std::uint64_t resends = 0;
     std::uint64_t false_resends = 0;  ///< The original had arrived after all.
     std::uint64_t handshake_retries = 0;
-    std::uint64_t out_of_order = 0;  ///< Packets that arrived early and were held.
+    std::uint64_t out_of_order = 0;  ///< Packets that arrived early.
     std::uint64_t endpoint_failures = 0;
     std::uint64_t device_errors = 0;  ///< Failed posts and completions, all treated as loss.
 
@@ -47,7 +47,7 @@ struct EndpointStats {
     std::uint64_t window = 0;  ///< Packets that congestion control allows in flight, rounded up.
     std::uint64_t credit = 0;  ///< Packets that the peer allows in flight.
     std::uint64_t unacknowledged = 0;  ///< Packets not known to be delivered, also after a failure.
-    std::uint64_t out_of_order = 0;    ///< Packets held until a gap before them is filled.
+    std::uint64_t out_of_order = 0;    ///< Packets that have come behind an open gap.
     std::uint64_t kept_buffers = 0;
 };
 
