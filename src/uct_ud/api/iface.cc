@@ -33,7 +33,9 @@ Result<Iface::Ptr> Iface::open(const Config& config) noexcept { return open_ifac
     if (call.is_in_forked_child()) {
         // The device objects, the thread and perhaps the lock are the parent's.
         // Only its descriptors are ours, and a socket would keep the parent's port taken.
-        for (const int fd : engine.port().datapath().event_fds()) ::close(fd);
+        Datapath& datapath = engine.port().datapath();
+        for (const int fd : datapath.event_fds()) ::close(fd);
+        datapath.close_inherited();
         leak_on_purpose(&engine);
         return Status::kOk;
     }

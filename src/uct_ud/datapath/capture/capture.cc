@@ -98,6 +98,7 @@ class CapturingDatapath final : public Datapath {
         return device_->event_fds();
     }
     Nanos arm(bool want_sends) noexcept override { return device_->arm(want_sends); }
+    void close_inherited() noexcept override { device_->close_inherited(); }
     Error maintain() noexcept override { return device_->maintain(); }
 
   private:

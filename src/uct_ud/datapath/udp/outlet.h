@@ -33,6 +33,7 @@ class Outlet {
     [[nodiscard]] bool make_room(int fd, bool moved, Nanos now) noexcept;
     /// No datagram waits for room any more.
     void on_drained() noexcept { clog_.on_drained(); }
+    void close_twin() noexcept { twin_ = {}; }
 
   private:
     [[nodiscard]] int socket_with_room() noexcept;

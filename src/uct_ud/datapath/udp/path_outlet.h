@@ -27,6 +27,7 @@ class PathOutlet {
     Outlet& main_;
     SpareSocket sender_;
     std::uint64_t send_buffer_ = 0;
+    Nanos retry_at_ = 0;  ///< While it is closed.
     ClogWatch clog_;
 };
 

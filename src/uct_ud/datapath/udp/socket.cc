@@ -72,6 +72,23 @@ FileDescriptor open_unbound(const Socket& like) noexcept {
     return opened;
 }
 
+/// Every process leaves the same ports alone, so that together they cannot take a host's last.
+FileDescriptor open_on_spare_port(const Socket& like) noexcept {
+    constexpr int kDraws = 8;
+    for (int draw = 0; draw < kDraws; ++draw) {
+        FileDescriptor opened = open_unbound(like);
+        SocketAddress address = like.bound;
+        address.set_port(0);
+        socklen_t length = address.size();
+        if (!opened || bind(opened.get(), address.get(), length) != 0 ||
+            getsockname(opened.get(), address.get(), &length) != 0) {
+            break;
+        }
+        if (address.port() % 3 != 0) return opened;
+    }
+    return {};
+}
+
 Error bind_to_free_port(Socket& socket, const Binding& binding) {
     const LocalAddress& local = binding.local;
     const IpAddress wildcard{};
@@ -161,7 +178,7 @@ FileDescriptor Socket::open_twin() const noexcept {
 }
 
 FileDescriptor Socket::open_sender() const noexcept {
-    FileDescriptor sender = open_unbound(*this);
+    FileDescriptor sender = open_on_spare_port(*this);
     if (!sender) return sender;
     // Where filters are forbidden, the least buffer bounds what strangers can leave unread.
     sock_filter drop{.code = BPF_RET | BPF_K, .k = 0};
@@ -169,9 +186,6 @@ FileDescriptor Socket::open_sender() const noexcept {
     setsockopt(sender.get(), SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof program);
     set_option(sender.get(), SOL_SOCKET, SO_RCVBUF, 0);
     grow_buffer(sender.get(), SO_SNDBUF, SO_SNDBUFFORCE, send_buffer / 2);
-    SocketAddress address = bound;
-    address.set_port(0);
-    if (bind(sender.get(), address.get(), address.size()) != 0) return {};
     return sender;
 }
 

@@ -49,7 +49,7 @@ struct Socket {
     /// Another socket that sends from the same address and port, and receives nothing. Not valid if
     /// the system refuses.
     [[nodiscard]] FileDescriptor open_twin() const noexcept;
-    /// The same, but from a port that the kernel picks.
+    /// The same, but from another port. Two thirds of the host's ephemeral ports qualify.
     [[nodiscard]] FileDescriptor open_sender() const noexcept;
 
     FileDescriptor fd;

@@ -80,6 +80,11 @@ bool SocketWriter::open_path(std::uint32_t path) noexcept {
     return outlet->open();
 }
 
+void SocketWriter::close_inherited() noexcept {
+    outlet_.close_twin();
+    for (std::optional<PathOutlet>& outlet : further_) outlet.reset();
+}
+
 template <class AnyOutlet>
 std::size_t SocketWriter::send_through(AnyOutlet& outlet, std::span<const Post> posts,
                                        bool any_silent, Nanos now) noexcept {

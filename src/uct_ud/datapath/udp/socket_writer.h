@@ -27,6 +27,9 @@ class SocketWriter {
     /// Must have succeeded before a post takes that path, which is from 1 to kPaths - 1.
     [[nodiscard]] bool open_path(std::uint32_t path) noexcept;
 
+    /// As Datapath::close_inherited().
+    void close_inherited() noexcept;
+
     /// Takes up to kMaxPostBatch. Returns how many went before a send buffer was full.
     [[nodiscard]] std::size_t send(std::span<const Post> posts) noexcept;
 

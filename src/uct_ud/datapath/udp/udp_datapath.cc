@@ -120,6 +120,8 @@ class UdpDatapath final : public Datapath {
         if (ended.path() == 0) routes_.remove(ended.host());
     }
 
+    void close_inherited() noexcept override { writer_.close_inherited(); }
+
     Result<Registration*> register_memory(std::span<const std::byte> /*bytes*/) noexcept override {
         return &any_memory_;
     }

@@ -1,8 +1,10 @@
 // The sockets of further paths.
 #include <sys/resource.h>
+#include <sys/wait.h>
 
 #include <chrono>
 #include <set>
+#include <thread>
 
 #include "datapath/checks.h"
 #include "datapath/port.h"
@@ -148,6 +150,65 @@ TEST_F(UdpPaths, TheyLeaveMostDescriptorsToTheApplication) {
     while (pair.by(further + 1, pair.first).route != nullptr) ++further;
     EXPECT_EQ(further, 128U / 8);
     setrlimit(RLIMIT_NOFILE, &usual);
+}
+
+TEST_F(UdpPaths, TheyLeaveAThirdOfTheHostsPortsToOthers) {
+    const Pair pair;
+    pair.ours.run("echo 21000 21029 >/proc/sys/net/ipv4/ip_local_port_range");
+    std::uint32_t further = 0;
+    for (std::uint32_t path = 1; path < udp::kPaths; ++path)
+        further += pair.by(path, pair.first).route != nullptr ? 1U : 0U;
+    EXPECT_GE(further, 10U);
+    std::vector<std::unique_ptr<Port>> others(10);
+    for (auto& other : others)
+        other = pair.ours.call([] { return std::make_unique<Port>(udp_config("10.0.0.1")); });
+}
+
+TEST_F(UdpPaths, AForkedChildCanLetGoOfThem) {
+    const TemporaryFolder folder;
+    Config config = udp_config("10.0.0.1");
+    config.pcap = folder / "capture";
+    const Pair pair{config};
+    const int fd = pair.ours.call(next_descriptor);
+    pair.from->destination = pair.by(1, pair.first);
+    const pid_t child = fork();
+    if (child == 0) {
+        const bool was_open = option_of(fd, SOL_SOCKET, SO_TYPE) == SOCK_DGRAM;
+        (*pair.from)->close_inherited();
+        _exit(was_open && fcntl(fd, F_GETFD) < 0 ? 0 : 1);
+    }
+    int status = -1;
+    EXPECT_EQ(waitpid(child, &status, 0), child);
+    EXPECT_EQ(status, 0);
+    pair.from->send_one("the parent goes on");
+    EXPECT_NE(pair.receive("the parent goes on"), pair.from->address().port);
+}
+
+TEST_F(UdpPaths, ASocketThatCouldNotBeReplacedComesBack) {
+    Config config = udp_config("10.0.0.1");
+    config.tx_queue_depth = 64;
+    const Pair pair{config};
+    const Destination to_healthy = pair.by(1, pair.first);
+    const auto port_of_path = [&] {
+        pair.from->destination = to_healthy;
+        pair.ours.call([&] { pair.from->send_one("which"); });
+        return pair.receive("which");
+    };
+    pair.ours.run("echo 21000 21000 >/proc/sys/net/ipv4/ip_local_port_range");
+    const auto takes_the_port =
+        pair.ours.call([] { return std::make_unique<Port>(udp_config("10.0.0.1:21000")); });
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds{20};
+    for (DeviceAddress dark = pair.to->address(); port_of_path() != pair.from->address().port;) {
+        ASSERT_LT(++dark.host[15], 200);
+        pair.from->destination = pair.by(1, {*(*pair.from)->create_route(dark), 7000});
+        pair.ours.call([&] { pair.from->send(Strings(32, std::string(1400, 'x'))); });
+        static_cast<void>((*pair.from)->reap());
+    }
+    pair.ours.run("echo 21000 22000 >/proc/sys/net/ipv4/ip_local_port_range");
+    while (port_of_path() == pair.from->address().port) {
+        ASSERT_LT(std::chrono::steady_clock::now(), deadline);
+        std::this_thread::sleep_for(std::chrono::milliseconds{10});
+    }
 }
 
 TEST_F(UdpPaths, ADarkHostHoldsNoOtherBackOnAPathThatTheyShare) {
