@@ -136,7 +136,7 @@ void Routes::give_up_share(AhRoute& route) noexcept {
     if (!std::exchange(route.has_share, false)) return;
     budget_.give_back();
     maker_.abandon(route.peer, route.path);
-    if (route.refreshing.is_linked()) end_refresh(route);
+    if (route.refreshing.is_linked()) refresh_next(route);
 }
 
 void Routes::remove(AhRoute& route) noexcept {
@@ -148,21 +148,24 @@ void Routes::remove(AhRoute& route) noexcept {
     routes_.erase_and_dispose(routes_.iterator_to(route), std::default_delete<AhRoute>{});
 }
 
+// All at once would start a thread for each path whenever a peer is slow.
 void Routes::refresh(AhRoute& route) noexcept {
-    if (!port_.is_roce() || !route.ah || route.refreshing.is_linked()) return;
-    if (clock_.read() < route.next_refresh) return;
-    refreshing_.push_back(route);
-    for (AhRoute* other = route.sibling; other != &route; other = other->sibling)
+    AhRoute& used = route.ah ? route : *route.first;
+    if (!port_.is_roce() || !used.ah || used.refreshing.is_linked()) return;
+    if (clock_.read() < used.next_refresh) return;
+    for (AhRoute* other = used.sibling; other != &used; other = other->sibling) {
+        if (other->refreshing.is_linked()) return;
+    }
+    refreshing_.push_back(used);
+    for (AhRoute* other = used.sibling; other != &used; other = other->sibling)
         other->is_stale = true;
 }
 
-// All at once would start a thread for each path whenever a peer is slow.
-void Routes::end_refresh(AhRoute& route) noexcept {
-    route.refreshing.unlink();
-    route.is_stale = false;
+void Routes::refresh_next(AhRoute& done) noexcept {
+    done.refreshing.unlink();
+    done.is_stale = false;
     AhRoute* next = nullptr;
-    for (AhRoute* other = route.sibling; other != &route; other = other->sibling) {
-        if (other->refreshing.is_linked()) return;
+    for (AhRoute* other = done.sibling; other != &done; other = other->sibling) {
         if (other->is_stale && other->ah) next = other;
     }
     if (next != nullptr) refreshing_.push_back(*next);
@@ -178,9 +181,13 @@ bool Routes::adopt_refreshed(std::uint64_t last_post) noexcept {
         AhHandle fresh;
         const int error = make(route, Urgency::kOptional, fresh);
         if (error == EINPROGRESS) continue;
-        if (error == 0) retired_.push_back({std::exchange(route.ah, std::move(fresh)), last_post});
         route.next_refresh = clock_.read() + kRefreshInterval;
-        end_refresh(route);
+        if (error != 0) {  // the host's other paths would fare no better
+            route.refreshing.unlink();
+            continue;
+        }
+        retired_.push_back({std::exchange(route.ah, std::move(fresh)), last_post});
+        refresh_next(route);
     }
     return retired_.size() > retired_before;
 }

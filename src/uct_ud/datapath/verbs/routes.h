@@ -46,7 +46,7 @@ class Routes {
     void remove(AhRoute& route) noexcept;
 
     /// A RoCE handle holds the peer's MAC address, which may have changed. Asks for another, and
-    /// then for those of the host's other paths, one at a time.
+    /// if it comes, for those of the host's other paths, one at a time.
     void refresh(AhRoute& route) noexcept;
     [[nodiscard]] bool is_refreshing() const noexcept { return !refreshing_.empty(); }
     /// Makes the handles that were asked for, puts those that are ready to use, and keeps the old
@@ -78,7 +78,7 @@ class Routes {
                            AhHandle& out) noexcept;
     [[nodiscard]] int make_further(AhRoute& route) noexcept;
     void give_up_share(AhRoute& route) noexcept;
-    void end_refresh(AhRoute& route) noexcept;
+    void refresh_next(AhRoute& done) noexcept;
     [[nodiscard]] bool reserve_retired(std::size_t more) noexcept;
 
     const DevicePort& port_;

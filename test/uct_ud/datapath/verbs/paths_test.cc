@@ -120,6 +120,45 @@ TEST_F(VerbsPaths, ARefreshOfOneFindsTheNewMacForAllAndKeepsTheirLabels) {
     EXPECT_EQ(pair.a_adapter.objects().ahs, handles);
 }
 
+TEST_F(VerbsPaths, ADarkHostTakesOneThreadHoweverManyOfItsPathsAreSuspect) {
+    std::atomic<bool> may_end = false;
+    std::atomic<int> attempts = 0;
+    Pair pair{rig, {.link = Link::kRoce}};
+    const Paths paths = make_paths(pair.a, pair.to_b);
+    ASSERT_TRUE(eventually([&] {  // the youngest
+        pair.a->refresh_route(paths.back().route);
+        return pair.a->arm(false) != kNever;
+    }));
+    rig.on_call([&](const shmverbs::Call& call) {
+        if (call.function != "ibv_create_ah") return 0;
+        ++attempts;
+        EXPECT_TRUE(eventually([&] { return may_end.load(); }));
+        return ETIMEDOUT;
+    });
+    for (const Destination& path : paths) pair.a->refresh_route(path.route);
+    EXPECT_FALSE(pair.a->maintain());
+    may_end = true;
+    EXPECT_TRUE(eventually([&] { return !pair.a->maintain() && pair.a->arm(false) == kNever; }));
+    EXPECT_EQ(attempts, 1);
+}
+
+TEST_F(VerbsPaths, ARefreshOfOneWithoutAHandleIsOneOfTheFirstWhichStandsIn) {
+    Pair pair{rig, {.link = Link::kRoce, .max_ah = 8}};
+    const Paths paths = make_paths(pair.a, pair.to_b);
+    ASSERT_EQ(paths.size(), 2U);
+    fail_calls("ibv_create_ah", ENOMEM);
+    ASSERT_TRUE(eventually(
+        [&] { return pair.a->create_route(pair.b.address()).status() == Status::kLimitReached; }));
+    ASSERT_TRUE(
+        eventually([&] { return !pair.a->maintain() && pair.a_adapter.objects().ahs == 2; }));
+    rig.on_call(nullptr);
+    pair.b_adapter.change_mac();
+    std::this_thread::sleep_for(std::chrono::milliseconds{60});  // a young handle is left alone
+    pair.a->refresh_route(paths[1].route);
+    ASSERT_TRUE(eventually([&] { return !pair.a->maintain() && pair.a->arm(false) == kNever; }));
+    EXPECT_EQ(ways_of(pair, paths).size(), 1U);
+}
+
 TEST_F(VerbsPaths, AllComeBackAfterOurGidHasMovedAndAfterAReset) {
     Pair pair{rig, {.link = Link::kRoce}};
     const Paths paths = make_paths(pair.a, pair.to_b);
