@@ -180,11 +180,6 @@ Error choose_pkey(DevicePort& port, std::uint32_t wanted) noexcept {
     return error != 0 ? call_failed(port.name.c_str(), "read the P_Key table", error) : Error{};
 }
 
-/// Soft-RoCE takes the source port from the QP number. Old kernels give it no vendor.
-bool ignores_flow_label(const DevicePort& port) noexcept {
-    return port.device.vendor_id == kSoftRoceVendorId || port.name.starts_with("rxe");
-}
-
 /// The paths to a host fill one block of labels, but never the first: 0 means no label. Block and
 /// order depend on our QP, so that the processes of a host do not all start on the same path.
 std::uint32_t flow_label(const DeviceAddress& own, const DeviceAddress& peer,
@@ -210,6 +205,11 @@ bool DevicePort::is_roce() const noexcept {
     return attributes.link_layer == IBV_LINK_LAYER_ETHERNET && !is_efa();
 }
 
+// Old kernels give it no vendor.
+bool DevicePort::is_soft_roce() const noexcept {
+    return device.vendor_id == kSoftRoceVendorId || name.starts_with("rxe");
+}
+
 // These providers then confuse the ids of requests. Broadcom's was mended in rdma-core 47, but
 // nothing tells which release is loaded.
 bool DevicePort::survives_reset() const noexcept {
@@ -225,13 +225,16 @@ std::uint64_t DevicePort::bits_per_second() const noexcept {
         const auto index = static_cast<std::size_t>(std::countr_zero(code));
         return std::has_single_bit(code) && index < table.size() ? table[index] : 0;
     };
-    return look_up(kLanes, attributes.active_width) *
-           look_up(kMegabitsPerLane, attributes.active_speed) * 1'000'000;
+    std::uint64_t lane = look_up(kMegabitsPerLane, attributes.active_speed);
+    // Ethernet borrows the codes of InfiniBand's slowest lanes, but not their 8b/10b encoding.
+    if (is_roce() && lane < 10'000) lane += lane / 4;
+    return look_up(kLanes, attributes.active_width) * lane * 1'000'000;
 }
 
 std::uint32_t DevicePort::count_paths(const DeviceAddress& peer) const noexcept {
     if (peer.host == address.host) return 1;
-    if (address.link == LinkKind::kRoceV2) return ignores_flow_label(*this) ? 1 : kMaxPaths;
+    // Soft-RoCE takes the source port from the QP number.
+    if (address.link == LinkKind::kRoceV2) return is_soft_roce() ? 1 : kMaxPaths;
     if (address.link != LinkKind::kInfiniBand) return 1;
     const std::uint32_t lids =
         1U << (unsigned{peer.flags} >> DeviceAddress::kLmcShift & DeviceAddress::kLmcMask);

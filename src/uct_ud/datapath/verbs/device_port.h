@@ -43,6 +43,7 @@ struct DevicePort {
     [[nodiscard]] ibv_pd* pd() const noexcept { return shared->pd.get(); }
     [[nodiscard]] bool is_efa() const noexcept;
     [[nodiscard]] bool is_roce() const noexcept;
+    [[nodiscard]] bool is_soft_roce() const noexcept;
     /// Whether a queue pair works again after it has been reset with unfinished requests.
     [[nodiscard]] bool survives_reset() const noexcept;
     /// 0 if the port reports a width or a speed that is unknown here.

@@ -180,7 +180,9 @@ Error VerbsDatapath::open(const Config& config) {
              .rx_capacity = sizes_.receive_slots,
              .tx_buffers = sizes_.send_buffers,
              .rx_spares = sizes_.spare_buffers,
-             .ordered_completions = ordered};
+             .ordered_completions = ordered,
+             // Soft-RoCE finishes a post when the kernel has queued it.
+             .bits_per_second = port_.is_soft_roce() ? 0 : port_.bits_per_second()};
     return {};
 }
 

@@ -159,6 +159,18 @@ TEST_F(VerbsPaths, ARefreshOfOneWithoutAHandleIsOneOfTheFirstWhichStandsIn) {
     EXPECT_EQ(ways_of(pair, paths).size(), 1U);
 }
 
+TEST_F(VerbsPaths, TheLinksRateIsThatOfThePort) {
+    const auto gigabits = [&](const Profile& profile) {
+        const BareNode node{config_for(rig.add(profile))};
+        return node->info().bits_per_second / 1'000'000'000;
+    };
+    EXPECT_EQ(gigabits({.speed_code = 64}), 200U);
+    EXPECT_EQ(gigabits({.speed_code = 4}), 32U);
+    EXPECT_EQ(gigabits({.link = Link::kRoce, .speed_code = 4}), 40U);
+    EXPECT_EQ(gigabits({.speed_code = 0}), 0U);
+    EXPECT_EQ(gigabits({.link = Link::kRoce, .vendor_id = 0xffffff}), 0U) << "Soft-RoCE";
+}
+
 TEST_F(VerbsPaths, AllComeBackAfterOurGidHasMovedAndAfterAReset) {
     Pair pair{rig, {.link = Link::kRoce}};
     const Paths paths = make_paths(pair.a, pair.to_b);
