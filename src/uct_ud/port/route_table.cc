@@ -70,17 +70,26 @@ void RouteTable::put_off(Host& host, Nanos now) noexcept {
     host.retry_at_ = now + host.retry_interval_;
 }
 
+// Where routes take time, the next is begun at once. Else every other move would wait for it, and
+// meanwhile return to a path that has failed.
 void RouteTable::add_path(Host& host) noexcept {
-    if (host.made_paths() == host.paths_ || time_.last() < host.retry_at_) return;
+    const bool was_making = host.more_ && host.more_->is_making;
+    if (ask_for_path(host) && was_making) ask_for_path(host);
+}
+
+bool RouteTable::ask_for_path(Host& host) noexcept {
+    if (host.made_paths() == host.paths_ || time_.last() < host.retry_at_) return false;
     if (!host.more_) host.more_.reset(new (std::nothrow) Host::MorePaths);
-    if (!host.more_) return;
+    if (!host.more_) return false;
     const Result<Route*> route = datapath_.create_path(host.route_, host.made_paths());
-    if (route) {
-        host.more_->routes.push_back(*route);
-        ++route_count_;
-    } else if (route.status() != Status::kInProgress) {
-        put_off(host, time_.last());
+    host.more_->is_making = route.status() == Status::kInProgress;
+    if (!route) {
+        if (!host.more_->is_making) put_off(host, time_.last());
+        return false;
     }
+    host.more_->routes.push_back(*route);
+    ++route_count_;
+    return true;
 }
 
 std::uint32_t RouteTable::next_path(Host& host, std::uint32_t path) noexcept {

@@ -53,6 +53,7 @@ class Host : public HashLink<HostKeyOf>, public ListLink<Host> {
         Nanos trial_at = 0;
         std::uint32_t trials = 0;
         std::uint32_t detours = 0;
+        bool is_making = false;  ///< The next route, in the background.
     };
 
     DeviceAddress address_;  ///< Of the first peer there.
@@ -104,6 +105,8 @@ class RouteTable {
 
   private:
     void add_path(Host& host) noexcept;
+    /// Whether the host has one more route now.
+    bool ask_for_path(Host& host) noexcept;
     static void put_off(Host& host, Nanos now) noexcept;
     void forget(Host& host) noexcept;
 

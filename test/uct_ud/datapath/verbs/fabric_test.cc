@@ -124,6 +124,31 @@ TEST_P(VerbsFabric, AHandshakeAndMessagesGetRoundADeadFirstPathInEitherDirection
     }
 }
 
+TEST_P(VerbsFabric, AConnectionWhoseOnlyPathDiesTriesANewOneAtEachTimeout) {
+    constexpr std::size_t kDead = 5;
+    Adapter& adapter = add_adapter();
+    Adapter& peers_adapter = add_adapter();
+    std::size_t moves = 0;
+    // On a busy machine a handle may take longer than a timeout.
+    for (int round = 0; round < 5 && moves != kDead; ++round) {
+        Cluster net;
+        net.config.peer_timeout = std::chrono::seconds{4};  // for short timeouts
+        Node& a = net.add_on(adapter);
+        Stream& stream = net.establish(a, net.add_on(peers_adapter));
+        std::set<std::uint32_t> dead;
+        std::optional<std::uint32_t> last;
+        moves = 0;
+        watch(adapter, [&](std::uint32_t way) {
+            if (last && last != way) ++moves;
+            last = way;
+            if (dead.size() < kDead) dead.insert(way);
+            return dead.contains(way);
+        });
+        ASSERT_TRUE(net.carries(stream, 1));
+    }
+    EXPECT_EQ(moves, kDead);
+}
+
 TEST_P(VerbsFabric, NewHostsGetEveryHandleOfASmallDeviceAndBulkGoesOn) {
     constexpr int kHandles = 16;
     Adapter& adapter = add_adapter(kHandles);
