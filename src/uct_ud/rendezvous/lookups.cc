@@ -85,7 +85,10 @@ void Lookups::schedule(Lookup& lookup, Nanos time) noexcept {
 
 void Lookups::finish(ByToken::iterator lookup, const Error& error) noexcept {
     const std::uint64_t key = lookup->second.key;
-    referred_ -= lookup->second.referred ? 1U : 0U;
+    if (lookup->second.referred) {
+        --referred_;
+        sockets_->unpin(lookup->second.place);
+    }
     agenda_.erase(lookup->second.appointment);
     by_token_.erase(lookup);
     if (error && client_.awaits(key)) client_.on_found(key, error);
@@ -138,13 +141,13 @@ void Lookups::advance(ByToken::iterator found, Nanos now) noexcept {
                                    "port, and that no firewall drops UDP between",
                                    lookup.where.text(), static_cast<double>(timeout_) / kSecond});
     }
+    const std::uint32_t attempt = lookup.referred ? lookup.place : lookup.attempts++;
     int refusal = 0;
     std::erase_if(lookup.hosts, [&](const ScopedIp& host) {
-        refusal = sockets_->ask(host, lookup.where.port(), found->first, lookup.attempts, now);
+        refusal = sockets_->ask(host, lookup.where.port(), found->first, attempt, now);
         return refusal != 0;
     });
     if (lookup.hosts.empty()) return finish(found, refused(lookup.where, refusal));
-    ++lookup.attempts;
     const Nanos interval =
         std::min({kFirstRetry + lookup.waited / 2, kLongestRetry, 1 + timeout_ / kFewestQueries});
     lookup.waited += interval;
@@ -170,6 +173,8 @@ void Lookups::on_referral(ByToken::iterator found, const QuerySockets::News& new
     }
     lookup.referred = true;
     lookup.listener = listener;
+    lookup.place = news.place;
+    sockets_->pin(news.place);
     ++referred_;
     schedule(lookup, now + kRecheck);
     if (client_.awaits(lookup.key)) client_.on_found(lookup.key, wire::read_referral(news.packet));
@@ -178,8 +183,10 @@ void Lookups::on_referral(ByToken::iterator found, const QuerySockets::News& new
 void Lookups::on_news(const QuerySockets::News& news, Nanos now) noexcept {
     const auto found = by_token_.find(news.token);
     if (found == by_token_.end() || found->second.hosts.empty()) return;
-    if (news.refusal == 0) return on_referral(found, news, now);
     Lookup& lookup = found->second;
+    // A load balancer may take each of our ports to another server.
+    if (lookup.referred && news.place != lookup.place) return;
+    if (news.refusal == 0) return on_referral(found, news, now);
     // The kernel takes a wildcard for the loopback address.
     std::erase_if(lookup.hosts, [&](const ScopedIp& host) {
         return host.ip == news.host || !is_unicast(host.ip);

@@ -45,6 +45,7 @@ class Lookups {
         std::uint32_t attempts = 0;
         bool referred = false;
         std::uint64_t listener = 0;  ///< The one that has referred it.
+        std::uint32_t place = 0;     ///< Of the socket that heard so.
         Agenda::iterator appointment;
     };
     using ByToken = std::map<std::uint64_t, Lookup>;

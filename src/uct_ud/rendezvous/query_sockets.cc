@@ -61,10 +61,10 @@ Error QuerySockets::open() noexcept {
 }
 
 int QuerySockets::socket_for(std::uint32_t attempt, Nanos now) noexcept {
-    const std::size_t place = attempt % (1 + further_.size());
+    const std::uint32_t place = attempt % kPlaces;
     if (place == 0) return first_.get();
     Further& further = further_[place - 1];
-    if (!further.socket || now - further.opened_at >= lifetime_) {
+    if (!further.socket || (now - further.opened_at >= lifetime_ && pins_[place] == 0)) {
         further.socket.reopen(first_.get(), [this] { return open_asker(family_); });
         further.opened_at = now;
     }
@@ -88,10 +88,13 @@ int QuerySockets::ask(const ScopedIp& host, std::uint16_t port, std::uint64_t to
 }
 
 std::optional<QuerySockets::News> QuerySockets::receive() noexcept {
-    for (; reading_ <= further_.size(); ++reading_) {
+    for (; reading_ < kPlaces; ++reading_) {
         const int fd = reading_ == 0 ? first_.get() : further_[reading_ - 1].socket.get();
         if (fd < 0) continue;
-        if (auto news = read_news(fd)) return news;
+        if (auto news = read_news(fd)) {
+            news->place = reading_;
+            return news;
+        }
     }
     reading_ = 0;
     return {};

@@ -244,6 +244,35 @@ TEST_F(Listening, ALateAnswerCountsOnTheFirstPortAndOnAnother) {
     }
 }
 
+TEST_F(Listening, ABalancerThatTakesEachPortToAnotherListenerIsNoRestart) {
+    config.peer_timeout = 2s;  // so that ports age sooner than the listener is asked again
+    Node& client = add();
+    Node& server = add();
+    const Address absent = server.address();
+    EXPECT_EQ(server.close(), Status::kOk);
+    BareSocket balancer;
+    BareSocket silent;
+    const Endpoint& endpoint = dial(client, balancer.name());
+    std::uint64_t token = 0;
+    std::array<std::uint16_t, 3> ports{};
+    for (std::uint16_t& port : ports) {
+        token = query_at(balancer);
+        port = balancer.last_sender;
+    }
+    balancer.send(wire::write_referral(token, absent, 1), ports[1]);
+    ASSERT_TRUE(wait([&] { return endpoint.peer_address() == absent; }));
+    while (!balancer.receive(0).empty()) continue;
+    balancer.send(wire::write_referral(token, absent, 2), ports[0]);
+    balancer.send(wire::write_referral(token, absent, 3), ports[2]);
+    dial(client, silent.name());  // goes through all ports
+    ASSERT_TRUE(wait([&] { return !balancer.receive(0).empty() || !client.failures.empty(); }));
+    ASSERT_TRUE(client.failures.empty()) << client.failures[0].message;
+    EXPECT_EQ(balancer.last_sender, ports[1]);
+
+    balancer.send(wire::write_referral(token, absent, 4), ports[1]);
+    EXPECT_EQ(wait_for_failure(client), Status::kPeerRestarted);
+}
+
 TEST_F(Listening, AServerOfAnotherVersionIsReportedAtOnce) {
     Node& client = add();
     BareSocket listener;
