@@ -10,3 +10,19 @@ uctud_add_gtest(namespace_test
                 SOURCES udp/dark_hosts_test.cc udp/ecmp_test.cc udp/layouts_test.cc
                         udp/paths_test.cc
                 LIBRARIES uct_ud_internal)
+
+# It skips the programs whose plugin is not built.
+uctud_add_gtest(ecmp_programs_test SOURCES udp/ecmp_programs_test.cc LABELS release)
+target_include_directories(ecmp_programs_test PRIVATE ${PROJECT_SOURCE_DIR}/src)
+set(component "")
+set(provider "")
+if(TARGET uct_uctud)
+    set(component $<TARGET_FILE:uct_uctud>)
+    add_dependencies(ecmp_programs_test uct_uctud)
+endif()
+if(TARGET uctud-fi)
+    set(provider $<TARGET_FILE_DIR:uctud-fi>)
+    add_dependencies(ecmp_programs_test uctud-fi)
+endif()
+target_compile_definitions(ecmp_programs_test PRIVATE COMPONENT_FILE="${component}"
+                           PROVIDER_DIRECTORY="${provider}")

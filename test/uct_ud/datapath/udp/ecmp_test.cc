@@ -5,37 +5,18 @@
 #include <numeric>
 #include <thread>
 
-#include "datapath/checks.h"
-#include "datapath/udp/hosts.h"
+#include "datapath/udp/four_cables.h"
 #include "uct_ud/uct_ud.h"
 #include "uct_ud/wire/address_blob.h"
 
 namespace uct_ud::test {
 namespace {
 
-constexpr std::size_t kCables = 4;
-using Loads = std::array<std::uint64_t, kCables>;
-
-/// The parameter is the IP version.
-class Ecmp : public testing::TestWithParam<int> {
+class Ecmp : public FourCablesTest {
   protected:
-    struct Network {
-        TestHost client;
-        TestHost left;
-        TestHost right;
-        TestHost server;
-    };
-
     void SetUp() override {
-        if (!TestHost::is_possible()) GTEST_SKIP() << "network namespaces need root";
-        net.emplace();
-        try {
-            net->left.run(
-                "nft list tables; tc qdisc add dev lo root tbf rate 1gbit burst 1m limit 1m");
-            lay_cables();
-        } catch (const std::runtime_error& failure) {
-            GTEST_SKIP() << "this needs multipath routes, tbf and nftables: " << failure.what();
-        }
+        FourCablesTest::SetUp();
+        if (IsSkipped()) return;
         const Config config{.datapath = DatapathKind::kUdp};
         client = *net->client.call([&] { return Iface::open(config); });
         server = *net->server.call([&] { return Iface::open(config); });
@@ -52,26 +33,6 @@ class Ecmp : public testing::TestWithParam<int> {
         server.reset();
     }
 
-    [[nodiscard]] static std::string at(std::size_t subnet, int host) {
-        return GetParam() == 4 ? "10." + std::to_string(subnet) + ".0." + std::to_string(host)
-                               : "fd00:" + std::to_string(subnet) + "::" + std::to_string(host);
-    }
-    static void drop(const TestHost& router, const std::string& match) {
-        router.run(
-            "nft 'table inet faults { chain forward { type filter hook forward priority 0; " +
-            match + " drop; }; }'");
-    }
-    void slow_cables() const {
-        for (std::size_t cable = 0; cable < kCables; ++cable) {
-            net->left.run("tc qdisc add dev cable" + std::to_string(cable) +
-                          " root tbf rate 100mbit burst 128k latency 20ms");
-        }
-    }
-    void cut(std::size_t cable) const {
-        for (const TestHost* router : {&net->left, &net->right}) {
-            drop(*router, "oifname cable" + std::to_string(cable));
-        }
-    }
     /// Each side may send only from its interface's own port.
     void admit_only_main_ports() const {
         for (const auto& [router, iface] :
@@ -80,19 +41,6 @@ class Ecmp : public testing::TestWithParam<int> {
             const auto port = wire::read_address(address.bytes())->identity.device.port;
             drop(*router, "iifname eth0 udp sport != " + std::to_string(port));
         }
-    }
-
-    /// The bytes that each cable has carried towards the server.
-    [[nodiscard]] Loads loads() const {
-        const std::string table =
-            net->left.call([] { return read_file("/proc/thread-self/net/dev"); });
-        Loads all{};
-        for (std::size_t cable = 0; cable < kCables; ++cable) {
-            const std::string label = "cable" + std::to_string(cable) + ":";
-            std::istringstream columns{table.substr(table.find(label) + label.size())};
-            for (int column = 0; column < 9; ++column) columns >> all[cable];
-        }
-        return all;
     }
 
     /// Each interface runs on its own host, since it opens sockets as it goes.
@@ -127,49 +75,16 @@ class Ecmp : public testing::TestWithParam<int> {
         EXPECT_EQ(std::memcmp(received_.data(), sent_.data(), received_.size()), 0);
     }
 
-    std::optional<Network> net;
     Iface::Ptr client;
     Iface::Ptr server;
     Endpoint* endpoint = nullptr;
 
   private:
-    void lay_cables() const {
-        const std::string version = std::to_string(GetParam());
-        const auto join = [](const TestHost& one, const TestHost& other, const std::string& name,
-                             std::size_t subnet) {
-            const char* const bits = GetParam() == 4 ? "/24" : "/64";
-            TestHost::join({one, name, at(subnet, 1) + bits}, {other, name, at(subnet, 2) + bits});
-        };
-        const std::string route = "ip -" + version + " route add default";
-        join(net->client, net->left, "eth0", 100);
-        join(net->server, net->right, "eth0", 200);
-        net->client.run(route + " via " + at(100, 2));
-        net->server.run(route + " via " + at(200, 2));
-        for (std::size_t cable = 0; cable < kCables; ++cable) {
-            join(net->left, net->right, "cable" + std::to_string(cable), 1 + cable);
-        }
-        for (const auto& [router, far_end] : {std::pair{&net->left, 2}, {&net->right, 1}}) {
-            // With named fields, a router does not reuse the hash that the sending socket left.
-            const std::string script =
-                "cd /proc/sys/net/ipv" + version +
-                "; echo 1 >conf/all/forwarding; echo 3 >fib_multipath_hash_policy"
-                "; echo 0x37 >fib_multipath_hash_fields; " +
-                route;
-            std::string hops;
-            for (std::size_t cable = 0; cable < kCables; ++cable) {
-                hops += " nexthop via " + at(1 + cable, far_end);
-            }
-            router->run(script + hops);
-        }
-    }
-
     std::vector<std::uint32_t> sent_;
     std::vector<std::byte> received_;
     Completion departure_;
     Completion arrival_;
 };
-
-std::uint64_t sum_of(const Loads& loads) { return std::reduce(loads.begin(), loads.end()); }
 
 TEST_P(Ecmp, OneTransferUsesEveryCableAndOutlivesTheFullest) {
     slow_cables();
@@ -177,14 +92,21 @@ TEST_P(Ecmp, OneTransferUsesEveryCableAndOutlivesTheFullest) {
     start_transfer(24);
     finish_transfer();
     const Loads before = loads();
-    // How even they are depends on the machine's load, so the bounds are wide.
-    EXPECT_GT(std::ranges::min(before), 0U);
-    EXPECT_LT(std::ranges::max(before), sum_of(before) * 6 / 10) << testing::PrintToString(before);
+    expect_spread(before);
 
     start_transfer(12);
     ASSERT_TRUE(run_until([&] { return sum_of(loads()) > sum_of(before) + 1'000'000; }));
-    cut(static_cast<std::size_t>(std::ranges::max_element(before) - before.begin()));
+    cut_fullest(before);
     finish_transfer();
+}
+
+TEST_P(Ecmp, TransfersGetPastCablesWithASmallerMtu) {
+    net->left.run("for i in 0 1; do ip link set cable$i mtu 1280; done");
+    connect();
+    for (int round = 0; round < 2; ++round) {
+        start_transfer(4);
+        finish_transfer();
+    }
 }
 
 TEST_P(Ecmp, ADialSucceedsThoughItsFirstPathsAreDeadBothWays) {
@@ -192,7 +114,7 @@ TEST_P(Ecmp, ADialSucceedsThoughItsFirstPathsAreDeadBothWays) {
         return Listener::open(GetParam() == 4 ? "0.0.0.0:7000" : "[::]:7000",
                               std::array{server->address()});
     });
-    const std::string where = (GetParam() == 4 ? at(200, 1) : "[" + at(200, 1) + "]") + ":7000";
+    const std::string where = (GetParam() == 4 ? server_ip() : "[" + server_ip() + "]") + ":7000";
     cut(0);
     for (int round = 0; round < 12; ++round) {  // each has new ports, and so other cables
         client = *net->client.call([] { return Iface::open({.datapath = DatapathKind::kUdp}); });
