@@ -362,12 +362,23 @@ Result<Route*> Device::create_route(const DeviceAddress& peer) noexcept {
 }
 
 Result<Route*> Device::create_path(Route* first, std::uint32_t path) noexcept {
-    if (!routes_.contains(first) || path == 0 || path >= options_.paths)
+    if (!routes_.contains(first) || path == 0 || path >= options_.paths) {
         violation("asked for a path that there is not");
+        return Error{Status::kInvalidArgument, "no such path"};
+    }
     if (routes_.size() >= options_.most_routes)
         return Error{Status::kLimitReached, "the simulated device has no more handles"};
-    auto route = std::make_unique<HostRoute>(*static_cast<HostRoute*>(first));
+    HostRoute& origin = *static_cast<HostRoute*>(first);
+    const Nanos now = host_.network().now();
+    origin.next_path_at = std::min(origin.next_path_at, now + options_.path_delay);
+    if (now < origin.next_path_at) return Error{Status::kInProgress, "the handle is being made"};
+    origin.next_path_at = kNever;
+    ++origin.further_paths;
+    auto route = std::make_unique<HostRoute>();
+    route->host = origin.host;
     route->flow_label = path;
+    route->made_at = now;
+    route->first = &origin;
     Route* handle = route.get();
     routes_.emplace(handle, std::move(route));
     return handle;
@@ -377,10 +388,15 @@ void Device::destroy_route(Route* route) noexcept {
     if (std::ranges::find(posts_, route, &Posted::route) != posts_.end()) {
         violation("destroyed a route while it was posted");
     }
-    if (routes_.erase(route) == 0) violation("destroyed an unknown route");
+    if (!routes_.contains(route)) return violation("destroyed an unknown route");
+    const HostRoute& ending = *static_cast<HostRoute*>(route);
+    if (ending.further_paths > 0) return violation("destroyed a route before its further paths");
+    if (ending.first != nullptr) --ending.first->further_paths;
+    routes_.erase(route);
 }
 
 void Device::refresh_route(Route* route) noexcept {
+    if (!routes_.contains(route)) return violation("refreshed an unknown route");
     HostRoute& stale = *static_cast<HostRoute*>(route);
     Network& network = host_.network();
     if (!options_.refresh_changes_label || network.now() < stale.made_at + kRefreshInterval) return;

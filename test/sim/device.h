@@ -35,6 +35,7 @@ struct DeviceOptions {
     // These may be changed at any time, through Device::options().
 
     Nanos read_delay = 0;        ///< From a post until its bytes are read, at least.
+    Nanos path_delay = 0;        ///< For so long, create_path() says kInProgress.
     Nanos completion_delay = 0;  ///< From the read, or signal_tail(), until the post finishes.
     bool completes_after_wire = false;   ///< That delay begins when the last bit has left.
     bool has_small_queue = false;        ///< A post below kSmallPacket leaves before all that wait.
@@ -131,6 +132,9 @@ class Device final : public Datapath {
         std::uint32_t flow_label = 0;
         std::uint32_t posts = 0;
         Nanos made_at = 0;
+        HostRoute* first = nullptr;  ///< For one from create_path().
+        std::uint32_t further_paths = 0;
+        Nanos next_path_at = kNever;  ///< When the one that is in the making will be ready.
     };
     struct Region : Registration {
         std::span<const std::byte> bytes;

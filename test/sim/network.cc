@@ -123,7 +123,8 @@ void Network::transmit(Packet packet) {
     Host& sender = *hosts_[packet.from];
     ++counters_.sent;
     counters_.sent_sequenced += packet.is_sequenced() ? 1U : 0U;
-    const Nanos at_switch = sender.uplink_.carry(now_, packet.bytes.size());
+    const Way way = way_of(packet);
+    const Nanos at_switch = sender.uplink_.carry(now_, packet.bytes.size()) + way.delay;
     const Fate fate = hook_ ? hook_(packet) : Fate::kDeliver;
     if (fate == Fate::kHold) {
         record(packet, " (held)");
@@ -135,6 +136,8 @@ void Network::transmit(Packet packet) {
         lose(packet, " (no path)");
     } else if (packet.bytes.size() > faults_.path_mtu) {
         lose(packet, " (too large)");
+    } else if (random_.chance(way.loss)) {
+        lose(packet, " (bad path)");
     } else if (is_lost_by_chance(packet)) {
         lose(packet, " (lost)");
     } else {
@@ -143,6 +146,12 @@ void Network::transmit(Packet packet) {
         if (twice) enter_switch(packet, at_switch);
         enter_switch(std::move(packet), at_switch);
     }
+}
+
+Way Network::way_of(const Packet& packet) const {
+    const auto found = ways_.find({packet.from, packet.to});
+    if (found == ways_.end() || found->second.empty()) return {};
+    return found->second[packet.flow_label % found->second.size()];
 }
 
 bool Network::is_lost_by_chance(const Packet& packet) {

@@ -11,6 +11,7 @@
 
 #include <deque>
 #include <functional>
+#include <map>
 #include <memory>
 #include <queue>
 #include <set>
@@ -32,6 +33,12 @@ struct Faults {
     double reorder = 0;  ///< Delays a packet by a random time up to `reorder_delay`.
     Nanos reorder_delay = 10 * kMicrosecond;
     std::size_t path_mtu = kMaxMtu;  ///< The switch silently drops anything larger.
+};
+
+/// One of several ways from one host to another.
+struct Way {
+    double loss = 0;
+    Nanos delay = 0;  ///< On top of that of the links.
 };
 
 /// What a hook decides. Partitions and random faults apply after it.
@@ -98,6 +105,8 @@ class Network {
         block(one, other);
         block(other, one);
     }
+    /// A packet takes the way of its flow label, modulo their number. At first there are none.
+    std::vector<Way>& ways(std::size_t from, std::size_t to) { return ways_[{from, to}]; }
     /// Ends every block and partition.
     void heal() { blocked_.clear(); }
 
@@ -182,6 +191,7 @@ class Network {
     void wake_all();
 
     void transmit(Packet packet);
+    [[nodiscard]] Way way_of(const Packet& packet) const;
     bool is_lost_by_chance(const Packet& packet);
     void enter_switch(Packet packet, Nanos time);
     void forward(Packet packet, Step step);
@@ -208,6 +218,7 @@ class Network {
     std::vector<unsigned> burst_left_;  ///< By sender.
     Hook hook_;
     std::set<std::pair<std::size_t, std::size_t>> blocked_;
+    std::map<std::pair<std::size_t, std::size_t>, std::vector<Way>> ways_;
     std::vector<Packet> held_;
 
     NetworkCounters counters_;
