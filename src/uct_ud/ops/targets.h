@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cassert>
+#include <cstdint>
 #include <cstring>
 #include <memory>
 #include <span>
@@ -31,12 +32,15 @@ class Targets {
     [[nodiscard]] std::size_t missing() const noexcept { return missing_; }
 
     /// Copies `bytes` to the offset whose low half is given, and which lies near what has come so
-    /// far. False, with nothing written, if they do not fit.
+    /// far. False, with nothing written, if they do not fit, or are the last and leave a hole.
     [[nodiscard]] bool write(std::uint32_t low_offset, std::span<const std::byte> bytes) noexcept {
         const std::size_t come = size_ - missing_;
         std::size_t offset = come + static_cast<std::size_t>(static_cast<std::int32_t>(
                                         low_offset - static_cast<std::uint32_t>(come)));
         if (bytes.size() > missing_ || offset > size_ - bytes.size()) return false;
+        const std::uint64_t covered = covered_ + bytes.size() * (2 * offset + bytes.size());
+        if (bytes.size() == missing_ && covered != size_ * size_) return false;
+        covered_ = covered;
         missing_ -= bytes.size();
         while (!bytes.empty()) {
             if (offset - start_ >= current_.size()) [[unlikely]]
@@ -60,6 +64,9 @@ class Targets {
     std::size_t start_ = 0;  ///< The offset of `current_`.
     std::size_t size_ = 0;
     std::size_t missing_ = 0;
+    /// The sum of end^2 - offset^2 over all writes, which is size^2 if they tile the whole. It
+    /// shows a peer's mistake, though not errors that are chosen to cancel out.
+    std::uint64_t covered_ = 0;
     std::size_t index_ = 0;
     std::unique_ptr<std::span<std::byte>[]> all_;
 };

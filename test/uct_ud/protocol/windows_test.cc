@@ -23,12 +23,13 @@ wire::Report through_the_wire(const wire::Report& report) {
     return read.report;
 }
 
-TEST(AckEncoding, NamesExactlyThePacketsThatAreHeld) {
+TEST(AckEncoding, NamesExactlyThePacketsThatAreHeldOrNoted) {
     expect_property([] {
         const Psn first = any_psn();
         std::deque<RxDescriptor> packets;
         RxOrder order{first};
         std::set<std::uint32_t> held;  // offsets from `first`
+        std::set<std::uint32_t> kept;  // those of them that are more than noted
         std::uint32_t delivered = 0;
         const std::uint64_t reach = 2ULL << below(10);
         while (packets.size() < 80) {
@@ -39,15 +40,27 @@ TEST(AckEncoding, NamesExactlyThePacketsThatAreHeld) {
             RC_ASSERT((arrival == RxOrder::Arrival::kNext) == (offset == delivered));
             RC_ASSERT((arrival == RxOrder::Arrival::kDuplicate) == held.contains(offset));
             if (arrival == RxOrder::Arrival::kEarly) {
-                order.hold(packet);
+                const bool follows_newest = !held.empty() && *held.rbegin() + 1 == offset;
+                const bool is_noted = below(2) == 0;
+                const bool shows_gap = is_noted ? order.note(packet.psn()) : order.hold(packet);
+                RC_ASSERT(shows_gap != follows_newest);
                 held.insert(offset);
+                if (!is_noted) kept.insert(offset);
             } else if (arrival == RxOrder::Arrival::kNext) {
-                do order.advance();
-                while (order.take_next() != nullptr);
+                for (const RxDescriptor* next = &packet; next != nullptr;
+                     next = order.take_next()) {
+                    RC_ASSERT(next == &packet || kept.erase(next->psn().ahead_of(first)) == 1U);
+                    order.advance();
+                    const Psn before = order.expected();
+                    const std::uint32_t passed = order.pass_noted();
+                    RC_ASSERT(before.plus(passed) == order.expected());
+                }
                 do ++delivered;
                 while (held.erase(delivered) > 0);
             }
             RC_ASSERT(order.expected() == first.plus(delivered));
+            RC_ASSERT(order.early_count() == held.size() && order.held() == kept.size());
+            RC_ASSERT(kept.empty() || *kept.begin() > delivered);
         }
         wire::Report report;
         order.write_sack(report);
