@@ -60,6 +60,17 @@ TEST(Congestion, WaitingAtAHostIsNoQueue) {
     EXPECT_EQ(path.congestion.window(), 512U);
 }
 
+TEST(Congestion, ASprayedWindowFollowsTheMeanQueueAndNotThatOfOnePath) {
+    const auto window_after = [](Nanos delay, Nanos mean_queue) {
+        SampledPath path = at_full_window();
+        path.congestion.on_delivered(512);
+        path.congestion.on_sample({kSecond, delay, delay, kLoneCredit, mean_queue}, path.rtt);
+        return path.congestion.window();
+    };
+    EXPECT_EQ(window_after(100 * kBase, 0), 512U);
+    EXPECT_EQ(window_after(kBase, 100 * kBase), 256U);
+}
+
 TEST(Congestion, LossCutsItOnlyWithAQueueOrIfItIsHeavy) {
     const auto window_after = [](std::uint32_t lost, Nanos delay) {
         SampledPath path = at_full_window();

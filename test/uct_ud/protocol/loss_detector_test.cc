@@ -27,6 +27,14 @@ class LossDetection : public testing::Test {
         }
     }
 
+    void spray(std::initializer_list<std::uint8_t> paths) {
+        if (window.spray() == nullptr) window.begin_spraying();
+        for (const std::uint8_t path : paths) {
+            send(1);
+            window.newest()->marks.lane = static_cast<std::uint8_t>(path + 1);
+        }
+    }
+
     void probe(wire::Stamp stamp) {
         ledger_.add_post(pool_.take(), false);
         window.detector().on_probe_sent(stamp, ledger_.posted());
@@ -86,6 +94,26 @@ TEST_F(LossDetection, NeedsALaterArrivalAndThenTheAllowance) {
     EXPECT_EQ(window.loss_deadline(), now + 1);
     EXPECT_EQ(losses_within(1), 2U);
     EXPECT_EQ(losses_within(kSecond), 0U);
+}
+
+TEST_F(LossDetection, AnArrivalByAnotherPathNeedsAWholeRoundTripMore) {
+    spray({0, 1, 1});
+    report(0, {2});
+    EXPECT_EQ(losses_within(kAllowance), 1U);
+    EXPECT_EQ(window.next_to_post()->psn, Psn{1});
+    EXPECT_EQ(losses_within(kRoundTrip - kAllowance - 1), 0U);
+    EXPECT_EQ(losses_within(1), 1U);
+}
+
+TEST_F(LossDetection, ASlowPathWidensOnlyTheAllowanceBetweenPaths) {
+    spray({0, 1});
+    report(0, {1});
+    losses_within(kRoundTrip - 1);
+    report(2, {});
+    spray({0, 1, 1});
+    report(2, {2});
+    EXPECT_EQ(losses_within(kAllowance), 1U);
+    EXPECT_EQ(losses_within(kRoundTrip), 0U);
 }
 
 TEST_F(LossDetection, ReorderingWidensTheAllowanceUpToAFewRoundTrips) {
