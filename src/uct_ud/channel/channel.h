@@ -42,7 +42,7 @@ class Channel : public Task {
     /// Acts on what a report shows of the paths.
     void note_paths(const wire::Report& report) noexcept {
         if ((report.flags & wire::Report::kUnanswered) != 0) [[unlikely]]
-            leave_home();
+            on_peer_unanswered();
         if (trial_ == report.echo && (report.flags & wire::Report::kHasEcho) != 0) [[unlikely]]
             peer_.host()->on_path_proven();
     }
@@ -53,6 +53,7 @@ class Channel : public Task {
 
   private:
     void leave_home() noexcept;
+    void on_peer_unanswered() noexcept;
     [[nodiscard]] wire::Hello hello() const noexcept;
     [[nodiscard]] wire::Control begin_control(wire::Type type, Nanos now) noexcept;
 
@@ -60,8 +61,10 @@ class Channel : public Task {
     Peer& peer_;
     Sender sender_;
     Receiver receiver_;
+    std::optional<Nanos> moved_at_;     ///< By the last timeout.
     std::optional<wire::Stamp> trial_;  ///< Of the last ACK_REQ that try_another_path() sent.
-    bool is_unanswered_ = false;        ///< The next control packet is to say so.
+    wire::Stamp last_asked_;      ///< Of the last packet but an ACK that went by the home path.
+    bool is_unanswered_ = false;  ///< The next control packet is to say so.
 };
 
 }  // namespace uct_ud

@@ -19,7 +19,8 @@ Nanos ProgressLoop::next_background_time() const noexcept {
         (waits_for_returns() && seen_returns_ != port_.returns())) {
         return 0;
     }
-    return std::min({scheduler_.next_timer(), port_.tail_due(), keepalive_.due(), dialer_.due()});
+    return std::min({scheduler_.next_timer(), port_.tail_due(), keepalive_.due(), dialer_.due(),
+                     port_.resets().due()});
 }
 
 Nanos ProgressLoop::next_work_time() const noexcept {
@@ -50,7 +51,7 @@ void ProgressLoop::await_device() noexcept {
 [[gnu::noinline]] unsigned ProgressLoop::service(Nanos now) noexcept {
     scheduler_.set_urgent(false);
     maintain(now);
-    port_.resets().send_waiting();
+    port_.resets().update(now);
     unsigned work = scheduler_.expire_timers(now, prefetch_flow);
     if (now >= keepalive_.due()) {
         keepalive_.sweep(now);

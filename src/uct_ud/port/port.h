@@ -158,7 +158,7 @@ class Port {
     BulkQueue bulk_queue_{device_};
     RxDescriptors spares_;
     RouteTable routes_;
-    Resets resets_{*datapath_, identity_, tx_, routes_};
+    Resets resets_{*datapath_, identity_, tx_, routes_, time_, peer_timeout()};
     CreditPool credits_;
     ReassemblyBudget reassembly_budget_{config_.rx_spare_buffers / 4};
     IfaceStats counters_;

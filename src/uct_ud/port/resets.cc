@@ -1,36 +1,64 @@
 #include "uct_ud/port/resets.h"
 
+#include <algorithm>
+
 namespace uct_ud {
 
-void Resets::send(const wire::Control& to, wire::Reason reason) noexcept try {
+void Resets::send(const wire::Control& to, wire::Reason reason, std::uint32_t path) noexcept try {
     if (datapath_.check_reachable(to.hello.sender.device)) return;
-    const Reset reset{to.hello.sender, to.hello.sender_connection, to.header.connection, reason};
+    const bool takes_detour = (to.report.flags & wire::Report::kUnanswered) != 0;
+    const Reset reset{.peer = to.hello.sender,
+                      .peer_id = to.hello.sender_connection,
+                      .named_id = to.header.connection,
+                      .reason = reason,
+                      .path = takes_detour ? 0 : path,
+                      .takes_detour = takes_detour};
     if (tx_.can_post_control()) return post(reset);
     if (waiting_.size() < kMostWaiting) waiting_.push_back(reset);
 } catch (const std::bad_alloc&) {
     return;  // as if it were lost
 }
 
-void Resets::send_waiting() noexcept {
+void Resets::update(Nanos now) noexcept {
     for (; has_waiting() && tx_.can_post_control(); waiting_.pop_back()) post(waiting_.back());
+    if (now >= kept_until_) release_hosts();
 }
 
 void Resets::post(const Reset& reset) noexcept {
     const DeviceAddress& peer = reset.peer.device;
     Host* host = routes_.acquire(peer);
     if (host == nullptr) return;
-    if (routes_.resolve(*host)) {
-        wire::Control control;
-        control.header = {
-            .type = wire::Type::kReset, .handler = wire::kVersion, .connection = reset.peer_id};
-        control.hello = {.sender = self_,
-                         .sender_connection = reset.named_id,
-                         .reason = reset.reason,
-                         .target_device = wire::fingerprint(peer),
-                         .target_incarnation = reset.peer.incarnation};
-        tx_.post_control(control, {host->route(), peer.port, peer.qkey}, false);
-    }
-    routes_.release(*host);
+    if (!routes_.resolve(*host)) return routes_.release(*host);
+    wire::Control control;
+    control.header = {
+        .type = wire::Type::kReset, .handler = wire::kVersion, .connection = reset.peer_id};
+    control.hello = {.sender = self_,
+                     .sender_connection = reset.named_id,
+                     .reason = reset.reason,
+                     .target_device = wire::fingerprint(peer),
+                     .target_incarnation = reset.peer.incarnation};
+    const auto post_by = [&](std::uint32_t path) {
+        tx_.post_control(control, {host->route(path), peer.port, peer.qkey}, false);
+    };
+    post_by(reset.path < host->made_paths() ? reset.path : 0);
+    if (!reset.takes_detour || host->paths() == 1) return routes_.release(*host);
+    const std::uint32_t detour = routes_.take_detour(*host);
+    if (detour != 0 && tx_.can_post_control()) post_by(detour);
+    release_later(*host);
+}
+
+// A host without users would lose the handle that is being made, and its place in the rotation.
+void Resets::release_later(Host& host) noexcept {
+    if (kept_.size() == kMostKept || std::ranges::find(kept_, &host) != kept_.end())
+        return routes_.release(host);
+    if (kept_.empty()) kept_until_ = time_.last() + keeping_time_;
+    kept_.push_back(&host);
+}
+
+void Resets::release_hosts() noexcept {
+    for (Host* host : kept_) routes_.release(*host);
+    kept_.clear();
+    kept_until_ = kNever;
 }
 
 }  // namespace uct_ud
