@@ -89,6 +89,10 @@ void forge(sim::Packet& packet, Input& input) {
                 break;
             case 5:
                 if (packet.is(wire::Type::kPart)) write_part_body(bytes, input);
+                if (packet.is(wire::Type::kSegment) &&
+                    bytes.size() >= wire::kHeaderSize + wire::kSegmentSize) {
+                    place_segment(bytes, input);
+                }
                 break;
             default: {
                 const std::size_t offset = input.below(128);
@@ -106,8 +110,13 @@ void run(Input& input) {
     sim::Network& net = world.net;
     world.forged = true;
     world.chooser = [&input](std::size_t count) { return input.below(count); };
-    model::App& a = model::open(world, net.add_closed_host(model::choose_host(world)));
-    model::App& b = model::open(world, net.add_closed_host(small_host()));
+    const auto open = [&world](sim::HostOptions options, bool paths_need_proof) -> model::App& {
+        options.device.paths = 4;
+        options.device.paths_need_proof = paths_need_proof;
+        return model::open(world, world.net.add_closed_host(options));
+    };
+    model::App& a = open(model::choose_host(world), false);
+    model::App& b = open(small_host(), true);
     model::Actor actor{world};
 
     std::vector<sim::Packet> seen{sim::Packet{}};
