@@ -29,7 +29,7 @@ FAULTS = [
     traffic("ack-owed-through-a-sleep", "iface/sleeper.cc", "loop_.send_owed_acks();", "",
             "DelayedAcks.AReceiverAcknowledgesBeforeItSleeps"),
     traffic("stamp-displaces-the-ack-of-a-reply", "channel/sender.cc",
-            "return !receiver_.has_uncarried_ack();", "return true;",
+            "return !may_be_reply;", "return true;",
             "ReplyOrder.HoldsForAReplyFromTheHandler"),
     traffic("resent-reply-loses-its-ack", "channel/sender.cc", "resend ? may_stamp_resend(skb)",
             "resend ? true", "ReplyOrder.HoldsWhenAcksAndRepliesAreLost"),

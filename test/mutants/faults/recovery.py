@@ -17,6 +17,7 @@ REORDERED = "ReorderingWidensTheAllowanceUpToAFewRoundTrips"
 GROWS = "DoublesUpToItsLimitWhileThereIsNoQueue"
 QUEUE = "ALongQueueHalvesItOnceInARoundTrip"
 LOSS = "LossCutsItOnlyWithAQueueOrIfItIsHeavy"
+HEAVY_LOSS = "floor_ = 0;\n    if (lost_ > 0 && loss_rate_ > kHeavyLoss)"
 
 FAULTS = [
     loss("time-alone-proves-a-loss", "tx_window.cc", "!detector_.is_overtaken(skb.post)", "false",
@@ -32,11 +33,11 @@ FAULTS = [
          "has_echo && !report.echo.before(wire::Stamp{skb.stamp})", "true",
          "AResendWasNeedlessIfItsAckEchoesAnEarlierStamp"),
     loss("resend-overtakes-nothing", "tx_window.cc",
-         "detector_.on_arrival(skb.post, false);\n        detector_.on_real_loss();",
+         "on_arrival(skb, false);\n        detector_.on_real_loss();",
          "detector_.on_real_loss();", "TheArrivalOfAResendExposesWhatWasSentBeforeIt"),
     loss("resend-hides-later-losses", "tx_window.cc", "if (skb.marks.resent) continue;", "",
          "AResendInFlightHidesNoLossBehindItAndMayBeLostItself"),
-    loss("allowance-ignores-the-round-trip", "loss_detector.h", "rtt.min() / 4, ", "", OVERTAKEN),
+    loss("allowance-ignores-the-round-trip", "loss_detector.h", "rtt.min() / 4", "0", OVERTAKEN),
     loss("allowance-has-no-limit", "loss_detector.h", "std::min(lateness + lateness / 2, most)",
          "lateness + lateness / 2", REORDERED),
     loss("echo-answers-every-probe", "loss_detector.h", "probe && probe->stamp == echo", "probe",
@@ -45,15 +46,16 @@ FAULTS = [
     congestion("no-slow-start", "window_ *= 2;", "window_ += 1;", GROWS),
     congestion("window-has-no-limit", "kSmallestWindow, max_window_)", "kSmallestWindow, 1e6)",
                GROWS),
-    congestion("unused-window-grows", "if (used_ || ", "if (true || ",
+    congestion("unused-window-grows", "4 * most_in_flight_ >= whole_window_", "true",
                "InAPingPongItRecoversFromStrayDelaysAndGrowsNoFurther"),
     congestion("queue-ignored", "sample.fabric_rtt > limit", "false", QUEUE),
     congestion("cut-has-no-limit", "std::max(factor, kDeepestCut)", "factor", QUEUE),
     congestion("cut-for-every-sample", "sent < period_start_ || ", "", QUEUE),
     congestion("slow-host-is-a-queue", "sample.fabric_rtt > limit", "sample.rtt > limit",
                "WaitingAtAHostIsNoQueue"),
-    congestion("any-loss-cuts", "lost_ > 0 && loss_rate_ > kHeavyLoss", "lost_ > 0", LOSS),
-    congestion("heavy-loss-ignored", "lost_ > 0 && loss_rate_ > kHeavyLoss", "false", LOSS),
+    congestion("any-loss-cuts", HEAVY_LOSS, HEAVY_LOSS.replace("loss_rate_ > kHeavyLoss", "true"),
+               LOSS),
+    congestion("heavy-loss-ignored", HEAVY_LOSS, HEAVY_LOSS.replace("lost_ > 0", "false"), LOSS),
     congestion("loss-in-a-queue-ignored", "lost_ > 0 && sample.rtt > base + slack / 2", "false",
                LOSS),
     congestion("crowd-ignores-a-burst-of-loss", "lost_ >= kBurstOfLoss", "false",
