@@ -52,6 +52,7 @@ class Channel : public Task {
     [[nodiscard]] Checkpoint checkpoint() const noexcept;
 
   private:
+    [[nodiscard]] bool is_home_in_doubt(const Host& host, Nanos now) noexcept;
     void leave_home() noexcept;
     void on_peer_unanswered() noexcept;
     [[nodiscard]] wire::Hello hello() const noexcept;

@@ -47,7 +47,7 @@ void Resets::post(const Reset& reset) noexcept {
     release_later(*host);
 }
 
-// A host without users would lose the handle that is being made, and its place in the rotation.
+// A host without users would lose the handle that is being made, and take the same detour again.
 void Resets::release_later(Host& host) noexcept {
     if (kept_.size() == kMostKept || std::ranges::find(kept_, &host) != kept_.end())
         return routes_.release(host);

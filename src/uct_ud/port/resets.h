@@ -9,7 +9,7 @@
 namespace uct_ud {
 
 /// A RESET waits while the send queue is full, since we may be gone when the peer asks again. A
-/// peer that has asked in vain gets two: by the first path, and by the next of the others.
+/// peer that has asked in vain gets two: by the first path, and by one of the others.
 class Resets {
   public:
     Resets(const Datapath& datapath, const wire::Identity& self, Transmitter& tx,

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "common/random.h"
+
 namespace uct_ud {
 namespace {
 
@@ -109,7 +111,8 @@ std::uint32_t RouteTable::take_trial(Host& host) noexcept {
 
 std::uint32_t RouteTable::take_detour(Host& host) noexcept {
     add_path(host);
-    return host.made_paths() == 1 ? 0 : 1 + host.more_->detours++ % (host.made_paths() - 1);
+    if (host.made_paths() == 1) return 0;
+    return 1 + static_cast<std::uint32_t>(mix(++host.more_->detours) % (host.made_paths() - 1));
 }
 
 void RouteTable::collect() noexcept {

@@ -90,7 +90,8 @@ class RouteTable {
     [[nodiscard]] std::uint32_t next_path(Host& host, std::uint32_t path) noexcept;
     /// For a host that is not open to spray: a path to try now, or 0. Trials become ever rarer.
     [[nodiscard]] std::uint32_t take_trial(Host& host) noexcept;
-    /// Each path but the first in turn, or 0 if there is none.
+    /// Any path but the first, or 0 if there is none. In a rotation, connections that search in
+    /// step would each get the same few.
     [[nodiscard]] std::uint32_t take_detour(Host& host) noexcept;
     /// What is sent by this path seems not to arrive, as when the host's MAC address has changed.
     void suspect(Host& host, std::uint32_t path) noexcept {

@@ -36,7 +36,7 @@ class Spray {
         }
         return cursor_;
     }
-    /// The path that has last delivered, unless it is in doubt since.
+    /// The path that has last delivered or become home, unless it is in doubt since.
     [[nodiscard]] std::optional<std::uint32_t> safest(Nanos now) const noexcept {
         return safest_ && !is_avoided(*safest_, now) ? safest_ : std::nullopt;
     }
@@ -49,7 +49,8 @@ class Spray {
     /// For a packet whose latest post is known to have arrived.
     void on_arrival(const Skb& skb) noexcept;
     void on_loss(const Skb& skb, Nanos now, Nanos round_trip, std::uint32_t paths) noexcept;
-    void on_timeout() noexcept { safest_.reset(); }
+    /// After a silence, what had delivered before is no guide. Resends follow the probes.
+    void on_new_home(std::uint32_t path) noexcept { safest_ = path; }
 
     /// Whether a later packet on its own path has arrived.
     [[nodiscard]] bool is_overtaken(const Skb& skb) const noexcept {

@@ -167,6 +167,78 @@ TEST_F(SeveralPaths, ASenderWithOnePathStillHasItsAnswersMoved) {
     EXPECT_TRUE(deliver(ab, kSoon));
 }
 
+TEST_F(SeveralPaths, AConnectionFindsTheWayBesideOneThatSearchesInVain) {
+    options.device.paths = 3;
+    options.device.paths_need_proof = true;
+    options.device.path_delay = 0;
+    add_both();
+    there(0).loss = there(2).loss = 1;
+    watch([this](const Packet& each) {
+        const auto sender = [](const Packet& one) {
+            return one.control()->hello.sender_connection;
+        };
+        const bool is_of_first =
+            each.is(Type::kConnectRequest) && sender(each) == sender(seen.front());
+        return is_of_first ? Fate::kDrop : Fate::kDeliver;
+    });
+    connect(*a, *b).send(1);
+    run_for(100 * kMicrosecond);
+    Stream& second = connect(*a, *b);
+    second.send(1);
+    EXPECT_TRUE(deliver(second));
+}
+
+TEST_F(SeveralPaths, AnswersDoNotKeepReturningToAPathThatOnceCarriedBulk) {
+    options.device.path_delay = 0;
+    Stream& ab = add_connected();
+    transfer(ab);
+    auto& ways = net().ways(a->index(), b->index());
+    ways.assign(options.device.paths, {.loss = 1});
+    ways[(sent(*a, Type::kSegment).back().flow_label + 5) % ways.size()] = {};
+    Stream& ba = reverse(ab);
+    ba.send(1);
+    EXPECT_TRUE(deliver(ba));
+}
+
+TEST_F(SeveralPaths, AResendTakesThePathByWhichAProbeWasAnswered) {
+    options.device.path_delay = 0;
+    Stream& ab = add_connected();
+    transfer(ab);
+    for (std::size_t good = 0; good < kWays; ++good) {
+        for (std::size_t way = 0; way < kWays; ++way) there(way).loss = way == good ? 0 : 1;
+        const std::uint64_t resends = (*a)->stats().resends;
+        ab.send(2);
+        ASSERT_TRUE(deliver(ab));
+        EXPECT_LE((*a)->stats().resends - resends, 3U) << good;  // one may be a probe
+    }
+}
+
+TEST_F(SeveralPaths, ALongPathIsNotLeftForOneLoss) {
+    options.link.delay = 25 * kMillisecond;
+    Stream& ab = add_connected();
+    ab.send(1);
+    ASSERT_TRUE(deliver(ab));
+    const std::uint64_t before = handles(a) + handles(b);
+    watch(Fate::kDrop, *a, Type::kMessage);
+    ab.send(1);
+    EXPECT_TRUE(deliver(ab));
+    EXPECT_EQ(handles(a) + handles(b), before);
+    EXPECT_TRUE(std::ranges::all_of(seen, [&](const Packet& each) {
+        return each.from != a->index() || each.flow_label == seen.front().flow_label;
+    }));
+}
+
+TEST_F(SeveralPaths, ANewPathGetsARoundTripToAnswer) {
+    options.device.paths = 2;
+    options.device.paths_need_proof = true;
+    options.link.delay = 250 * kMicrosecond;
+    config.peer_timeout = 20ms;  // questions come faster than answers
+    Stream& ab = add_connected();
+    there(0).loss = 1;
+    ab.send(1);
+    EXPECT_TRUE(deliver(ab));
+}
+
 TEST_F(SeveralPaths, SmallMessagesMakeNoFurtherHandleForLossOrAShortPause) {
     Stream& ab = add_connected();
     net().faults().loss = 0.05;
