@@ -158,6 +158,11 @@ SendPlan Actor::choose_send(const Side& side) const {
         if (world_.one_in(200)) plan.size = kMaxEager + 1;
         plan.size = std::min(plan.size - std::min(plan.size, world_.choose(3)), kMaxEager + 1);
     }
+    if (world_.favours_bulk && world_.one_in(2)) {
+        plan = {.kind = SendKind::kLarge,
+                .size = 8,
+                .payload = world_.choose(std::min(40 * most, kLargestPayload))};
+    }
     if (sends_unhandled_ && world_.one_in(16)) plan.id = kUnhandled;
     return plan;
 }

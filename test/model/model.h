@@ -190,6 +190,8 @@ struct World {
     std::function<void(App&, Side*)> on_callback;
     /// Packets are forged, so only the promises that need no honest peer are checked.
     bool forged = false;
+    /// Half of all sends are large messages of many packets.
+    bool favours_bulk = false;
 
     std::uint64_t moments = 0;
     std::array<std::array<Nanos, kMaxHosts>, kMaxHosts> outage{};

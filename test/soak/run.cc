@@ -4,6 +4,7 @@
 
 #include "common/random.h"
 #include "model/actor.h"
+#include "soak/paths.h"
 
 namespace uct_ud::soak {
 namespace {
@@ -25,6 +26,7 @@ enum class Fault : std::uint8_t {
     kNoRoute,
     kRestart,
     kDeviceDeath,
+    kBadPath,
 };
 
 Nanos choose_timeout(sim::Random& random) {
@@ -43,6 +45,8 @@ class Run {
     std::uint64_t play() {
         // Most faults need few steps, and short runs explore more beginnings.
         const std::size_t scale = world_.one_in(1000) ? 40 : world_.one_in(40) ? 4 : 1;
+        if (world_.one_in(2)) paths_.emplace(world_);
+        world_.favours_bulk = world_.one_in(paths_ ? 3 : 16);
         add_hosts(2 +
                   world_.choose(scale == 40  ? model::kMaxHosts - 1
                                 : scale == 4 ? 4
@@ -79,7 +83,9 @@ class Run {
 
     void add_hosts(std::size_t count) {
         for (std::size_t i = 0; i < count; ++i) {
-            apps_.push_back(&model::open(world_, net_.add_closed_host(model::choose_host(world_))));
+            sim::HostOptions options = model::choose_host(world_);
+            if (paths_) paths_->equip(options.device);
+            apps_.push_back(&model::open(world_, net_.add_closed_host(options)));
         }
     }
 
@@ -98,7 +104,16 @@ class Run {
                 faults_.push_back(static_cast<Fault>(fault));
             }
         }
+        if (paths_ && !world_.one_in(4)) spoil_paths();
         replays_ = std::ranges::count(faults_, Fault::kReplay) > 0;
+    }
+
+    // A search for a pair of working paths takes up many of the retries that heavy loss needs.
+    void spoil_paths() {
+        paths_->lay();
+        faults_.insert(faults_.end(), 1 + faults_.size(), Fault::kBadPath);
+        net_.faults().loss = std::min(net_.faults().loss, 0.02);
+        net_.faults().burst = 0;
     }
 
     void step(model::Actor& actor) {
@@ -211,6 +226,8 @@ class Run {
             case Fault::kDeviceDeath:
                 app.device_failed = true;
                 return host.device().fail();
+            case Fault::kBadPath:
+                return after(duration, paths_->spoil(host, duration));
         }
     }
 
@@ -224,6 +241,7 @@ class Run {
     model::World world_;
     sim::Network& net_;
     std::vector<App*> apps_;  // the latest of each host
+    std::optional<Paths> paths_;
     std::vector<Fault> faults_;
     bool replays_ = false;
     std::vector<sim::Packet> remembered_;
