@@ -8,12 +8,16 @@
 
 namespace uct_ud::ucx {
 
-using ListHook =
-    boost::intrusive::list_base_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
-template <class T>
-using List = boost::intrusive::list<T, boost::intrusive::constant_time_size<false>>;
+/// The base of an item that is in at most one List of this tag. It leaves when it is destroyed.
+template <class Tag = void>
+using Link =
+    boost::intrusive::list_base_hook<boost::intrusive::tag<Tag*>,
+                                     boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
+template <class Item, class Tag = void>
+using List = boost::intrusive::list<Item, boost::intrusive::base_hook<Link<Tag>>,
+                                    boost::intrusive::constant_time_size<false>>;
 
-class Task : public ListHook {
+class Task : public Link<> {
   public:
     Task() = default;
     Task(const Task&) = delete;

@@ -12,17 +12,22 @@ constexpr int kSendsPerTurn = 16;
 
 Connection::Connection(uct_ud::Endpoint& endpoint, Context& context) noexcept
     : PendingRequest{.callback = on_turn}, endpoint_{endpoint}, context_{context} {
-    member_.connection = this;
+    endpoint.set_user_data(this);
+    context.connections.push_back(*this);
 }
 
 Connection* Connection::of(uct_ud::Endpoint& endpoint, Context& context) noexcept {
     auto* connection = static_cast<Connection*>(endpoint.user_data());
-    if (connection != nullptr) return connection;
-    connection = new (std::nothrow) Connection{endpoint, context};
-    if (connection == nullptr) return nullptr;
-    endpoint.set_user_data(connection);
-    context.all.push_back(connection->member_);
-    return connection;
+    return connection != nullptr ? connection : new (std::nothrow) Connection{endpoint, context};
+}
+
+Result<Connection*> Connection::open(Context& context, const Address* peer) noexcept {
+    uct_ud::Iface& library = *context.library;
+    const auto made = peer != nullptr ? library.connect(*peer) : library.create_endpoint();
+    if (!made) return made.error();
+    if (Connection* connection = of(**made, context)) return connection;
+    static_cast<void>((*made)->close(CloseMode::kCancel));
+    return Error{Status::kNoMemory, "out of memory for a connection"};
 }
 
 void Connection::detach(bool canceled) noexcept {
@@ -116,7 +121,7 @@ void Connection::retire() noexcept {
     responder_.abandon();
     endpoint_.set_user_data(nullptr);
     static_cast<void>(endpoint_.purge_pending());
-    member_.unlink();
+    Context::Member::unlink();
     context_.agenda.retire(*this);
 }
 

@@ -8,7 +8,10 @@ namespace uct_ud::ucx {
 /// Closing alone: both directions share a connection, so that replies carry acknowledgements.
 /// A side whose UCT endpoint is gone sends kEndOfStream and goes on receiving; the side that
 /// has both received one and has no endpoint closes.
-class Connection final : public Task, private PendingRequest {
+class Connection final : public Task,
+                         public Context::Member,
+                         private PendingRequest,
+                         private Responder::Owner {
   public:
     /// How a connection has ended.
     enum class End : std::uint8_t {
@@ -33,25 +36,10 @@ class Connection final : public Task, private PendingRequest {
         ~User() = default;
     };
 
-    /// The set of an interface's connections.
-    struct Member : ListHook {
-        Connection* connection = nullptr;
-    };
-    using Set = List<Member>;
-
-    /// What the connections of an interface share.
-    struct Context {
-        Agenda& agenda;
-        KeyTable& keys;
-        AsyncLock& lock;
-        Set all{};
-        /// How many messages the background thread has left for the application's so far, and how
-        /// many of those have been delivered.
-        std::uint64_t deferred = 0, delivered = 0;
-    };
-
     /// The one of `endpoint`, which is made on first use. Null if there is no memory.
     static Connection* of(uct_ud::Endpoint& endpoint, Context& context) noexcept;
+    /// Connects to the interface `peer`; if that is null, makes a connection to pair.
+    static Result<Connection*> open(Context& context, const Address* peer) noexcept;
 
     void attach(User& user) noexcept { user_ = &user; }
     /// The user lets go. What it has sent is still delivered, if need be while the interface
@@ -63,7 +51,6 @@ class Connection final : public Task, private PendingRequest {
     [[nodiscard]] uct_ud::Endpoint& endpoint() const noexcept { return endpoint_; }
     /// The same, for a send of the user's.
     [[nodiscard]] uct_ud::Endpoint& sender() noexcept { return has_sent_ = true, endpoint_; }
-    [[nodiscard]] Context& context() const noexcept { return context_; }
     [[nodiscard]] bool is_serving() const noexcept { return responder_.has_started(); }
     [[nodiscard]] bool peer_has_ended() const noexcept { return peer_has_ended_; }
     /// Why it has ended.
@@ -85,8 +72,7 @@ class Connection final : public Task, private PendingRequest {
     void on_answer(Offer& answer) noexcept;
     void on_end_of_stream() noexcept;
     void on_failure() noexcept;
-    /// Ends the connection for a reason that arose here.
-    void abort(const Error& cause) noexcept;
+    void abort(const Error& cause) noexcept override;
     /// Spares the interface's close the wait for a peer that is owed nothing.
     void before_iface_close() noexcept;
 
@@ -105,8 +91,7 @@ class Connection final : public Task, private PendingRequest {
     uct_ud::Endpoint& endpoint_;
     User* user_ = nullptr;
     Context& context_;
-    Member member_;
-    Responder responder_{*this};
+    Responder responder_{endpoint_, context_, *this};
     std::uint32_t last_sent_ = 0;  ///< A mark behind the user's sends, unless has_sent_.
     bool has_sent_ = true;         ///< Since the peer's last access.
     bool in_turn_ = false;

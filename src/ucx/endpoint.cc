@@ -18,16 +18,7 @@ constexpr std::size_t kMostPieces = 1 + kMostIov;
 
 }  // namespace
 
-Result<Connection*> EndpointContext::connect(const Address* peer) const noexcept {
-    const auto made = peer != nullptr ? library->connect(*peer) : library->create_endpoint();
-    if (!made) return made.error();
-    if (Connection* connection = Connection::of(**made, connections)) return connection;
-    static_cast<void>((*made)->close(CloseMode::kCancel));
-    return Error{Status::kNoMemory, "out of memory for a connection"};
-}
-
-Endpoint::Endpoint(const EndpointContext& context, Connection& connection, bool paired,
-                   Set& set) noexcept
+Endpoint::Endpoint(Context& context, Connection& connection, bool paired) noexcept
     : uct_ep_t{context.iface},
       context_{context},
       connection_{&connection},
@@ -36,8 +27,7 @@ Endpoint::Endpoint(const EndpointContext& context, Connection& connection, bool 
       checks_{context.operations, *this},
       accesses_{context.operations, *this, context.fences} {
     connection.attach(*this);
-    member_.endpoint = this;
-    set.push_back(member_);
+    context.endpoints.push_back(*this);
 }
 
 void Endpoint::destroy() noexcept {
@@ -54,7 +44,7 @@ void Endpoint::destroy() noexcept {
     }
     leave_connection();
     state_ = State::kCanceled;
-    member_.unlink();
+    Context::Member::unlink();
     context_.agenda.retire(*this);
     checks_.abandon();
     completions_.abandon();
@@ -74,7 +64,7 @@ void Endpoint::reset_connection() noexcept {
 // Messages go to the handlers of the peer's interface, so that also serves a paired endpoint.
 void Endpoint::reconnect() noexcept {
     const Address peer = connection_->endpoint().peer_address();
-    const Result<Connection*> connection = context_.connect(&peer);
+    const Result<Connection*> connection = Connection::open(context_, &peer);
     if (!connection) return fail(connection.error());
     leave_connection();
     connection_ = *connection;
@@ -196,7 +186,7 @@ ucs_status_t Endpoint::am_zcopy(HandlerId id, Bytes header,
 // The library has just admitted a send, so it will take what is packed.
 [[gnu::noinline]] ssize_t Endpoint::pack_aside(HandlerId id, uct_pack_callback_t pack,
                                                void* arg) noexcept {
-    const Bytes message = context_.scratch.first(pack(context_.scratch.data(), arg));
+    const Bytes message{context_.scratch.data(), pack(context_.scratch.data(), arg)};
     const ucs_status_t status = send_in_parts(id, {&message, 1});
     return status == UCS_OK ? std::ssize(message) : ssize_t{status};
 }
@@ -353,7 +343,7 @@ void Endpoint::fail(const Error& error) noexcept {
 void Endpoint::fail(const Error& error, ucs_log_level_t level) noexcept {
     failure_ = report(error, level);
     cause_.reset(new (std::nothrow) Error{error});
-    last_message_ = context_.connections.deferred;
+    last_message_ = context_.deferred;
     state_ = State::kFailing;
     completions_.await();
     checks_.await();
@@ -381,7 +371,7 @@ bool Endpoint::run() noexcept {
     }
     if (state_ != State::kFailing) return called;
     if (!is_idle() || !checks_.empty()) return called;
-    if (context_.connections.delivered < last_message_) {
+    if (context_.delivered < last_message_) {
         return context_.agenda.schedule(*this), called;
     }
     call_error_handler();

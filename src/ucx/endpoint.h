@@ -8,39 +8,17 @@
 #include "ucx/accesses.h"
 #include "ucx/connection.h"
 #include "ucx/pending_queue.h"
-#include "ucx/sizes.h"
 
 namespace uct_ud::ucx {
 
-/// What the endpoints of an interface share.
-struct EndpointContext {
-    uct_iface_h iface = nullptr;
-    Agenda& agenda;
-    OperationPool& operations;
-    Connection::Context& connections;
-    uct_ud::Iface* library = nullptr;
-    Sizes sizes{};
-    std::span<std::byte> scratch{};  ///< Room for one fragment.
-    std::uint64_t fences = 0;        ///< Of the whole interface, so far.
-    ucs_log_level_t failure_level = UCS_LOG_LEVEL_DIAG;
-    bool has_keepalive = false;  ///< The user wants to hear of a peer that is silent while idle.
-
-    /// Connects to the interface `peer`; if that is null, makes a connection to pair.
-    [[nodiscard]] Result<Connection*> connect(const Address* peer) const noexcept;
-};
-
 /// Each call does what the UCT call of the same name does. The caller holds the async lock.
-class Endpoint final : public Task, public uct_ep_t, private Connection::User {
+class Endpoint final : public Task,
+                       public Context::Member,
+                       public uct_ep_t,
+                       private Connection::User {
   public:
-    /// The set of an interface's endpoints.
-    struct Member : ListHook {
-        Endpoint* endpoint = nullptr;
-    };
-    using Set = List<Member>;
-
     /// `paired`: the connection is one to an endpoint, not to an interface.
-    Endpoint(const EndpointContext& context, Connection& connection, bool paired,
-             Set& set) noexcept;
+    Endpoint(Context& context, Connection& connection, bool paired) noexcept;
     void destroy() noexcept;
 
     ucs_status_t get_address(uct_ep_addr_t* address) const noexcept;
@@ -103,7 +81,7 @@ class Endpoint final : public Task, public uct_ep_t, private Connection::User {
     void leave_connection() noexcept;
     void reset_connection() noexcept;
 
-    const EndpointContext& context_;
+    Context& context_;
     Connection* connection_;  ///< Null once we have let go.
     State state_ = State::kOpen;
     bool in_turn_ = false;
@@ -121,7 +99,6 @@ class Endpoint final : public Task, public uct_ep_t, private Connection::User {
     std::unique_ptr<Error> cause_;
     std::chrono::steady_clock::time_point reset_at_;
     std::unique_ptr<Address> partner_;  ///< If paired and connected.
-    Member member_;
 };
 
 }  // namespace uct_ud::ucx

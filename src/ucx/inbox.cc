@@ -13,12 +13,10 @@ bool has(const uct_iface_params_t& params, std::uint64_t field) noexcept {
 
 }  // namespace
 
-Inbox::Inbox(const abi::BaseIface& base, Connection::Context& connections,
-             const uct_iface_params_t& params)
+Inbox::Inbox(const abi::BaseIface& base, Context& context, const uct_iface_params_t& params)
     : uct_recv_desc_t{release},
       base_{base},
-      agenda_{connections.agenda},
-      connections_{connections},
+      context_{context},
       headroom_{has(params, UCT_IFACE_PARAM_FIELD_RX_HEADROOM) ? params.rx_headroom : 0} {
     if (has(params, UCT_IFACE_PARAM_FIELD_AM_ALIGNMENT) && params.am_alignment > 1) {
         alignment_mask_ = params.am_alignment - 1;
@@ -28,12 +26,11 @@ Inbox::Inbox(const abi::BaseIface& base, Connection::Context& connections,
     }
 }
 
-void Inbox::listen(uct_ud::Iface& iface, std::size_t most_kept) {
-    iface_ = &iface;
+void Inbox::listen(std::size_t most_kept) {
+    uct_ud::Iface& iface = *context_.library;
     may_keep_ = most_kept;
-    most_bytes_ = Sizes::of(iface.capabilities()).message;
-    packet_bytes_ = std::min(iface.capabilities().max_message, most_bytes_);
-    if (alignment_mask_ != 0) aligned_.resize(most_bytes_ + alignment_mask_);
+    packet_bytes_ = std::min(iface.capabilities().max_message, context_.sizes.message);
+    if (alignment_mask_ != 0) aligned_.resize(context_.sizes.message + alignment_mask_);
     no_handler_ = base_.handlers[0].callback;
     for (HandlerId id = 0; id <= kAnswer; ++id) {
         routes_[id] = {this, id};
@@ -46,16 +43,15 @@ void Inbox::listen(uct_ud::Iface& iface, std::size_t most_kept) {
 }
 
 void Inbox::stop() noexcept {
-    if (iface_ == nullptr) return;
     for (const Route& route : routes_) {
-        iface_->set_handler(route.id, [](void*, Message&) {}, {});
-        iface_->set_offer_handler(route.id, [](void*, Message&, Offer& offer) { offer.decline(); },
-                                  {});
+        context_.library->set_handler(route.id, [](void*, Message&) {}, {});
+        context_.library->set_offer_handler(
+            route.id, [](void*, Message&, Offer& offer) { offer.decline(); }, {});
     }
 }
 
 bool Inbox::must_defer(HandlerId id) const noexcept {
-    if (!agenda_.in_background()) [[likely]]
+    if (!context_.agenda.in_background()) [[likely]]
         return false;
     const abi::AmHandler& handler = base_.handlers[id];
     // The application may yet set a handler before it first calls progress.
@@ -67,7 +63,7 @@ void Inbox::defer(HandlerId id, Message& message) noexcept try {
     deferred_.push_back({.id = id});
     deferred_.back().kept = message.keep();
     deferred_ids_[id] = true;
-    ++connections_.deferred;
+    ++context_.deferred;
 } catch (const std::bad_alloc&) {
     if (Connection* connection = connection_of(message)) {
         connection->abort({Status::kNoMemory, "out of memory for a message that has to wait"});
@@ -99,7 +95,7 @@ void Inbox::release(uct_recv_desc_t* releaser, void* headroom) noexcept {
     auto& self = *static_cast<Inbox*>(releaser);
     Prefix prefix{};
     std::memcpy(&prefix, static_cast<std::byte*>(headroom) - sizeof prefix, sizeof prefix);
-    const std::lock_guard guard{self.connections_.lock};
+    const std::lock_guard guard{self.context_.lock};
     prefix.descriptor->release();
     ++self.may_keep_;
 }
@@ -108,7 +104,8 @@ void Inbox::on_message(void* route, Message& message) noexcept {
     const auto [self, id] = *static_cast<Route*>(route);
     bool may_keep = self->may_keep_ > 0 && message.keeps_in_place();
     if (message.data().size() > self->packet_bytes_) [[unlikely]] {
-        if (message.data().size() > self->most_bytes_) return on_own_message(route, message);
+        if (message.data().size() > self->context_.sizes.message)
+            return on_own_message(route, message);
         may_keep = false;
     }
     if (self->must_defer(id)) return self->defer(id, message);
@@ -116,7 +113,7 @@ void Inbox::on_message(void* route, Message& message) noexcept {
 }
 
 Connection* Inbox::connection_of(const Message& message) noexcept {
-    Connection* connection = Connection::of(message.endpoint(), connections_);
+    Connection* connection = Connection::of(message.endpoint(), context_);
     if (connection == nullptr) static_cast<void>(message.endpoint().close(CloseMode::kCancel));
     return connection;
 }
@@ -147,7 +144,7 @@ unsigned Inbox::deliver_deferred() noexcept {
             kept.descriptor->release();
         }
         deferred_.pop_front();
-        ++connections_.delivered;
+        ++context_.delivered;
     }
     if (deferred_.empty()) deferred_ids_.reset();
     return count;

@@ -6,20 +6,18 @@
 #include <vector>
 
 #include "ucx/connection.h"
-#include "ucx/sizes.h"
 
 namespace uct_ud::ucx {
 
 class Inbox : private uct_recv_desc_t {
   public:
-    Inbox(const abi::BaseIface& base, Connection::Context& connections,
-          const uct_iface_params_t& params);
+    Inbox(const abi::BaseIface& base, Context& context, const uct_iface_params_t& params);
 
     /// What the library must leave before a kept message.
     [[nodiscard]] std::size_t room() const noexcept { return headroom_ + sizeof(Prefix); }
-    /// Starts taking the messages of `iface`. The user may keep `most_kept` of them in place.
+    /// Starts taking the messages of the library. The user may keep `most_kept` of them in place.
     /// May throw std::bad_alloc.
-    void listen(uct_ud::Iface& iface, std::size_t most_kept);
+    void listen(std::size_t most_kept);
     /// From now on messages are dropped: UCT has no callbacks while an interface closes.
     void stop() noexcept;
 
@@ -56,16 +54,13 @@ class Inbox : private uct_recv_desc_t {
     Connection* connection_of(const Message& message) noexcept;
 
     const abi::BaseIface& base_;
-    Agenda& agenda_;
-    Connection::Context& connections_;
+    Context& context_;
     std::size_t headroom_;
     std::size_t alignment_mask_ = 0;
     std::size_t alignment_offset_ = 0;
     std::size_t may_keep_ = 0;
-    std::size_t most_bytes_ = 0;
     std::size_t packet_bytes_ = 0;  ///< A longer message would take several spare buffers.
     uct_am_callback_t no_handler_ = nullptr;  ///< What UCX puts in the place of a missing one.
-    uct_ud::Iface* iface_ = nullptr;
     std::array<Route, kAnswer + 1> routes_{};
     std::deque<Deferred> deferred_;
     std::bitset<UCT_AM_ID_MAX> deferred_ids_;  ///< Since the queue was last empty.

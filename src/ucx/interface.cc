@@ -30,13 +30,8 @@ void on_connection_error(void* /*arg*/, uct_ud::Endpoint& endpoint, const Error&
 
 Interface::Interface(MemoryDomain& domain, uct_worker_h worker, const uct_iface_params_t& params)
     : abi::BaseIface{},
-      lock_{worker},
-      connections_{.agenda = agenda_, .keys = domain.keys(), .lock = lock_},
-      context_{.iface = handle(),
-               .agenda = agenda_,
-               .operations = operation_pool_,
-               .connections = connections_},
-      inbox_{*this, connections_, params},
+      context_{.lock = AsyncLock{worker}, .iface = handle(), .keys = domain.keys()},
+      inbox_{*this, context_, params},
       domain_{domain} {}
 
 Error Interface::open(const abi::IfaceConfig& config) {
@@ -47,45 +42,47 @@ Error Interface::open(const abi::IfaceConfig& config) {
     settings.rx_headroom = static_cast<std::uint32_t>(std::min<std::size_t>(inbox_.room(), ~0U));
     auto opened = domain_.shared().open_iface(settings, *worker_);
     if (!opened) return opened.error();
-    iface_ = *std::move(opened);
-    address_ = iface_->address();
-    const Capabilities& capabilities = iface_->capabilities();
+    context_.library = *std::move(opened);
+    address_ = context_.library->address();
+    const Capabilities& capabilities = context_.library->capabilities();
     context_.sizes = Sizes::of(capabilities);
-    scratch_.resize(context_.sizes.fragment);
-    context_.scratch = scratch_;
-    agenda_.open(*iface_);
-    context_.library = iface_.get();
+    context_.scratch.resize(context_.sizes.fragment);
+    context_.agenda.open(*context_.library);
     context_.has_keepalive = settings.keepalive != kIdleHorizon && settings.keepalive.count() != 0;
     context_.failure_level = config.failure_level;
     max_iov_ = std::min(capabilities.max_iov, kMostIov);
-    iface_->set_log_handler(
+    context_.library->set_log_handler(
         ucs_log_is_enabled(UCS_LOG_LEVEL_DEBUG) ? LogLevel::kDebug : LogLevel::kWarning,
         write_to_ucx_log, nullptr);
-    iface_->set_error_handler(on_connection_error, nullptr);
-    inbox_.listen(*iface_, settings.rx_spare_buffers / kSpareBuffersPerKeptMessage);
+    context_.library->set_error_handler(on_connection_error, nullptr);
+    inbox_.listen(settings.rx_spare_buffers / kSpareBuffersPerKeptMessage);
     ucs_debug("uctud: opened %s as %s", domain_.device().name.c_str(),
               address_.to_string().c_str());
-    const std::lock_guard guard{lock_};
-    if (lock_.has_thread()) iface_->set_stand_in(&background_);
+    const std::lock_guard guard{lock()};
+    if (lock().has_thread()) context_.library->set_stand_in(&background_);
     return {};
 }
 
 Interface::~Interface() {
-    if (iface_ == nullptr) return;
+    if (context_.library == nullptr) return;
     abi::uct_base_iface_progress_disable(handle(), UCT_PROGRESS_SEND | UCT_PROGRESS_RECV);
     {
-        const std::lock_guard guard{lock_};
-        iface_->set_stand_in(nullptr);
-        while (!endpoints_.empty()) endpoints_.front().endpoint->destroy();
+        const std::lock_guard guard{lock()};
+        context_.library->set_stand_in(nullptr);
+        while (!context_.endpoints.empty()) {
+            static_cast<Endpoint&>(context_.endpoints.front()).destroy();
+        }
         inbox_.stop();
-        while (!connections_.all.empty()) connections_.all.front().connection->before_iface_close();
+        while (!context_.connections.empty()) {
+            static_cast<Connection&>(context_.connections.front()).before_iface_close();
+        }
     }
-    iface_.reset();
+    context_.library.reset();
 }
 
 void Interface::query(uct_iface_attr_t& attributes) noexcept {
     abi::uct_base_iface_query(this, &attributes);
-    const bool has_async_callbacks = lock_.has_thread();
+    const bool has_async_callbacks = lock().has_thread();
     attributes.cap.flags =
         UCT_IFACE_FLAG_AM_SHORT | UCT_IFACE_FLAG_AM_BCOPY | UCT_IFACE_FLAG_AM_ZCOPY |
         UCT_IFACE_FLAG_PUT_ZCOPY | UCT_IFACE_FLAG_GET_ZCOPY | UCT_IFACE_FLAG_PENDING |
@@ -108,7 +105,7 @@ void Interface::query(uct_iface_attr_t& attributes) noexcept {
                          .max_iov = max_iov_};
     const auto describe_access = [this](auto& access, std::size_t max_iov) {
         access.min_zcopy = kLeastAccessBytes;
-        access.max_zcopy = iface_->capabilities().max_large;
+        access.max_zcopy = context_.library->capabilities().max_large;
         access.opt_zcopy_align = access.align_mtu = 1;
         access.max_iov = max_iov;
     };
@@ -118,7 +115,8 @@ void Interface::query(uct_iface_attr_t& attributes) noexcept {
     attributes.iface_addr_len = attributes.ep_addr_len = address_.bytes().size();
     attributes.max_num_eps =
         std::min<std::size_t>(attributes.max_num_eps, domain_.device().config.max_endpoints);
-    estimate_performance(iface_->capabilities(), domain_.device().bits_per_second, attributes);
+    estimate_performance(context_.library->capabilities(), domain_.device().bits_per_second,
+                         attributes);
 }
 
 Result<Address> Interface::parse_address(const void* bytes) const noexcept {
@@ -136,18 +134,18 @@ Error Interface::check_reachable(const uct_device_addr_t* device,
     }
     const Result<Address> peer = parse_address(iface);
     if (!peer) return peer.error();
-    const std::lock_guard guard{lock_};
-    return iface_->check_reachable(*peer);
+    const std::lock_guard guard{lock()};
+    return context_.library->check_reachable(*peer);
 }
 
 Result<Endpoint*> Interface::create_endpoint(const uct_iface_addr_t* peer) noexcept {
     const Result<Address> address = peer != nullptr ? parse_address(peer) : Address{};
     if (!address) return address.error();
-    const std::lock_guard guard{lock_};
-    const Result<Connection*> connection = context_.connect(peer != nullptr ? &*address : nullptr);
+    const std::lock_guard guard{lock()};
+    const Result<Connection*> connection =
+        Connection::open(context_, peer != nullptr ? &*address : nullptr);
     if (!connection) return connection.error();
-    auto* endpoint =
-        new (std::nothrow) Endpoint{context_, **connection, peer == nullptr, endpoints_};
+    auto* endpoint = new (std::nothrow) Endpoint{context_, **connection, peer == nullptr};
     if (endpoint != nullptr) return endpoint;
     (*connection)->detach(true);
     return Error{Status::kNoMemory, "out of memory for an endpoint"};
@@ -155,60 +153,63 @@ Result<Endpoint*> Interface::create_endpoint(const uct_iface_addr_t* peer) noexc
 
 // What the background thread has left goes before anything newer, and completions go first.
 [[gnu::noinline]] unsigned Interface::catch_up() noexcept {
-    const unsigned count = agenda_.run_due();
-    return count + (inbox_.has_deferred() ? inbox_.deliver_deferred() : iface_->progress());
+    const unsigned count = context_.agenda.run_due();
+    return count +
+           (inbox_.has_deferred() ? inbox_.deliver_deferred() : context_.library->progress());
 }
 
 unsigned Interface::progress() noexcept {
-    const AsyncLock::Guard guard{lock_};
+    const AsyncLock::Guard guard{lock()};
     if (in_progress_) return 0;
     in_progress_ = true;
-    unsigned count = inbox_.has_deferred() || agenda_.has_due() ? catch_up() : iface_->progress();
-    if (agenda_.has_due()) count += agenda_.run_due();
-    if (agenda_.has_retired()) agenda_.free_retired();
+    unsigned count = inbox_.has_deferred() || context_.agenda.has_due()
+                         ? catch_up()
+                         : context_.library->progress();
+    if (context_.agenda.has_due()) count += context_.agenda.run_due();
+    if (context_.agenda.has_retired()) context_.agenda.free_retired();
     in_progress_ = false;
     return count;
 }
 
 unsigned Interface::Background::progress() noexcept {
     owner_.in_progress_ = true;
-    owner_.agenda_.set_in_background(true);
-    const unsigned count = owner_.iface_->progress();
-    owner_.agenda_.set_in_background(false);
-    owner_.agenda_.free_retired();
+    owner_.context_.agenda.set_in_background(true);
+    const unsigned count = owner_.context_.library->progress();
+    owner_.context_.agenda.set_in_background(false);
+    owner_.context_.agenda.free_retired();
     owner_.in_progress_ = false;
     return count;
 }
 
 // The library's flush would also wait for what destroyed and canceled endpoints have left.
 ucs_status_t Interface::flush() noexcept {
-    const std::lock_guard guard{lock_};
-    for (Endpoint::Member& member : endpoints_) {
-        const ucs_status_t status = member.endpoint->flush(nullptr);
+    const std::lock_guard guard{lock()};
+    auto& all = context_.endpoints;
+    for (Context::Member& member : all) {
+        const ucs_status_t status = static_cast<Endpoint&>(member).flush(nullptr);
         if (status != UCS_INPROGRESS && status != UCS_ERR_NO_RESOURCE) continue;
         // The library asks all peers at once, and the next call will look at this one first.
-        static_cast<void>(iface_->flush());
-        endpoints_.splice(endpoints_.end(), endpoints_, endpoints_.begin(),
-                          endpoints_.iterator_to(member));
+        static_cast<void>(context_.library->flush());
+        all.splice(all.end(), all, all.begin(), all.iterator_to(member));
         return UCS_INPROGRESS;
     }
     return UCS_OK;
 }
 
 void Interface::fence() noexcept {
-    const std::lock_guard guard{lock_};
+    const std::lock_guard guard{lock()};
     ++context_.fences;
 }
 
 Result<int> Interface::event_fd() noexcept {
-    const std::lock_guard guard{lock_};
-    return iface_->event_fd();
+    const std::lock_guard guard{lock()};
+    return context_.library->event_fd();
 }
 
 ucs_status_t Interface::event_arm() noexcept {
-    const std::lock_guard guard{lock_};
-    if (inbox_.has_deferred() || agenda_.has_due()) return UCS_ERR_BUSY;
-    return to_ucs(iface_->arm());
+    const std::lock_guard guard{lock()};
+    if (inbox_.has_deferred() || context_.agenda.has_due()) return UCS_ERR_BUSY;
+    return to_ucs(context_.library->arm());
 }
 
 }  // namespace uct_ud::ucx

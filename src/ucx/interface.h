@@ -20,7 +20,7 @@ class Interface final : public abi::BaseIface {
         return static_cast<Interface&>(*reinterpret_cast<abi::BaseIface*>(handle));
     }
     uct_iface_h handle() noexcept { return &operations; }
-    AsyncLock& lock() noexcept { return lock_; }
+    AsyncLock& lock() noexcept { return context_.lock; }
     [[nodiscard]] std::size_t max_iov() const noexcept { return max_iov_; }
 
     void query(uct_iface_attr_t& attributes) noexcept;
@@ -46,8 +46,8 @@ class Interface final : public abi::BaseIface {
     class Background final : public StandIn {
       public:
         explicit Background(Interface& owner) noexcept : owner_{owner} {}
-        [[nodiscard]] bool try_lock() noexcept override { return owner_.lock_.try_lock(); }
-        void unlock() noexcept override { owner_.lock_.unlock(); }
+        [[nodiscard]] bool try_lock() noexcept override { return owner_.lock().try_lock(); }
+        void unlock() noexcept override { owner_.lock().unlock(); }
         unsigned progress() noexcept override;
 
       private:
@@ -56,15 +56,8 @@ class Interface final : public abi::BaseIface {
 
     unsigned catch_up() noexcept;
 
-    AsyncLock lock_;
-    uct_ud::Iface::Ptr iface_;
+    Context context_;
     bool in_progress_ = false;
-    Agenda agenda_;
-    OperationPool operation_pool_{agenda_};
-    Connection::Context connections_;
-    EndpointContext context_;
-    std::vector<std::byte> scratch_;
-    Endpoint::Set endpoints_;
     Inbox inbox_;
     MemoryDomain& domain_;
     Address address_;

@@ -11,12 +11,8 @@
 namespace uct_ud::ucx {
 
 /// A peer's access that is under way.
-class Grant : public boost::intrusive::list_base_hook<
-                  boost::intrusive::tag<Grant>,
-                  boost::intrusive::link_mode<boost::intrusive::auto_unlink>> {
+class Grant : public Link<Grant> {
   public:
-    using Hook = list_base_hook;
-
     /// That of its interface.
     [[nodiscard]] virtual AsyncLock& lock() const noexcept = 0;
     /// Stops it. Requires lock().
@@ -39,9 +35,7 @@ struct Registration {
 
     // The table's.
     std::uint64_t key = 0;
-    boost::intrusive::list<Grant, boost::intrusive::base_hook<Grant::Hook>,
-                           boost::intrusive::constant_time_size<false>>
-        grants{};
+    List<Grant, Grant> grants{};
 };
 
 /// Any thread may use it.

@@ -3,50 +3,50 @@
 #include <cinttypes>
 #include <new>
 
-#include "ucx/connection.h"
 #include "ucx/status.h"
 
 namespace uct_ud::ucx {
 
 /// Frees itself at its completion, which may come after its connection has gone.
-class Responder::Transfer final : public Completion, public Grant, public ListHook {
+class Responder::Transfer final : public Completion, public Grant, public Link<> {
   public:
-    Transfer(Connection& connection, bool is_put) noexcept
-        : Completion{.callback = on_complete}, connection_{connection}, is_put_{is_put} {}
+    Transfer(Responder& responder, bool is_put) noexcept
+        : Completion{.callback = on_complete}, responder_{responder}, is_put_{is_put} {}
 
     /// Returns whether it was unfinished. The memory is not touched afterwards.
     bool stop() noexcept {
-        uct_ud::Endpoint& endpoint = connection_.endpoint();
+        uct_ud::Endpoint& endpoint = responder_.endpoint_;
         const bool was_unfinished = endpoint.cancel_large(*this) == Status::kOk;
         if (!is_put_) static_cast<void>(endpoint.iface().await_device());
-        connection_.context().keys.end(*this);
-        ListHook::unlink();
+        responder_.context_.keys.end(*this);
+        Link<>::unlink();
         return was_unfinished;
     }
 
   private:
-    [[nodiscard]] AsyncLock& lock() const noexcept override { return connection_.context().lock; }
+    [[nodiscard]] AsyncLock& lock() const noexcept override { return responder_.context_.lock; }
 
     // A peer that has sent all of its put would otherwise take it for written.
     void revoke() noexcept override {
         if (!stop() || !is_put_) return;
-        connection_.abort({Status::kDeclined,
-                           "memory was deregistered during a peer's put into it: deregister only "
-                           "when peers have finished"});
+        responder_.owner_.abort(
+            {Status::kDeclined,
+             "memory was deregistered during a peer's put into it: deregister only "
+             "when peers have finished"});
     }
 
     static void on_complete(Completion& completion) noexcept {
         auto* self = static_cast<Transfer*>(&completion);
-        if (self->ListHook::is_linked()) self->connection_.context().keys.end(*self);
+        if (self->Link<>::is_linked()) self->responder_.context_.keys.end(*self);
         delete self;
     }
 
-    Connection& connection_;
+    Responder& responder_;
     bool is_put_;
 };
 
 bool Responder::push(const Access& access, Offer* put) noexcept try {
-    waiting_.push_back({access, put, connection_.context().deferred});
+    waiting_.push_back({access, put, context_.deferred});
     return true;
 } catch (const std::bad_alloc&) {
     return false;
@@ -54,15 +54,14 @@ bool Responder::push(const Access& access, Offer* put) noexcept try {
 
 // kInProgress once the request is dealt with.
 Status Responder::start(Request& request) noexcept {
-    uct_ud::Endpoint& endpoint = connection_.endpoint();
     const bool is_put = request.put != nullptr;
-    std::unique_ptr<Transfer> transfer{new (std::nothrow) Transfer{connection_, is_put}};
+    std::unique_ptr<Transfer> transfer{new (std::nothrow) Transfer{*this, is_put}};
     if (transfer == nullptr) return Status::kNoMemory;
     const auto move = [&](std::span<std::byte> bytes, MemoryRegion* region) {
         return is_put ? std::exchange(request.put, nullptr)->accept(bytes, *transfer)
-                      : endpoint.am_large(kAnswer, {}, {bytes, region}, transfer.get());
+                      : endpoint_.am_large(kAnswer, {}, {bytes, region}, transfer.get());
     };
-    const Status status = connection_.context().keys.begin(
+    const Status status = context_.keys.begin(
         request.access, is_put ? UCT_MD_MEM_ACCESS_REMOTE_PUT : UCT_MD_MEM_ACCESS_REMOTE_GET,
         *transfer, move);
     if (status == Status::kInProgress) started_.push_back(*transfer.release());
@@ -71,17 +70,17 @@ Status Responder::start(Request& request) noexcept {
     ucs_diag("uctud: refused a peer's access to %" PRIu64 " bytes at 0x%" PRIx64
              ", which its key does not cover",
              request.access.size, request.access.address);
-    if (!is_put) return endpoint.am_large(kAnswer, {}, {}, nullptr);
+    if (!is_put) return endpoint_.am_large(kAnswer, {}, {}, nullptr);
     std::exchange(request.put, nullptr)->decline();
     return Status::kInProgress;
 }
 
 bool Responder::serve() noexcept {
     bool any = false;
-    for (; has_waiting() && waiting_.front().after <= connection_.context().delivered; any = true) {
+    for (; has_waiting() && waiting_.front().after <= context_.delivered; any = true) {
         const Status status = start(waiting_.front());
-        if (is_error(status) && !is_error(connection_.endpoint().status())) {
-            connection_.abort({status, "cannot serve a peer's get or put: %s", to_string(status)});
+        if (is_error(status) && !is_error(endpoint_.status())) {
+            owner_.abort({status, "cannot serve a peer's get or put: %s", to_string(status)});
         }
         if (status != Status::kInProgress) break;
         waiting_.pop_front();

@@ -3,17 +3,25 @@
 
 #include <list>
 
-#include "ucx/key_table.h"
+#include "ucx/context.h"
 
 namespace uct_ud::ucx {
-
-class Connection;
 
 /// They start in the order of their arrival, each as one transfer of the library, and after the
 /// messages that were deferred before it.
 class Responder {
   public:
-    explicit Responder(Connection& connection) noexcept : connection_{connection} {}
+    class Owner {
+      public:
+        /// Ends the connection for a reason that arose here.
+        virtual void abort(const Error& cause) noexcept = 0;
+
+      protected:
+        ~Owner() = default;
+    };
+
+    Responder(uct_ud::Endpoint& endpoint, Context& context, Owner& owner) noexcept
+        : endpoint_{endpoint}, context_{context}, owner_{owner} {}
 
     /// `put` is null for a get. False if there is no memory.
     [[nodiscard]] bool push(const Access& access, Offer* put) noexcept;
@@ -34,9 +42,11 @@ class Responder {
 
     Status start(Request& request) noexcept;
 
-    Connection& connection_;
+    uct_ud::Endpoint& endpoint_;
+    Context& context_;
+    Owner& owner_;
     std::list<Request> waiting_;
-    List<ListHook> started_;
+    List<Link<>> started_;
 };
 
 }  // namespace uct_ud::ucx
