@@ -1,3 +1,7 @@
+if(NOT TARGET uct_uctud)
+    return()
+endif()
+
 # The component is compiled in, so that the linker can put it on the simulated network.
 file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/ucx/*.cc)
 add_library(uct_uctud_simulated OBJECT ${sources})
