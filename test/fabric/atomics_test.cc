@@ -146,6 +146,16 @@ TEST_F(Atomics, NeedTheRightToDoAllThatTheyDo) {
     EXPECT_EQ(writable.bytes, Bytes(8));
 }
 
+TEST_F(Atomics, MayHaveNoElementsInTheMostPieces) {
+    std::uint64_t unused = 0;
+    std::array<fi_ioc, 4> none;
+    none.fill({&unused, 0});
+    check(fi_compare_atomicv(a.ep, none.data(), nullptr, none.size(), none.data(), nullptr,
+                             none.size(), none.data(), nullptr, none.size(), to_b, 0, 1, FI_UINT64,
+                             FI_CSWAP, &a));
+    EXPECT_EQ(net.next(a).err, 0);
+}
+
 TEST_F(Atomics, TheQueriesAgreeWithTheCalls) {
     std::size_t count = 0;
     fi_atomic_attr attr{};

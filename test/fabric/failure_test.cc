@@ -186,6 +186,14 @@ TEST_F(StoppedPeer, ThatOwesAMatchIsGivenUp) {
     EXPECT_EQ(Network{&a}.next(a).err, FI_ETIMEDOUT);
 }
 
+TEST_F(StoppedPeer, WhoseMessageWaitsForItsMatchIsGivenUp) {
+    Bytes offered = pattern(kLarge), other;
+    b.send(to_a, offered, 1);
+    both.await_unexpected(a, 1);
+    a.receive(other, 2, to_b);
+    EXPECT_EQ(Network{&a}.next(a).err, FI_ETIMEDOUT);
+}
+
 TEST_F(StoppedPeer, HearsOfAMatchFromTheReceiveItself) {
     Bytes sent;
     a.send(to_b, sent, 1, FI_MATCH_COMPLETE);
@@ -211,6 +219,24 @@ TEST_F(DeadPeer, ThatMissesOnlyADiscardCausesNoError) {
     EXPECT_EQ(alone.next(a).err, 0);
     await_death(a, to_b);
     EXPECT_TRUE(a.events.empty());
+}
+
+TEST_F(DeadPeer, ThatMissesOnlyTheRestOfItsReadCausesNoError) {
+    const Setting window{"UCTUD_MAX_WINDOW", "4"};
+    constexpr std::size_t kSize = 10 * kLarge;
+    Node target, dying;
+    const Window read{target, Bytes(kSize, std::byte{1}), 1};
+    const fi_addr_t to_dying = target.insert(dying);
+    const Network net{&target, &dying};
+    Bytes result(kSize);
+    check(fi_read(dying.ep, result.data(), kSize, nullptr, dying.insert(target), 0, 1, &result));
+    net.run_until([&] { return result[0] != std::byte{}; });
+    check(fi_tinject(target.ep, nullptr, 0, to_dying, 1));
+    net.run_until([&] { return result[kSize / 2] != std::byte{}; });
+    // A receive that named it would fail, and stand for any other error.
+    const auto end = std::chrono::steady_clock::now() + std::chrono::seconds{2};
+    Network{&target}.run_until([&] { return std::chrono::steady_clock::now() > end; });
+    EXPECT_TRUE(target.events.empty());
 }
 
 TEST_F(DeadPeer, ThatMissesAnInjectBeforeANoticeCausesAnError) {

@@ -116,6 +116,20 @@ TEST_P(UctAccess, ItNeedsAKeyWithTheRightAndTheBounds) {
     refused(kSize, 0);
 }
 
+TEST_P(UctAccess, AnEmptyPieceMayLieAnywhere) {
+    connect();
+    const std::array pieces{uct_iov_t{nullptr, 0, local.memh, 0, 1}, local};
+    const auto address = reinterpret_cast<std::uintptr_t>(far.data());
+    Done done;
+    if (!is_put()) {
+        EXPECT_EQ(uct_ep_get_zcopy(ep, pieces.data(), 1, address, key, &done), UCS_OK);
+        return;
+    }
+    ASSERT_EQ(uct_ep_put_zcopy(ep, pieces.data(), 2, address, key, &done), UCS_INPROGRESS);
+    run_until([&] { return done.calls == 1; });
+    EXPECT_TRUE(far == data);
+}
+
 TEST_P(UctAccess, AFlushReportsARefusal) {
     connect();
     ++key;
@@ -182,6 +196,7 @@ TEST_P(UctAccess, DeregistrationGivesUpOnAnInterfaceThatWaitsForIt) {
 }
 
 TEST_P(UctAccess, ItWaitsForAnEarlierMessageThatTheBackgroundHasDeferred) {
+    const Variable ignored{"UCTUD_MAX_OFFERS", "1"};
     connect();
     b->set_handler(1, [&](char*, std::size_t, unsigned) {
         EXPECT_TRUE(target() == blank);
@@ -189,9 +204,10 @@ TEST_P(UctAccess, ItWaitsForAnEarlierMessageThatTheBackgroundHasDeferred) {
     });
     send(ep, "first", 1);
     run_alone(*a, [&] { return uct_ep_flush(ep, 0, nullptr) == UCS_OK; });
-    Done done;
-    ASSERT_EQ(access(&done), UCS_INPROGRESS);
-    // Once this has run, the background thread has seen the access.
+    Done done{2};
+    ASSERT_EQ(access(&done, 0, kSize / 2), UCS_INPROGRESS);
+    ASSERT_EQ(access(&done, kSize / 2, kSize / 2), UCS_INPROGRESS);
+    // Once this has run, the background thread has seen the accesses.
     std::atomic<bool> seen = false;
     const auto note = [](void* flag, void*, std::size_t, unsigned) {
         return *static_cast<std::atomic<bool>*>(flag) = true, UCS_OK;
@@ -201,7 +217,7 @@ TEST_P(UctAccess, ItWaitsForAnEarlierMessageThatTheBackgroundHasDeferred) {
     require(try_send(ep, "later", 2));
     run_alone(*a, [&] { return seen.load(); });
     for (int i = 0; i < 1000; ++i) a->progress();
-    EXPECT_EQ(done.calls, 0);
+    EXPECT_EQ(done.count, 2);
     run_until([&] { return done.calls == 1; });
     EXPECT_EQ(b->received.size(), 1U);
     EXPECT_TRUE(target() == data);
@@ -281,6 +297,24 @@ TEST_P(UctAccess, DestroyEndsItAndSparesTheIdleEndpointOfTheTarget) {
     ASSERT_EQ(b->failures, Failures{});
     send(back, "still here");
     run_until([&] { return !a->received.empty(); });
+}
+
+TEST_P(UctAccess, ItsEndIsNoLossOfAMessageThatTheTargetSentMeanwhile) {
+    const Variable no_thread{"UCTUD_BACKGROUND_PROGRESS", "off"};
+    const Variable window{"UCTUD_MAX_WINDOW", "8"};
+    connect();
+    uct_ep_h back = b->connect(*a);
+    Done done;
+    start_and_interrupt(done);
+    send(back, "meanwhile");
+    run_until([&] { return !a->received.empty() && target()[kSize / 2] == data[kSize / 2]; });
+    cut_off(*adapter_b);
+    for (int i = 0; i < 100; ++i) step();
+    uct_ep_destroy(ep);
+    cut_off(*adapter_b, false);
+    flush(a->connect(*b));
+    for (int i = 0; i < 100; ++i) step();
+    EXPECT_EQ(b->failures, Failures{});
 }
 
 TEST_P(UctAccess, CancelEndsOneThatIsNeverAnswered) {
