@@ -23,12 +23,12 @@ using Stack = boost::intrusive::slist<T, boost::intrusive::linear<true>,
                                       boost::intrusive::constant_time_size<false>>;
 
 /// Base of an object that can leave its List by itself, and does so when destroyed.
-template <class Tag>
+template <class Tag = struct Untagged>
 using ListLink =
     boost::intrusive::list_base_hook<boost::intrusive::tag<Tag>,
                                      boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
 
-template <class T, class Tag>
+template <class T, class Tag = Untagged>
 struct List : boost::intrusive::list<T, boost::intrusive::base_hook<ListLink<Tag>>,
                                      boost::intrusive::constant_time_size<false>> {
     /// Boost's also tests for a null link, which doubles the cost of a progress call's many checks.

@@ -1,23 +1,14 @@
 // Work that waits for a progress call on the application's thread.
 #pragma once
 
-#include <boost/intrusive/list.hpp>
 #include <memory>
 
+#include "common/intrusive.h"
 #include "uct_ud/iface.h"
 
 namespace uct_ud::ucx {
 
-/// The base of an item that is in at most one List of this tag. It leaves when it is destroyed.
-template <class Tag = void>
-using Link =
-    boost::intrusive::list_base_hook<boost::intrusive::tag<Tag*>,
-                                     boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
-template <class Item, class Tag = void>
-using List = boost::intrusive::list<Item, boost::intrusive::base_hook<Link<Tag>>,
-                                    boost::intrusive::constant_time_size<false>>;
-
-class Task : public Link<> {
+class Task : public ListLink<> {
   public:
     Task() = default;
     Task(const Task&) = delete;
@@ -62,11 +53,7 @@ class Agenda {
         List<Task> round;
         round.swap(due_);
         unsigned count = 0;
-        while (!round.empty()) {
-            Task& task = round.front();
-            round.pop_front();
-            count += task.run() ? 1U : 0U;
-        }
+        while (!round.empty()) count += take_front(round).run() ? 1U : 0U;
         return count;
     }
 

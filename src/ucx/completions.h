@@ -9,7 +9,7 @@
 namespace uct_ud::ucx {
 
 /// Stands for a uct_completion_t in the library, which may hold it longer than its endpoint lives.
-class Operation : public Completion, public Link<> {
+class Operation : public Completion, public ListLink<> {
   public:
     enum Kind : std::uint8_t {
         kMemory,  ///< Uses a buffer of the user's.

@@ -11,7 +11,7 @@ namespace uct_ud::ucx {
 
 struct Context {
     /// The base of a Connection or an Endpoint, for its place in one of the lists below.
-    using Member = Link<Context>;
+    using Member = ListLink<Context>;
 
     AsyncLock lock;
     uct_iface_h iface;

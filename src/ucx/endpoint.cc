@@ -99,12 +99,12 @@ inline bool Endpoint::may_send() const noexcept {
     return state_ == State::kOpen && (pending_.empty() || in_turn_) && !accesses_.holds_sends();
 }
 
-inline bool Endpoint::accepts(HandlerId id) const noexcept {
-    return id < UCT_AM_ID_MAX && may_send();
+// Returns UCS_OK if a send may go ahead, and otherwise what to refuse it with.
+inline ucs_status_t Endpoint::admit(HandlerId id) noexcept {
+    return id < UCT_AM_ID_MAX && may_send() ? UCS_OK : admit_slowly(id);
 }
 
-// Returns UCS_OK if a send may go ahead after all, and otherwise what to refuse it with.
-[[gnu::noinline]] ucs_status_t Endpoint::admit(HandlerId id) noexcept {
+[[gnu::cold]] [[gnu::noinline]] ucs_status_t Endpoint::admit_slowly(HandlerId id) noexcept {
     if (id >= UCT_AM_ID_MAX) {
         return report({Status::kInvalidArgument, "active message id %u is above the last, %u", id,
                        static_cast<unsigned>(UCT_AM_ID_MAX - 1)});
@@ -125,17 +125,13 @@ inline ucs_status_t Endpoint::outcome(Status status) const noexcept {
 }
 
 ucs_status_t Endpoint::am_short(HandlerId id, std::span<const Bytes> pieces) noexcept {
-    if (!accepts(id)) [[unlikely]] {
-        if (const ucs_status_t refusal = admit(id); refusal != UCS_OK) return refusal;
-    }
+    if (const ucs_status_t refusal = admit(id); refusal != UCS_OK) return refusal;
     const Status status = connection_->sender().am_short_iov(id, pieces);
     return status == Status::kTooLarge ? send_in_parts(id, pieces) : outcome(status);
 }
 
 ssize_t Endpoint::am_bcopy(HandlerId id, uct_pack_callback_t pack, void* arg) noexcept {
-    if (!accepts(id)) [[unlikely]] {
-        if (const ucs_status_t refusal = admit(id); refusal != UCS_OK) return refusal;
-    }
+    if (const ucs_status_t refusal = admit(id); refusal != UCS_OK) return refusal;
     // UCT's callback is not told how much room there is.
     constexpr std::size_t kNotPacked = SIZE_MAX;
     std::size_t size = kNotPacked;
@@ -152,9 +148,7 @@ ssize_t Endpoint::am_bcopy(HandlerId id, uct_pack_callback_t pack, void* arg) no
 ucs_status_t Endpoint::am_zcopy(HandlerId id, Bytes header,
                                 std::span<const RegisteredBytes> payload,
                                 uct_completion_t* completion) noexcept {
-    if (!accepts(id)) [[unlikely]] {
-        if (const ucs_status_t refusal = admit(id); refusal != UCS_OK) return refusal;
-    }
+    if (const ucs_status_t refusal = admit(id); refusal != UCS_OK) return refusal;
     for (const RegisteredBytes& piece : payload) {
         if (piece.region == nullptr && !piece.bytes.empty()) return send_copy(id, header, payload);
     }

@@ -60,7 +60,7 @@ class Endpoint final : public Task,
     bool run() noexcept override;
 
     [[nodiscard]] bool may_send() const noexcept;
-    [[nodiscard]] bool accepts(HandlerId id) const noexcept;
+    ucs_status_t admit_slowly(HandlerId id) noexcept;
     ucs_status_t admit(HandlerId id = 0) noexcept;
     void reconnect() noexcept;
     [[nodiscard]] ucs_status_t outcome(Status status) const noexcept;

@@ -11,7 +11,7 @@
 namespace uct_ud::ucx {
 
 /// A peer's access that is under way.
-class Grant : public Link<Grant> {
+class Grant : public ListLink<Grant> {
   public:
     /// That of its interface.
     [[nodiscard]] virtual AsyncLock& lock() const noexcept = 0;

@@ -8,7 +8,7 @@
 namespace uct_ud::ucx {
 
 /// Frees itself at its completion, which may come after its connection has gone.
-class Responder::Transfer final : public Completion, public Grant, public Link<> {
+class Responder::Transfer final : public Completion, public Grant, public ListLink<> {
   public:
     Transfer(Responder& responder, bool is_put) noexcept
         : Completion{.callback = on_complete}, responder_{responder}, is_put_{is_put} {}
@@ -19,7 +19,7 @@ class Responder::Transfer final : public Completion, public Grant, public Link<>
         const bool was_unfinished = endpoint.cancel_large(*this) == Status::kOk;
         if (!is_put_) static_cast<void>(endpoint.iface().await_device());
         responder_.context_.keys.end(*this);
-        Link<>::unlink();
+        ListLink<>::unlink();
         return was_unfinished;
     }
 
@@ -37,7 +37,7 @@ class Responder::Transfer final : public Completion, public Grant, public Link<>
 
     static void on_complete(Completion& completion) noexcept {
         auto* self = static_cast<Transfer*>(&completion);
-        if (self->Link<>::is_linked()) self->responder_.context_.keys.end(*self);
+        if (self->ListLink<>::is_linked()) self->responder_.context_.keys.end(*self);
         delete self;
     }
 

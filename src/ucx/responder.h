@@ -46,7 +46,7 @@ class Responder {
     Context& context_;
     Owner& owner_;
     std::list<Request> waiting_;
-    List<Link<>> started_;
+    List<ListLink<>> started_;
 };
 
 }  // namespace uct_ud::ucx

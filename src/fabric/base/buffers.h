@@ -5,9 +5,9 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <span>
 
+#include "common/copy.h"
 #include "fabric/base/attributes.h"
 
 namespace uct_ud::fabric {
@@ -28,20 +28,9 @@ using Pieces = std::span<const iovec>;
     return size;
 }
 
-/// Takes null for no bytes, and spares a word or two the call.
-inline void copy_memory(void* to, const void* from, std::size_t size) noexcept {
-    if (size >= 8 && size <= 16) {
-        std::memcpy(to, from, 8);
-        std::memcpy(static_cast<char*>(to) + size - 8, static_cast<const char*>(from) + size - 8,
-                    8);
-    } else if (size != 0) {
-        std::memcpy(to, from, size);
-    }
-}
-
 inline void gather(Pieces pieces, std::byte* to) noexcept {
     for (const iovec& piece : pieces) {
-        copy_memory(to, piece.iov_base, piece.iov_len);
+        copy_bytes(to, bytes_of(piece));
         to += piece.iov_len;
     }
 }
@@ -77,7 +66,7 @@ class Buffers {
     /// Copies in as many of `bytes` as fit.
     void fill(Bytes bytes) noexcept {
         use(bytes.size(), [&](void* at, std::size_t offset, std::size_t size) {
-            copy_memory(at, bytes.data() + offset, size);
+            copy_bytes(static_cast<std::byte*>(at), bytes.subspan(offset, size));
         });
     }
     void skip(std::size_t size) noexcept {

@@ -9,12 +9,7 @@
 #include <span>
 #include <utility>
 
-#ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/asan_interface.h>
-#else
-#define ASAN_POISON_MEMORY_REGION(address, size)
-#define ASAN_UNPOISON_MEMORY_REGION(address, size)
-#endif
+#include "common/poison.h"
 
 namespace uct_ud::fabric {
 
@@ -53,7 +48,7 @@ class Heap final : public std::pmr::memory_resource {
             return ::operator delete(block);
         spares_[order] = new (block) Spare{spares_[order]};
         spare_bytes_ += std::size_t{1} << order;
-        ASAN_POISON_MEMORY_REGION(block, std::size_t{1} << order);
+        poison(block, std::size_t{1} << order);
     }
 
     /// Requires a constructor that does not throw.
@@ -80,7 +75,7 @@ class Heap final : public std::pmr::memory_resource {
     }
 
     void* take_spare(unsigned order) noexcept {
-        ASAN_UNPOISON_MEMORY_REGION(spares_[order], std::size_t{1} << order);
+        unpoison(spares_[order], std::size_t{1} << order);
         spare_bytes_ -= std::size_t{1} << order;
         return std::exchange(spares_[order], spares_[order]->next);
     }

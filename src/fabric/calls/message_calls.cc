@@ -26,24 +26,26 @@ Request make_send(Pieces pieces, Word tag, Word data) noexcept {
     return RdmEndpoint::of(ep).inject(to, request);
 }
 
-ssize_t send_pieces(fid_ep* ep, Pieces pieces, fi_addr_t to, Word tag, Word data, void* context,
-                    Word flags) noexcept {
+ssize_t send_pieces(fid_ep* ep, Pieces pieces, void* const* desc, fi_addr_t to, Word tag, Word data,
+                    void* context, Word flags) noexcept {
     Request request = make_send(pieces, tag, data);
+    request.descriptors = desc;
     request.context = context;
     request.flags = flags.value_or(RdmEndpoint::of(ep).send_defaults());
     return RdmEndpoint::of(ep).start(to, request);
 }
 
-[[gnu::flatten]] ssize_t send(fid_ep* ep, const void* buffer, size_t size, fi_addr_t to, auto tag,
-                              auto data, void* context) noexcept {
+[[gnu::flatten]] ssize_t send(fid_ep* ep, const void* buffer, size_t size, void* desc, fi_addr_t to,
+                              auto tag, auto data, void* context) noexcept {
     const iovec piece = as_piece(buffer, size);
-    return send_pieces(ep, {&piece, 1}, to, tag, data, context, kNone);
+    return send_pieces(ep, {&piece, 1}, &desc, to, tag, data, context, kNone);
 }
 
-ssize_t send_vector(fid_ep* ep, const iovec* pieces, size_t count, fi_addr_t to, Word tag,
-                    uint64_t data, void* context, Word flags) noexcept {
+ssize_t send_vector(fid_ep* ep, const iovec* pieces, void** desc, size_t count, fi_addr_t to,
+                    Word tag, uint64_t data, void* context, Word flags) noexcept {
     if (count > kMaxPieces) return -FI_EINVAL;
-    return send_pieces(ep, {pieces, count}, to, tag, data_if_flagged(data, flags), context, flags);
+    return send_pieces(ep, {pieces, count}, desc, to, tag, data_if_flagged(data, flags), context,
+                       flags);
 }
 
 ssize_t receive_vector(fid_ep* ep, const iovec* pieces, size_t count, fi_addr_t from, Word tag,
@@ -82,23 +84,24 @@ constinit const fi_ops_msg kMessageOps{
         return receive_vector(ep, msg->msg_iov, msg->iov_count, msg->addr, kNone, 0, msg->context,
                               flags);
     },
-    .send = [](fid_ep* ep, const void* buffer, size_t size, void*, fi_addr_t to, void* context) {
-        return send(ep, buffer, size, to, kNone, kNone, context);
+    .send = [](fid_ep* ep, const void* buffer, size_t size, void* desc, fi_addr_t to,
+               void* context) {
+        return send(ep, buffer, size, desc, to, kNone, kNone, context);
     },
-    .sendv = [](fid_ep* ep, const iovec* pieces, void**, size_t count, fi_addr_t to,
+    .sendv = [](fid_ep* ep, const iovec* pieces, void** desc, size_t count, fi_addr_t to,
                 void* context) {
-        return send_vector(ep, pieces, count, to, kNone, 0, context, kNone);
+        return send_vector(ep, pieces, desc, count, to, kNone, 0, context, kNone);
     },
     .sendmsg = [](fid_ep* ep, const fi_msg* msg, uint64_t flags) {
-        return send_vector(ep, msg->msg_iov, msg->iov_count, msg->addr, kNone, msg->data,
-                           msg->context, flags);
+        return send_vector(ep, msg->msg_iov, msg->desc, msg->iov_count, msg->addr, kNone,
+                           msg->data, msg->context, flags);
     },
     .inject = [](fid_ep* ep, const void* buffer, size_t size, fi_addr_t to) {
         return inject(ep, buffer, size, to, kNone, kNone);
     },
-    .senddata = [](fid_ep* ep, const void* buffer, size_t size, void*, uint64_t data, fi_addr_t to,
-                   void* context) {
-        return send(ep, buffer, size, to, kNone, data, context);
+    .senddata = [](fid_ep* ep, const void* buffer, size_t size, void* desc, uint64_t data,
+                   fi_addr_t to, void* context) {
+        return send(ep, buffer, size, desc, to, kNone, data, context);
     },
     .injectdata = [](fid_ep* ep, const void* buffer, size_t size, uint64_t data, fi_addr_t to) {
         return inject(ep, buffer, size, to, kNone, data);
@@ -119,24 +122,24 @@ constinit const fi_ops_tagged kTaggedOps{
         return receive_vector(ep, msg->msg_iov, msg->iov_count, msg->addr, msg->tag, msg->ignore,
                               msg->context, flags);
     },
-    .send = [](fid_ep* ep, const void* buffer, size_t size, void*, fi_addr_t to, uint64_t tag,
-               void* context) {
-        return send(ep, buffer, size, to, tag, kNone, context);
+    .send = [](fid_ep* ep, const void* buffer, size_t size, void* desc, fi_addr_t to,
+               uint64_t tag, void* context) {
+        return send(ep, buffer, size, desc, to, tag, kNone, context);
     },
-    .sendv = [](fid_ep* ep, const iovec* pieces, void**, size_t count, fi_addr_t to, uint64_t tag,
-                void* context) {
-        return send_vector(ep, pieces, count, to, tag, 0, context, kNone);
+    .sendv = [](fid_ep* ep, const iovec* pieces, void** desc, size_t count, fi_addr_t to,
+                uint64_t tag, void* context) {
+        return send_vector(ep, pieces, desc, count, to, tag, 0, context, kNone);
     },
     .sendmsg = [](fid_ep* ep, const fi_msg_tagged* msg, uint64_t flags) {
-        return send_vector(ep, msg->msg_iov, msg->iov_count, msg->addr, msg->tag, msg->data,
-                           msg->context, flags);
+        return send_vector(ep, msg->msg_iov, msg->desc, msg->iov_count, msg->addr, msg->tag,
+                           msg->data, msg->context, flags);
     },
     .inject = [](fid_ep* ep, const void* buffer, size_t size, fi_addr_t to, uint64_t tag) {
         return inject(ep, buffer, size, to, tag, kNone);
     },
-    .senddata = [](fid_ep* ep, const void* buffer, size_t size, void*, uint64_t data, fi_addr_t to,
-                   uint64_t tag, void* context) {
-        return send(ep, buffer, size, to, tag, data, context);
+    .senddata = [](fid_ep* ep, const void* buffer, size_t size, void* desc, uint64_t data,
+                   fi_addr_t to, uint64_t tag, void* context) {
+        return send(ep, buffer, size, desc, to, tag, data, context);
     },
     .injectdata = [](fid_ep* ep, const void* buffer, size_t size, uint64_t data, fi_addr_t to,
                      uint64_t tag) {

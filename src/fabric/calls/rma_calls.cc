@@ -22,20 +22,22 @@ Request make_access(Kind kind, Pieces pieces, uint64_t address, uint64_t key, Wo
 }
 
 template <Kind kKind>
-ssize_t access_vector(fid_ep* ep, const iovec* pieces, size_t count, fi_addr_t peer,
+ssize_t access_vector(fid_ep* ep, const iovec* pieces, void** desc, size_t count, fi_addr_t peer,
                       uint64_t address, uint64_t key, void* context, Word data = kNone,
                       Word flags = kNone) noexcept {
     if (count > kMaxPieces) return -FI_EINVAL;
     Request request = make_access(kKind, {pieces, count}, address, key, data);
+    request.descriptors = desc;
     request.context = context;
     request.flags = flags.value_or(RdmEndpoint::of(ep).send_defaults());
     return RdmEndpoint::of(ep).start(peer, request);
 }
 
 template <Kind kKind>
-ssize_t access_buffer(fid_ep* ep, const void* buffer, size_t size, auto... rest) noexcept {
+ssize_t access_buffer(fid_ep* ep, const void* buffer, size_t size, void* desc,
+                      auto... rest) noexcept {
     const iovec piece = as_piece(buffer, size);
-    return access_vector<kKind>(ep, &piece, 1, rest...);
+    return access_vector<kKind>(ep, &piece, &desc, 1, rest...);
 }
 
 template <Kind kKind>
@@ -45,8 +47,8 @@ ssize_t access_message(fid_ep* ep, const fi_msg_rma* msg, uint64_t flags) noexce
         return -FI_EINVAL;
     }
     const Word data = kKind == Kind::kWrite ? data_if_flagged(msg->data, flags) : kNone;
-    return access_vector<kKind>(ep, msg->msg_iov, msg->iov_count, msg->addr, msg->rma_iov->addr,
-                                msg->rma_iov->key, msg->context, data, flags);
+    return access_vector<kKind>(ep, msg->msg_iov, msg->desc, msg->iov_count, msg->addr,
+                                msg->rma_iov->addr, msg->rma_iov->key, msg->context, data, flags);
 }
 
 ssize_t inject_write(fid_ep* ep, const void* buffer, size_t size, Word data, fi_addr_t peer,
@@ -61,26 +63,18 @@ ssize_t inject_write(fid_ep* ep, const void* buffer, size_t size, Word data, fi_
 // clang-format off
 constinit const fi_ops_rma kRmaOps{
     .size = sizeof(fi_ops_rma),
-    .read = [](fid_ep* ep, void* buffer, size_t size, void*, auto... rest) {
-        return access_buffer<Kind::kRead>(ep, buffer, size, rest...);
-    },
-    .readv = [](fid_ep* ep, const iovec* pieces, void**, auto... rest) {
-        return access_vector<Kind::kRead>(ep, pieces, rest...);
-    },
+    .read = [](auto... args) { return access_buffer<Kind::kRead>(args...); },
+    .readv = [](auto... args) { return access_vector<Kind::kRead>(args...); },
     .readmsg = access_message<Kind::kRead>,
-    .write = [](fid_ep* ep, const void* buffer, size_t size, void*, auto... rest) {
-        return access_buffer<Kind::kWrite>(ep, buffer, size, rest...);
-    },
-    .writev = [](fid_ep* ep, const iovec* pieces, void**, auto... rest) {
-        return access_vector<Kind::kWrite>(ep, pieces, rest...);
-    },
+    .write = [](auto... args) { return access_buffer<Kind::kWrite>(args...); },
+    .writev = [](auto... args) { return access_vector<Kind::kWrite>(args...); },
     .writemsg = access_message<Kind::kWrite>,
     .inject = [](fid_ep* ep, const void* buffer, size_t size, auto... rest) {
         return inject_write(ep, buffer, size, kNone, rest...);
     },
-    .writedata = [](fid_ep* ep, const void* buffer, size_t size, void*, uint64_t data,
+    .writedata = [](fid_ep* ep, const void* buffer, size_t size, void* desc, uint64_t data,
                     auto... rest) {
-        return access_buffer<Kind::kWrite>(ep, buffer, size, rest..., data);
+        return access_buffer<Kind::kWrite>(ep, buffer, size, desc, rest..., data);
     },
     .injectdata = [](auto... args) { return inject_write(args...); },
 };

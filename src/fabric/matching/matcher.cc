@@ -193,13 +193,13 @@ void Matcher::finish(Receive& receive) noexcept {
 [[gnu::noinline]] void Matcher::finish_in_order(Receive& receive) noexcept {
     const PeerRef source = receive.source;
     receive.is_finished = true;
-    if (!receive.Link<>::is_linked()) source->ordered.push_back(receive);
+    if (!receive.ListLink<>::is_linked()) source->ordered.push_back(receive);
     report_finished(*source);
 }
 
 void Matcher::report_finished(Peer& source) noexcept {
     while (!source.ordered.empty() && static_cast<Receive&>(source.ordered.front()).is_finished) {
-        report(static_cast<Receive&>(pop(source.ordered)));
+        report(static_cast<Receive&>(take_front(source.ordered)));
     }
 }
 

@@ -5,8 +5,8 @@
 #include <memory_resource>
 #include <unordered_map>
 
+#include "common/intrusive.h"
 #include "fabric/base/heap.h"
-#include "fabric/base/lists.h"
 #include "fabric/matching/peer.h"
 
 namespace uct_ud::fabric {
@@ -36,7 +36,7 @@ struct Pattern {
     const Peer* source;  ///< Null is any.
 };
 
-/// First-in, first-out queues of items that derive from Link<Pattern>.
+/// First-in, first-out queues of items that derive from ListLink<Pattern>.
 template <class Item>
 class QueuesByPattern {
   public:
@@ -49,7 +49,7 @@ class QueuesByPattern {
     /// May throw std::bad_alloc.
     void push(const Pattern& pattern, Item& item) { queues_[pattern].push_back(item); }
     void erase(const Pattern& pattern, Item& item) noexcept {
-        item.Link<Pattern>::unlink();
+        item.ListLink<Pattern>::unlink();
         if (const auto queue = queues_.find(pattern); queue->second.empty()) queues_.erase(queue);
     }
 

@@ -9,7 +9,7 @@
 #include <chrono>
 #include <string>
 
-#include "fabric/base/lists.h"
+#include "common/intrusive.h"
 #include "fabric/base/log.h"
 #include "fabric/base/object.h"
 #include "uct_ud/address.h"
@@ -19,7 +19,7 @@ namespace uct_ud::fabric {
 class Initiator;
 
 /// A connection, as its peer sees it.
-class Route : public Link<Route> {
+class Route : public ListLink<Route> {
   public:
     /// Tells the peer what it may send, and sends what had stalled.
     virtual void revisit() noexcept = 0;
@@ -65,7 +65,7 @@ struct Peer
     /// For how long it has left connections unanswered on which nothing was owed.
     std::chrono::nanoseconds silence{0};
     /// Receives that wait for bytes and will make no entry, and those that have ended since.
-    List<Link<>> ordered;
+    List<ListLink<>> ordered;
     /// A receive has failed because of this peer since it last connected.
     bool failed_a_receive = false;
     /// The memory that its unmatched messages take.

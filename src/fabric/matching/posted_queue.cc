@@ -27,7 +27,7 @@ void PostedQueue::index(Receive& receive) {
     index_.push(receive.pattern, receive);
     ++in_use->receives;
     receive.number = next_number_++;
-    receive.Link<>::unlink();
+    receive.ListLink<>::unlink();
     indexed_.push_back(receive);
 }
 

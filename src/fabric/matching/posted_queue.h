@@ -27,7 +27,7 @@ struct ReceiveRequest {
     std::uint64_t flags = 0;
 };
 
-struct Receive : Link<>, Link<Pattern> {
+struct Receive : ListLink<>, ListLink<Pattern> {
     Receive(const ReceiveRequest& request, Peer* from) noexcept
         : pattern{request.pattern(from)},
           source{from},
@@ -69,8 +69,8 @@ class PostedQueue {
         return search(tag, source);
     }
     void erase(Receive& receive) noexcept {
-        receive.Link<>::unlink();
-        if (receive.Link<Pattern>::is_linked()) [[unlikely]]
+        receive.ListLink<>::unlink();
+        if (receive.ListLink<Pattern>::is_linked()) [[unlikely]]
             unindex(receive);
     }
 

@@ -22,13 +22,13 @@ class Supplier {
 };
 
 /// The place of a message in the index of one shape.
-struct IndexEntry : Link<Pattern> {
+struct IndexEntry : ListLink<Pattern> {
     Unexpected* message = nullptr;
     Shape shape{};
     IndexEntry* sibling = nullptr;
 };
 
-struct Unexpected : Link<> {
+struct Unexpected : ListLink<> {
     Envelope envelope;
     PeerRef source;
     Block payload;

@@ -3,8 +3,8 @@
 #include <rdma/fi_errno.h>
 
 #include <algorithm>
-#include <csignal>
 
+#include "common/thread.h"
 #include "fabric/base/log.h"
 #include "uct_ud/listener.h"
 
@@ -17,22 +17,6 @@ constexpr std::chrono::nanoseconds kLongestAttempt = std::chrono::milliseconds{5
 constexpr std::chrono::nanoseconds kAttemptInterval = std::chrono::milliseconds{50};
 /// The first call waits this long for the answer, which spares most programs an -FI_EAGAIN.
 constexpr std::chrono::milliseconds kFirstWait{2};
-
-/// A new thread inherits the mask, and so leaves every signal to the application.
-class SignalsBlocked {
-  public:
-    SignalsBlocked() noexcept {
-        sigset_t all;
-        sigfillset(&all);
-        pthread_sigmask(SIG_SETMASK, &all, &before_);
-    }
-    ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-    SignalsBlocked(const SignalsBlocked&) = delete;
-    SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-
-  private:
-    sigset_t before_{};
-};
 
 }  // namespace
 

@@ -10,10 +10,10 @@ namespace uct_ud::fabric {
 
 MemoryRegion::MemoryRegion(Domain& domain, const fi_mr_attr& attr)
     : fid_mr{.fid = {FI_CLASS_MR, attr.context, table(kFidOps<MemoryRegion>)},
-             .mem_desc = this,
              .key = domain.regions().key_for(attr.requested_key)},
       domain_{&domain},
       region_{new Region} {
+    mem_desc = region_.get();
     region_->rights = attr.access;
     if (attr.iov_count == 0) return;
     region_->bytes = {static_cast<std::byte*>(attr.mr_iov->iov_base), attr.mr_iov->iov_len};

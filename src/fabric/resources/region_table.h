@@ -1,26 +1,25 @@
-// The regions of a domain: by address, and those that peers may access by key.
+// The regions of a domain: by descriptor, and those that peers may access by key.
 #pragma once
 
 #include <rdma/fabric.h>
 #include <rdma/fi_errno.h>
 
-#include <boost/intrusive/set.hpp>
 #include <boost/smart_ptr/intrusive_ptr.hpp>
 #include <boost/smart_ptr/intrusive_ref_counter.hpp>
 #include <cstdint>
+#include <set>
 #include <span>
 #include <unordered_map>
 
+#include "common/intrusive.h"
 #include "fabric/base/attributes.h"
-#include "fabric/base/lists.h"
 
 namespace uct_ud::fabric {
 
 class Counter;
 
 /// Outlives its memory region while a remote access is under way, to tell that access to stop.
-struct Region : boost::intrusive_ref_counter<Region, boost::thread_unsafe_counter>,
-                boost::intrusive::set_base_hook<> {
+struct Region : boost::intrusive_ref_counter<Region, boost::thread_unsafe_counter> {
     [[nodiscard]] bool is_remote() const noexcept {
         return (rights & (FI_REMOTE_READ | FI_REMOTE_WRITE)) != 0;
     }
@@ -46,7 +45,7 @@ struct Grant {
 
 class RegionTable {
   public:
-    class Watcher : public Link<> {
+    class Watcher : public ListLink<> {
       public:
         /// Must stop all that touches the region's memory for a peer.
         virtual void on_close(const Region& region) noexcept = 0;
@@ -68,25 +67,28 @@ class RegionTable {
     }
     /// False if the key is taken. May throw std::bad_alloc.
     [[nodiscard]] bool add(std::uint64_t key, Region& region) {
-        if (region.is_remote() && !regions_.try_emplace(key, &region).second) return false;
-        by_address_.insert(region);
+        if (region.is_remote() && regions_.contains(key)) return false;
+        // Whichever insertion throws, the table is as before.
+        std::set<const Region*> entry{&region};
+        if (region.is_remote()) regions_.emplace(key, &region);
+        open_.merge(entry);
         return true;
     }
     void remove(std::uint64_t key, Region& region) noexcept {
         if (region.is_remote()) regions_.erase(key);
-        by_address_.erase(by_address_.iterator_to(region));
+        open_.erase(&region);
         region.closed = true;
         for (Watcher& watcher : watchers_) watcher.on_close(region);
     }
     void watch(Watcher& watcher) noexcept { watchers_.push_back(watcher); }
 
-    /// The last region that begins at or before `bytes`, if it holds them all.
-    [[nodiscard]] const Region* around(std::span<const std::byte> bytes) const noexcept {
-        const auto start = reinterpret_cast<std::uintptr_t>(bytes.data());
-        const auto next = by_address_.upper_bound(start);
-        if (next == by_address_.begin()) return nullptr;
-        const Region& region = *std::prev(next);
-        return start - StartOf{}(region) + bytes.size() <= region.bytes.size() ? &region : nullptr;
+    /// The open region of this descriptor, which may be any value, if it holds all of `bytes`.
+    [[nodiscard]] const Region* named(const void* descriptor,
+                                      std::span<const std::byte> bytes) const noexcept {
+        const auto* region = static_cast<const Region*>(descriptor);
+        const bool holds = open_.contains(region) && region->bytes.data() <= bytes.data() &&
+                           std::to_address(bytes.end()) <= std::to_address(region->bytes.end());
+        return holds ? region : nullptr;
     }
 
     [[nodiscard]] Grant grant(std::uint64_t key, std::uint64_t address, std::uint64_t size,
@@ -102,15 +104,8 @@ class RegionTable {
     }
 
   private:
-    struct StartOf {
-        using type = std::uintptr_t;
-        type operator()(const Region& region) const noexcept {
-            return reinterpret_cast<type>(region.bytes.data());
-        }
-    };
-
     std::unordered_map<std::uint64_t, RegionRef> regions_;
-    boost::intrusive::multiset<Region, boost::intrusive::key_of_value<StartOf>> by_address_;
+    std::set<const Region*> open_;
     List<Watcher> watchers_;
     std::uint64_t last_key_ = 0;
     bool picks_keys_;

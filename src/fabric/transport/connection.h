@@ -7,7 +7,7 @@
 namespace uct_ud::fabric {
 
 /// Checks what arrives and passes it on. Frees itself, and leaves its list, when it ends.
-class Connection final : public Link<>, public Route {
+class Connection final : public ListLink<>, public Route {
   public:
     /// Routes the messages of `iface` to its connections.
     static void install_handlers(Iface& iface, Services& services) noexcept;

@@ -14,7 +14,7 @@ void cut_off(Unexpected& message, const Failure& failure) noexcept {
 }  // namespace
 
 /// A message that waits at its sender, until a receive has its bytes.
-class Inbox::Offered final : public Link<>, public Transfer, public Supplier {
+class Inbox::Offered final : public ListLink<>, public Transfer, public Supplier {
   public:
     explicit Offered(Inbox& inbox) noexcept : inbox_{inbox} {}
 
@@ -42,7 +42,7 @@ class Inbox::Offered final : public Link<>, public Transfer, public Supplier {
 
   private:
     void redirect(Receive* receive) noexcept override {
-        Link<>::unlink();
+        ListLink<>::unlink();
         message_ = nullptr;
         inbox_.outbox_.mark_early_sends();
         inbox_.services_.has_decided = true;
@@ -78,8 +78,7 @@ void Inbox::append(Bytes bytes) noexcept {
     if (receive_ != nullptr) [[likely]] {
         receive_->buffer.fill(bytes);
     } else if (unexpected_ != nullptr) {
-        copy_memory(unexpected_->payload.bytes().data() + unexpected_->received, bytes.data(),
-                    bytes.size());
+        copy_bytes(unexpected_->payload.bytes().data() + unexpected_->received, bytes);
         unexpected_->received += bytes.size();
     }
 }
@@ -122,8 +121,8 @@ void Inbox::on_offer(const Envelope& envelope, OfferPtr& offer) {
 void Inbox::abandon(const Failure& failure) noexcept {
     if (receive_ != nullptr) services_.matcher.fail(*receive_, failure);
     if (unexpected_ != nullptr) cut_off(*unexpected_, failure);
-    while (!accepted_.empty()) static_cast<Offered&>(pop(accepted_)).abandon(failure);
-    while (!unmatched_.empty()) static_cast<Offered&>(pop(unmatched_)).abandon(failure);
+    while (!accepted_.empty()) static_cast<Offered&>(take_front(accepted_)).abandon(failure);
+    while (!unmatched_.empty()) static_cast<Offered&>(take_front(unmatched_)).abandon(failure);
 }
 
 }  // namespace uct_ud::fabric

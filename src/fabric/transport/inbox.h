@@ -35,8 +35,8 @@ class Inbox final : private Supplier {
     Receive* receive_ = nullptr;
     Unexpected* unexpected_ = nullptr;
     bool wants_answer_ = false;
-    List<Link<>> unmatched_;
-    List<Link<>> accepted_;
+    List<ListLink<>> unmatched_;
+    List<ListLink<>> accepted_;
 };
 
 }  // namespace uct_ud::fabric

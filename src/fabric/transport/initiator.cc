@@ -20,6 +20,9 @@ class Initiator::Operation final : public Outgoing {
           flags_{request.flags},
           copy_{std::move(copy)} {
         envelope = request.envelope;
+        if (request.descriptors != nullptr && envelope.payload_size() > kInjectSize) {
+            descriptor = *request.descriptors;
+        }
         is_offer = envelope.kind == Kind::kWrite && envelope.size > kEagerSize;
         copy_.bytes().empty() ? payload.assign(request.payload) : payload.assign(copy_.bytes());
     }
@@ -108,7 +111,7 @@ class Initiator::Operation final : public Outgoing {
     }
 
     void free() noexcept {
-        Link<>::unlink();
+        ListLink<>::unlink();
         if (!waits_for_match_) --initiator_.backlog_;
         initiator_.services_.transfers.free(*this);
     }
@@ -150,7 +153,7 @@ void Initiator::begin(const Envelope& answer) {
 void Initiator::append(Bytes bytes) noexcept { Operation::of(asked_.front()).result.fill(bytes); }
 
 void Initiator::complete() noexcept {
-    Operation& operation = Operation::of(pop(asked_));
+    Operation& operation = Operation::of(take_front(asked_));
     if (asked_.empty()) outbox_.endpoint().set_expecting(false);
     operation.on_answered();
 }
@@ -176,7 +179,7 @@ void Initiator::on_flow(const Envelope& notice) {
 
 void Initiator::abandon(const Failure& failure) noexcept {
     for (List<Outgoing>* operations : {&answered_, &asked_, &offered_}) {
-        while (!operations->empty()) pop(*operations).abandon(failure);
+        while (!operations->empty()) take_front(*operations).abandon(failure);
     }
     outbox_.abandon(failure);
 }

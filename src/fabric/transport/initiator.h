@@ -13,6 +13,7 @@ struct Request {
     Envelope envelope;
     Pieces payload;
     Pieces result;
+    void* const* descriptors = nullptr;  ///< Of the payload.
     void* context = nullptr;
     /// The flags of its completion, such as FI_SEND | FI_TAGGED.
     std::uint64_t nature = 0;

@@ -73,7 +73,7 @@ Status Outbox::send(Outgoing& item) noexcept {
                               : send_eagerly(id_of(envelope.kind), envelope.encode(room), payload);
     if (status != Status::kOk) return status;
     has_early_sends_ = is_early;
-    item.Link<>::unlink();
+    item.ListLink<>::unlink();
     item.sent();
     return status;
 }
@@ -89,8 +89,8 @@ bool Outbox::lost_early_sends() const noexcept {
 
 void Outbox::abandon(const Failure& failure) noexcept {
     static_cast<void>(endpoint_.purge_pending());
-    while (!requests_.empty()) pop(requests_).abandon(failure);
-    while (!answers_.empty()) pop(answers_).abandon(failure);
+    while (!requests_.empty()) take_front(requests_).abandon(failure);
+    while (!answers_.empty()) take_front(answers_).abandon(failure);
 }
 
 }  // namespace uct_ud::fabric

@@ -9,7 +9,7 @@
 namespace uct_ud::fabric {
 
 /// A request or an answer. It has left its list when sent() or abandon() runs.
-class Outgoing : public Link<>, public Transfer {
+class Outgoing : public ListLink<>, public Transfer {
   public:
     /// Until it is, those behind it wait too. Call Outbox::pump() when that may have changed.
     [[nodiscard]] virtual bool is_ready() const noexcept { return true; }

@@ -47,7 +47,7 @@ class Target::Access final : public Outgoing {
             return answer(grant.bytes, 0);
         }
         const std::span snapshot = room_.bytes().first(snapshot_size(request_));
-        copy_memory(snapshot.data(), grant.bytes.data(), snapshot.size());
+        copy_bytes(snapshot.data(), grant.bytes.first(snapshot.size()));
         if (request_.kind == Kind::kAtomic) request_.atomic().apply(grant.bytes, operands().data());
         report();
         grant = {};
@@ -55,7 +55,7 @@ class Target::Access final : public Outgoing {
     }
 
     void abandon(const Failure& /*failure*/) noexcept override {
-        Link<>::unlink();
+        ListLink<>::unlink();
         --target_.accesses_;
         services().transfers.free(*this);
     }
@@ -162,7 +162,7 @@ void Target::on_offer(const Envelope& write, OfferPtr& offer) {
 
 void Target::carry_out_arrived() noexcept {
     while (!arrived_.empty() && !arrived_.front().is_moving()) {
-        auto& access = static_cast<Access&>(pop(arrived_));
+        auto& access = static_cast<Access&>(take_front(arrived_));
         access.carry_out();
         outbox_.push(access);
     }

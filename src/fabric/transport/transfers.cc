@@ -7,7 +7,7 @@ Status Transfers::offer(Transfer& transfer, Endpoint& endpoint, const Envelope& 
     std::array<RegisteredBytes, kMaxPieces> pieces;
     for (std::size_t i = 0; i < payload.size(); ++i) {
         Pin& pinned = transfer.pins_[i];
-        if (!pinned) pinned = pin_for(bytes_of(payload[i]), transfer.region);
+        if (!pinned) pinned = pin_for(bytes_of(payload[i]), transfer);
         pieces[i] = {bytes_of(payload[i]), pinned.get()};
     }
     Envelope::Room room;
@@ -81,16 +81,17 @@ void Transfers::stop() noexcept {
 }
 
 void Transfers::clear() noexcept {
-    while (!on_regions_.empty()) pop(on_regions_).destroy(heap_);
-    while (!others_.empty()) pop(others_).destroy(heap_);
+    while (!on_regions_.empty()) take_front(on_regions_).destroy(heap_);
+    while (!others_.empty()) take_front(others_).destroy(heap_);
     pinned_regions_.clear();
 }
 
-Transfers::Pin Transfers::pin_for(Bytes bytes, const Region* region) noexcept try {
+Transfers::Pin Transfers::pin_for(Bytes bytes, const Transfer& transfer) noexcept try {
     if (bytes.size() <= kInjectSize || iface_->capabilities().datapath != DatapathKind::kVerbs) {
         return nullptr;
     }
-    if (region == nullptr) region = regions_.around(bytes);
+    const Region* region = transfer.region;
+    if (region == nullptr) region = regions_.named(transfer.descriptor, bytes);
     if (region != nullptr) {
         const auto [known, is_new] = pinned_regions_.try_emplace(region);
         if (is_new) known->second = pin(region->bytes);

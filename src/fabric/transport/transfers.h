@@ -19,12 +19,13 @@ struct Decline {
 using OfferPtr = std::unique_ptr<Offer, Decline>;
 
 /// Whatever may send or accept a large message. Only Transfers::free() frees it.
-class Transfer : private Completion, public Link<Transfer> {
+class Transfer : private Completion, public ListLink<Transfer> {
   public:
     /// From an offer or an acceptance until transferred().
     [[nodiscard]] bool is_moving() const noexcept { return is_linked(); }
 
-    Region* region = nullptr;  ///< Closing it cancels the transfer.
+    Region* region = nullptr;          ///< Closing it cancels the transfer.
+    const void* descriptor = nullptr;  ///< The caller's, for the first piece.
 
   protected:
     Transfer() noexcept : Completion{.count = 0} {}
@@ -72,7 +73,7 @@ class Transfers final : private RegionTable::Watcher {
     void begin(Transfer& transfer, Endpoint& endpoint) noexcept;
     void end(Transfer& transfer) noexcept;
     /// These two return null if the library is to copy.
-    Pin pin_for(Bytes bytes, const Region* region) noexcept;
+    Pin pin_for(Bytes bytes, const Transfer& transfer) noexcept;
     Pin pin(Bytes bytes);
 
     Iface* iface_;  ///< Null after stop().

@@ -97,6 +97,12 @@ TEST_F(ProviderDevice, KeepsTheRegistrationOfARegionUntilThatCloses) {
     EXPECT_EQ(device.registrations(), own_registrations);
 }
 
+// The memory may have been mapped anew since, and the device would read the old pages.
+TEST_F(ProviderDevice, UsesNoRegionThatTheCallDoesNotName) {
+    sender.register_next_buffer(false);
+    EXPECT_EQ(pass(kEagerSize + 1), 0U);
+}
+
 TEST_F(ProviderDevice, RegistersARegionOnceForAllReads) {
     for (int i = 0; i < 3; ++i) receiver.read(0, Program::kSlice);
     settle();

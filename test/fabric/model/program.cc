@@ -118,6 +118,7 @@ bool Program::is_accepted(Operation& operation, Call call) {
         must(fi_mr_reg(domain_, operation.buffer.data(), operation.buffer.size(),
                        FI_SEND | FI_WRITE, 0, 0, 0, &region, nullptr));
     }
+    desc_ = region != nullptr && names_region_ ? fi_mr_desc(region) : nullptr;
     const ssize_t result = process_.call(call);
     more_ = 0;
     if (result == 0 && region != nullptr) buffer_mrs_.push_back(region);
@@ -132,8 +133,13 @@ Message* Program::send(std::size_t to, std::uint64_t tag, std::size_t size, std:
     const std::uint64_t id = ledger_.next_id();
     Operation& send = ledger_.start({.owner = index_, .peer = to, .buffer = pattern(size, id)});
     const iovec piece{send.buffer.data(), size};
-    const fi_msg_tagged message{
-        .msg_iov = &piece, .iov_count = 1, .addr = to, .tag = tag, .context = &send, .data = id};
+    const fi_msg_tagged message{.msg_iov = &piece,
+                                .desc = &desc_,
+                                .iov_count = 1,
+                                .addr = to,
+                                .tag = tag,
+                                .context = &send,
+                                .data = id};
     flags |= FI_COMPLETION | FI_REMOTE_CQ_DATA | more_;
     if (!is_accepted(send, [&] { return fi_tsendmsg(ep_, &message, flags); })) return nullptr;
     const bool waits = size > kEagerSize || (flags & FI_MATCH_COMPLETE) != 0;
@@ -187,7 +193,7 @@ bool Program::access(Operation& operation, bool writes, std::uint64_t flags) {
     const fi_rma_iov remote = operation.is_on_spare ? fi_rma_iov{0, kSlice, kSpareKey}
                                                     : fi_rma_iov{address, kSlice, kKey};
     const std::uint64_t mark = ledger_.mark_write(index_, orders_accesses_);
-    const fi_msg_rma message{&piece, nullptr, 1, operation.peer, &remote, 1, &operation, mark};
+    const fi_msg_rma message{&piece, &desc_, 1, operation.peer, &remote, 1, &operation, mark};
     flags |= FI_COMPLETION | more_;
     return is_accepted(operation,
                        [&] { return (writes ? fi_writemsg : fi_readmsg)(ep_, &message, flags); });

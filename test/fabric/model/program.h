@@ -42,7 +42,8 @@ class Program {
 
     /// Both hold for the next send, write or read. The first holds for an atomic too.
     void say_more_follows() { more_ = FI_MORE; }
-    void register_next_buffer() { registers_ = true; }
+    /// Unless `is_named`, the operation is not given the region's descriptor.
+    void register_next_buffer(bool is_named = true) { registers_ = true, names_region_ = is_named; }
     /// Closes the region of the oldest such buffer, which its operation may still be using.
     void close_a_buffers_region();
 
@@ -107,6 +108,8 @@ class Program {
     std::deque<fid_mr*> buffer_mrs_;
     std::uint64_t more_ = 0;
     bool registers_ = false;
+    bool names_region_ = false;
+    void* desc_ = nullptr;
     Bytes spare_;
     int descriptor_ = -1;
     std::array<Slice, kMostPrograms> window_{};
