@@ -19,7 +19,9 @@ class Inbox final : private Supplier {
 
     /// Tells the peer what it may send, given how much of its data is unmatched.
     void update_flow() noexcept;
-    [[nodiscard]] bool is_receiving() const noexcept { return !accepted_.empty(); }
+    [[nodiscard]] bool is_receiving() const noexcept {
+        return !accepted_.empty() || !unmatched_.empty();
+    }
     void abandon(const Failure& failure) noexcept;
 
   private:

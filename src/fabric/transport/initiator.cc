@@ -24,7 +24,8 @@ class Initiator::Operation final : public Outgoing {
             descriptor = *request.descriptors;
         }
         is_offer = envelope.kind == Kind::kWrite && envelope.size > kEagerSize;
-        copy_.bytes().empty() ? payload.assign(request.payload) : payload.assign(copy_.bytes());
+        const bool is_copied = !copy_.bytes().empty() || envelope.kind == Kind::kAtomic;
+        is_copied ? payload.assign(copy_.bytes()) : payload.assign(request.payload);
     }
 
     void on_answered() noexcept {
@@ -46,13 +47,14 @@ class Initiator::Operation final : public Outgoing {
     int error = 0;   ///< An FI_E* number.
 
   private:
-    // The library serves the oldest transfer and the one with the least left, so a write that is no
-    // shorter than those before it does not overtake them.
+    // The bytes of long writes land in any order, so only those to different places go together.
     [[nodiscard]] bool is_ready() const noexcept override {
         const Initiator& all = initiator_;
-        const bool stays_behind =
-            envelope.kind == Kind::kWrite && envelope.size >= all.last_write_size_;
-        return (all.long_writes_ == 0 || stays_behind) &&
+        const Extent& busy = all.written_;
+        const bool is_apart =
+            envelope.kind == Kind::kWrite && is_offer && envelope.key == busy.key &&
+            (envelope.address >= busy.end || envelope.address + envelope.size <= busy.begin);
+        return (all.long_writes_ == 0 || is_apart) &&
                (envelope.kind == Kind::kSend || all.unsettled_ == 0 || all.services_.closing);
     }
 
@@ -73,8 +75,11 @@ class Initiator::Operation final : public Outgoing {
         initiator_.asked_.push_back(*this);
         if (!is_offer) return;
         barrier_ = is_message ? &initiator_.unsettled_ : &initiator_.long_writes_;
-        ++*barrier_;
-        if (!is_message) initiator_.last_write_size_ = envelope.size;
+        const bool is_first = ++*barrier_ == 1;
+        if (is_message) return;
+        Extent& busy = initiator_.written_;
+        busy = {envelope.key, std::min(envelope.address, is_first ? UINT64_MAX : busy.begin),
+                std::max(envelope.address + envelope.size, is_first ? 0 : busy.end)};
     }
 
     // It may never be matched, so it must not keep later operations out.

@@ -61,6 +61,9 @@ class Initiator {
 
   private:
     class Operation;
+    struct Extent {
+        std::uint64_t key = 0, begin = 0, end = 0;
+    };
 
     static constexpr std::uint64_t kNeedsPeer =
         FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE;
@@ -76,8 +79,8 @@ class Initiator {
     bool failed_silently_ = false;
     bool reported_failure_ = false;
     std::size_t long_writes_ = 0;  ///< Offered, and not answered.
-    std::size_t last_write_size_ = 0;
-    std::size_t unsettled_ = 0;  ///< Offered messages that later accesses wait for.
+    Extent written_;               ///< Spans all of those.
+    std::size_t unsettled_ = 0;    ///< Offered messages that later accesses wait for.
     std::size_t backlog_ = 0;
     List<Outgoing> asked_;     ///< They wait for their answers,
     List<Outgoing> answered_;  ///< and then for their transfers, to complete in order.

@@ -21,7 +21,7 @@ FAULTS = [
     Fault("provider-write-overtakes-a-message", "fabric/transport/initiator.cc",
           "all.unsettled_ == 0 ||", "true ||", MODEL),
     Fault("provider-write-overtakes-a-write", "fabric/transport/initiator.cc",
-          "envelope.size >= all.last_write_size_", "is_offer", MODEL),
+          "envelope.address >= busy.end ||", "true ||", MODEL),
     Fault("provider-touches-a-closed-region", "fabric/resources/region_table.h",
           "watcher.on_close(region);", "static_cast<void>(watcher);", MODEL),
     Fault("provider-leaves-a-closed-region-to-the-device", "fabric/transport/transfers.cc",

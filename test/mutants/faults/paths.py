@@ -17,7 +17,7 @@ FAULTS = [
     fault("detours-go-round", "port/route_table.cc", "mix(++host.more_->detours)",
           "host.more_->detours++",
           "SeveralPaths.AConnectionFindsTheWayBesideOneThatSearchesInVain"),
-    fault("any-timeout-makes-a-handle", "channel/channel.cc", 
+    fault("any-timeout-makes-a-handle", "channel/channel.cc",
           " || !is_home_in_doubt(*peer_.host(), now)", "",
           "SeveralPaths.SmallMessagesMakeNoFurtherHandleForLossOrAShortPause"),
     fault("reset-takes-no-detour", "port/resets.cc", "release_later(*host);",
