@@ -68,9 +68,14 @@ void Connection::request_turn() noexcept {
     if (!queued_ && !is_error(endpoint_.status())) context_.agenda.schedule(*this);
 }
 
+bool Connection::serve() noexcept {
+    if (std::exchange(has_sent_, false)) last_sent_ = endpoint_.mark();
+    return responder_.serve();
+}
+
 // Returns whether anything moved on.
 bool Connection::take_turn() noexcept {
-    if (responder_.serve()) return true;
+    if (responder_.has_waiting() && serve()) return true;
     if (user_ != nullptr) return user_->take_turn();
     if (!owes_end_of_stream_) return false;
     continue_closing();
@@ -133,8 +138,7 @@ void Connection::on_access(Bytes request, Offer* put) noexcept {
         return abort(is_valid ? Error{Status::kNoMemory, "out of memory for a peer's get or put"}
                               : foreign_peer());
     }
-    if (std::exchange(has_sent_, false)) last_sent_ = endpoint_.mark();
-    responder_.serve();
+    serve();
     if (responder_.has_waiting()) request_turn();
 }
 

@@ -83,6 +83,7 @@ class Connection final : public Task,
     bool run() noexcept override;
     [[nodiscard]] bool wants_turn() const noexcept;
     [[nodiscard]] End how_it_ended() const noexcept;
+    bool serve() noexcept;
     bool take_turn() noexcept;
     void continue_closing() noexcept;
     void close(CloseMode mode) noexcept;

@@ -81,6 +81,7 @@ Result<std::vector<Device>> find_devices() {
     Config config;
     config.keepalive = config.idle_timeout = kIdleHorizon;
     if (const Error error = config.read_environment()) return error;
+    config.max_offers = UINT32_MAX;  // A put may have to wait, and later messages must not.
     config.thread_mode = ThreadMode::kSingle;  // The async lock serialises the calls.
     const auto infos = list_devices(config);
     if (!infos) return infos.error();

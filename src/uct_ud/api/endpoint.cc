@@ -39,7 +39,9 @@ Status Endpoint::flush(Completion* completion) noexcept {
 std::uint32_t Endpoint::mark() const noexcept {
     const Call call{engine_of(iface())};
     const auto [first, count] = undelivered_of(connection_of(this));
-    return first.plus(count).raw();
+    Flow* const flow = connection_of(this).flow();
+    const Psn next = first.plus(count);
+    return (flow != nullptr ? flow->outgoing().before_segments(next) : next).raw();
 }
 
 bool Endpoint::has_delivered(std::uint32_t mark) const noexcept {

@@ -22,7 +22,7 @@ class MemoryRegion : public ListLink<MemoryRegion> {
     [[nodiscard]] bool contains(std::span<const std::byte> part) const noexcept {
         const std::uintptr_t offset = reinterpret_cast<std::uintptr_t>(part.data()) -
                                       reinterpret_cast<std::uintptr_t>(bytes_.data());
-        return offset <= bytes_.size() && part.size() <= bytes_.size() - offset;
+        return (offset <= bytes_.size() && part.size() <= bytes_.size() - offset) || part.empty();
     }
     [[nodiscard]] Registration& registration() const noexcept { return registration_; }
     [[nodiscard]] std::uint32_t key() const noexcept { return registration_.key; }

@@ -149,11 +149,13 @@ void OutgoingTransfers::send_segments(std::uint32_t most) noexcept {
     assert(has_segment());
     const HandlerId marks = wire::kVersion | (channel_.sender().sprays() ? wire::kSprayedBit : 0);
     Transmitter& tx = channel_.port().tx();
+    segments_begin_ = before_segments(channel_.sender().window().next());
     do {
         const std::uint32_t sent = send_run(marks, most);
         if (sent == 0) send_one(marks);
         most -= std::max(sent, 1U);
     } while (most > 0 && has_segment() && tx.can_post_data() && tx.can_take_data(true));
+    segments_end_ = channel_.sender().window().next();
 }
 
 // A canceled transfer has no bytes left, so it sends the empty segment that says so.

@@ -46,6 +46,10 @@ class OutgoingTransfers {
     void withdraw_offers() noexcept;
     void abort(Status status) noexcept;
 
+    /// `next`, or if segments come just before it, the first of them.
+    [[nodiscard]] Psn before_segments(Psn next) const noexcept {
+        return next == segments_end_ ? segments_begin_ : next;
+    }
     /// Those that are not canceled.
     [[nodiscard]] std::size_t size() const noexcept { return wanted_.size(); }
     [[nodiscard]] bool is_idle() const noexcept { return wanted_.empty() && canceled_.empty(); }
@@ -73,6 +77,8 @@ class OutgoingTransfers {
     ById wanted_;
     ById canceled_;      ///< Until the peer declines them, or has an empty segment coming.
     Rotation rotation_;  ///< Those of both sets that the peer has accepted.
+    Psn segments_begin_ = channel_.sender().window().next();  ///< Of the last that went in a row.
+    Psn segments_end_ = segments_begin_;
     /// An offer takes a PSN, so no id of an earlier flow comes again, for a late answer to hit.
     std::uint64_t next_id_ = channel_.sender().window().next().raw();
 };

@@ -85,16 +85,23 @@ TEST_P(EagerMessages, KeepTheirPlaceAmongOtherKindsInABatchOrNot) {
         b.texts.push_back(text_of(header.data()));
         EXPECT_EQ(offer.accept(buffer(offer.size()), done()), Status::kInProgress);
     };
+    const RegisteredBytes payload{buffer(9000)};
+    // A slow round trip may have cut the window below these eleven packets.
+    const auto send = [&](Status expected, auto call) {
+        Status status = Status::kNoResource;
+        EXPECT_TRUE(wait([&] { return (status = call()) != Status::kNoResource; }));
+        EXPECT_EQ(status, expected);
+    };
     for (const bool batched : {false, true}) {
         if (batched) a->begin_batch();
-        EXPECT_EQ(ab->am_short(kTextId, bytes_of("a")), Status::kOk);
-        EXPECT_EQ(ab->am_eager(kTextId, bytes_of("b")), Status::kOk);
-        EXPECT_EQ(ab->am_eager(kTextId, bytes_of(several)), Status::kOk);
-        EXPECT_EQ(ab->am_short(kTextId, bytes_of("b")), Status::kOk);
-        EXPECT_EQ(ab->am_large(kTextId, bytes_of("l"), {buffer(9000)}, nullptr),
-                  Status::kInProgress);
-        EXPECT_EQ(ab->am_eager(kTextId, bytes_of(several)), Status::kOk);
-        EXPECT_EQ(ab->am_zcopy(kTextId, {}, {&piece, 1}, nullptr), Status::kInProgress);
+        send(Status::kOk, [&] { return ab->am_short(kTextId, bytes_of("a")); });
+        send(Status::kOk, [&] { return ab->am_eager(kTextId, bytes_of("b")); });
+        send(Status::kOk, [&] { return ab->am_eager(kTextId, bytes_of(several)); });
+        send(Status::kOk, [&] { return ab->am_short(kTextId, bytes_of("b")); });
+        send(Status::kInProgress,
+             [&] { return ab->am_large(kTextId, bytes_of("l"), payload, nullptr); });
+        send(Status::kOk, [&] { return ab->am_eager(kTextId, bytes_of(several)); });
+        send(Status::kInProgress, [&] { return ab->am_zcopy(kTextId, {}, {&piece, 1}, nullptr); });
         if (batched) a->end_batch();
         ASSERT_EQ(flush(ab.endpoint()), Status::kOk);
         EXPECT_TRUE(std::exchange(b.texts, {}) ==
