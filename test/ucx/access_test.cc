@@ -234,6 +234,7 @@ TEST_P(UctAccess, ManyAreServedWhileTheTargetIsAwayThoughALaterMessageWaits) {
     run_alone(*a, [&] { return try_send(ep, "later") == UCS_OK; });
     run_alone(*a, [&] { return done.calls == 1; });
     EXPECT_EQ(done.status, UCS_OK);
+    b->progress();  // TSan sees its lock, and not the order that the device gives
     EXPECT_TRUE(target() == data);
 }
 

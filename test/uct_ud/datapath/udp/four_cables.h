@@ -107,16 +107,13 @@ class FourCablesTest : public testing::TestWithParam<int> {
         }
         for (const auto& [router, far_end] : {std::pair{&net->left, 2}, {&net->right, 1}}) {
             // With named fields, a router does not reuse the hash that the sending socket left.
-            const std::string script =
-                "cd /proc/sys/net/ipv" + version +
-                "; echo 1 >conf/all/forwarding; echo 3 >fib_multipath_hash_policy"
-                "; echo 0x37 >fib_multipath_hash_fields; " +
-                route;
-            std::string hops;
+            std::string script = "cd /proc/sys/net/ipv" + version;
+            script += "; echo 1 >conf/all/forwarding; echo 3 >fib_multipath_hash_policy";
+            script += "; echo 0x37 >fib_multipath_hash_fields; " + route;
             for (std::size_t cable = 0; cable < kCables; ++cable) {
-                hops += " nexthop via " + at(1 + cable, far_end);
+                script += " nexthop via " + at(1 + cable, far_end);
             }
-            router->run(script + hops);
+            router->run(script);
         }
     }
 };
