@@ -13,7 +13,7 @@ endforeach()
 set_source_files_properties(${engine} PROPERTIES UNITY_GROUP engine)
 
 # One unit for each of these, which builds several times faster.
-foreach(folder c config datapath/udp datapath/verbs rendezvous)
+foreach(folder c config datapath/bond datapath/udp datapath/verbs rendezvous)
     file(GLOB group CONFIGURE_DEPENDS uct_ud/${folder}/*.cc)
     cmake_path(GET folder FILENAME name)
     set_source_files_properties(${group} PROPERTIES UNITY_GROUP ${name})
@@ -39,7 +39,7 @@ set_target_properties(uct_ud_static PROPERTIES OUTPUT_NAME uct_ud)
 
 add_library(uct_ud SHARED $<TARGET_OBJECTS:uct_ud_objects>)
 # Raise it whenever a struct of the C++ API changes, be it only by a field at its end.
-set(abi_version 1)
+set(abi_version 2)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/uct_ud/exports.map)
 set_target_properties(uct_ud PROPERTIES
                       VERSION ${abi_version}.${PROJECT_VERSION_MINOR}.${PROJECT_VERSION_PATCH}

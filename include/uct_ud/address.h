@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <string>
 
@@ -30,6 +31,10 @@ class Address {
 
     /// For people, such as "udp 127.0.0.1:7000". May throw std::bad_alloc.
     [[nodiscard]] UCTUD_EXPORT std::string to_string() const;
+
+    /// The same for all addresses of one opening of an interface and of its endpoints, which may
+    /// differ as the host's network changes; 0 if empty. Keep it as secret as the address.
+    [[nodiscard]] UCTUD_EXPORT std::uint64_t iface_id() const noexcept;
 
     bool operator==(const Address&) const = default;
 

@@ -34,7 +34,7 @@ inline constexpr std::uint32_t kAutoTrafficClass = UINT32_MAX;
 struct Config {
     DatapathKind datapath = DatapathKind::kAuto;
     /// Verbs: "mlx5_0" or "mlx5_0:1". UDP: "eth0", "192.0.2.1", "[::1]" or "10.2.0.0/16", each with
-    /// an optional ":PORT" or ":FIRST-LAST". Empty picks one.
+    /// an optional ":PORT" or ":FIRST-LAST". Commas part several. Empty lets the library choose.
     std::string device;
     /// Upper limit on a datagram, our header included, from 256. 0 takes the device's.
     std::uint32_t mtu = 0;
@@ -92,6 +92,9 @@ struct Config {
     std::uint32_t rx_headroom = 0;
     /// Heap, in bytes, for unacknowledged packets beyond tx_buffers. Each endpoint may add 16 MTUs.
     std::uint32_t tx_overflow = 64U << 20U;
+    /// How many equally fast cards carry one large message, up to 6. 0 is two, or as many as
+    /// `device` names.
+    std::uint32_t rails = 0;
 
     /// Sets one field from text, such as set("peer_timeout", "2s"). Letter case and spaces are
     /// forgiven. On an error nothing changes.

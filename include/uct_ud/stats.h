@@ -37,6 +37,9 @@ struct IfaceStats {
     std::uint64_t rx_spare_buffers_in_use = 0;
     std::uint64_t endpoint_bytes = 0;     ///< Heap held for endpoints, their tables included.
     std::uint64_t tx_overflow_bytes = 0;  ///< Heap held for unacknowledged packets.
+
+    /// How often the traffic to a peer has left a card or an address, or returned to one.
+    std::uint64_t link_moves = 0;
 };
 
 struct EndpointStats {

@@ -123,13 +123,13 @@ Address Endpoint::address() const noexcept {
     const Flow* flow = connection.flow();
     const Psn first_psn =
         flow != nullptr ? flow->sender().window().acked() : connection.checkpoint().next_psn;
-    return wire::to_address({engine.port().identity(), connection.id(), first_psn});
+    return wire::to_address({engine.port().current_identity(), connection.id(), first_psn});
 }
 
 Address Endpoint::peer_address() const noexcept {
     const Connection& connection = connection_of(this);
     const Call call{engine_of(iface())};
-    return connection.host() != nullptr ? wire::to_address({connection.identity()}) : Address{};
+    return connection.way() ? wire::to_address({connection.identity()}) : Address{};
 }
 
 Status Endpoint::status() const noexcept {

@@ -47,7 +47,7 @@ Result<Iface::Ptr> Iface::open(const Config& config) noexcept { return open_ifac
 }
 
 Address Iface::address() const noexcept {
-    return wire::to_address({.identity = engine_of(*this).port().identity()});
+    return wire::to_address({.identity = engine_of(*this).port().current_identity()});
 }
 
 const Capabilities& Iface::capabilities() const noexcept { return engine_of(*this).granted(); }

@@ -32,6 +32,7 @@ constexpr auto kIfaceFields = std::to_array<StatField<IfaceStats>>({
     {"rx_spare_buffers_in_use", &IfaceStats::rx_spare_buffers_in_use},
     {"endpoint_bytes", &IfaceStats::endpoint_bytes},
     {"tx_overflow_bytes", &IfaceStats::tx_overflow_bytes},
+    {"link_moves", &IfaceStats::link_moves},
 });
 static_assert(kIfaceFields.size() * sizeof(std::uint64_t) == sizeof(IfaceStats));
 

@@ -53,7 +53,8 @@ void finish_dial(Iface& iface, std::uint64_t endpoint_id, const Result<Address>&
     Engine& engine = engine_of(iface);
     Call call{engine};
     Dialer& dialer = engine.dialer();
-    if (call.begin_change() && dialer.awaits(endpoint_id)) dialer.on_found(endpoint_id, found);
+    if (call.begin_change() && dialer.awaits(endpoint_id))
+        dialer.on_found(endpoint_id, found ? Result<Referral>{Referral{*found}} : found.error());
 }
 
 void validate(Iface& iface) noexcept {

@@ -12,7 +12,13 @@ class Channel : public Task {
           port_{port},
           peer_{peer},
           sender_{port, peer, *this, receiver_},
-          receiver_{port, peer, *this} {}
+          receiver_{port, peer, *this} {
+        follow_way();
+    }
+    /// Has it told of changes to the peer's way, once there is one.
+    void follow_way() noexcept {
+        if (Remote* const remote = peer_.way().remote()) remote->add_follower(follower_);
+    }
 
     [[nodiscard]] Port& port() const noexcept { return port_; }
     [[nodiscard]] Peer& peer() const noexcept { return peer_; }
@@ -44,15 +50,33 @@ class Channel : public Task {
         if ((report.flags & wire::Report::kUnanswered) != 0) [[unlikely]]
             on_peer_unanswered();
         if (trial_ == report.echo && (report.flags & wire::Report::kHasEcho) != 0) [[unlikely]]
-            peer_.host()->on_path_proven();
+            peer_.way().host(trial_link_).on_path_proven();
     }
-    /// For a host that is not open to spray: from time to time, asks for an ACK by another path.
-    void try_another_path() noexcept;
+    /// What is sent by the home path seems not to arrive.
+    void suspect_home() noexcept {
+        port_.routes().suspect(peer_.way().host(peer_.home()),
+                               peer_.way().path_on_host(peer_.home()));
+    }
+    /// After a turn of segments: looks for more paths and links that they could take.
+    void on_bulk() noexcept;
+    /// When to give the peer up since its host says that its port is closed, or kNever.
+    [[nodiscard]] Nanos refusal_deadline() noexcept;
 
     [[nodiscard]] Checkpoint checkpoint() const noexcept;
 
   private:
-    [[nodiscard]] bool is_home_in_doubt(const Host& host, Nanos now) noexcept;
+    struct Follower final : Links::Follower {
+        explicit Follower(Channel& owner) noexcept : channel{owner} {}
+        void on_move() noexcept override { channel.on_move(); }
+        Channel& channel;
+    };
+
+    void on_move() noexcept;
+    /// For hosts that are not open to spray: from time to time, asks for an ACK by another path.
+    void try_another_path() noexcept;
+    /// When a packet of the present silence left that was refused, or kNever.
+    [[nodiscard]] Nanos find_refusal(Nanos now) noexcept;
+    [[nodiscard]] bool is_home_in_doubt(Nanos now) noexcept;
     void leave_home() noexcept;
     void on_peer_unanswered() noexcept;
     [[nodiscard]] wire::Hello hello() const noexcept;
@@ -64,6 +88,9 @@ class Channel : public Task {
     Receiver receiver_;
     std::optional<Nanos> moved_at_;     ///< By the last timeout.
     std::optional<wire::Stamp> trial_;  ///< Of the last ACK_REQ that try_another_path() sent.
+    std::uint32_t trial_link_ = 0;
+    Nanos refused_at_ = kNever;
+    Follower follower_{*this};
     wire::Stamp last_asked_;      ///< Of the last packet but an ACK that went by the home path.
     bool is_unanswered_ = false;  ///< The next control packet is to say so.
 };

@@ -65,7 +65,7 @@ constexpr std::array kSettings{
         "How packets travel. Auto is verbs if an RDMA port is active, otherwise UDP."),
     text(&Config::device, "device",
          "Verbs: mlx5_0 or mlx5_0:1. UDP: eth0, 192.0.2.1, [::1] or 10.2.0.0/16, each with an "
-         "optional :PORT or :FIRST-LAST. Empty picks one."),
+         "optional :PORT or :FIRST-LAST. Commas part several. Empty lets the library choose."),
     or_auto(number<&Config::mtu>(
         "mtu", 256, 8192,
         "Upper limit on a datagram in bytes, our header included. Auto takes the device's.")),
@@ -132,6 +132,9 @@ constexpr std::array kSettings{
     number<&Config::tx_overflow>("tx_overflow", 0, 2048 * kMebi,
                                  "Heap, in bytes, for unacknowledged packets beyond tx_buffers. "
                                  "Each endpoint may add 16 MTUs."),
+    or_auto(number<&Config::rails>("rails", 1, 6,
+                                   "How many equally fast cards carry one large message. Auto is "
+                                   "2, or as many as are named.")),
 };
 
 }  // namespace

@@ -58,6 +58,17 @@ std::string_view trim(std::string_view text) noexcept {
     return text.substr(first, text.find_last_not_of(kBlanks) - first + 1);
 }
 
+std::vector<std::string_view> split_list(std::string_view text) {
+    std::vector<std::string_view> items;
+    while (!text.empty()) {
+        const std::size_t size = std::min(text.find(','), text.size());
+        if (const std::string_view item = trim(text.substr(0, size)); !item.empty())
+            items.push_back(item);
+        text.remove_prefix(std::min(size + 1, text.size()));
+    }
+    return items;
+}
+
 std::string fold(std::string_view text) {
     std::string folded{trim(text)};
     for (char& letter : folded) {

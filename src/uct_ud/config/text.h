@@ -6,12 +6,15 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "common/clock.h"
 
 namespace uct_ud::text {
 
 [[nodiscard]] std::string_view trim(std::string_view text) noexcept;
+/// The trimmed items between commas, without empty ones.
+[[nodiscard]] std::vector<std::string_view> split_list(std::string_view text);
 /// Trimmed, in lower case, and with '-' and ' ' as '_'.
 [[nodiscard]] std::string fold(std::string_view text);
 [[nodiscard]] std::string upper(std::string_view text);

@@ -23,11 +23,12 @@ const char* link_name(LinkKind link) noexcept {
 
 }  // namespace
 
-std::array<char, 96> describe(const DeviceAddress& address) noexcept {
+std::array<char, 96> describe(const DeviceAddress& packed) noexcept {
+    const DeviceAddress address = places_of(packed).front();
     std::array<char, 96> text{};
     const char* const link = link_name(address.link);
     if (address.link == LinkKind::kUdp) {
-        const IpAddress host = host_addresses_of(address).front();
+        const IpAddress& host = address.host;
         std::snprintf(text.data(), text.size(), is_ipv4(host) ? "%s %s:%u" : "%s [%s]:%u", link,
                       format_ip(host).data(), address.port);
         return text;

@@ -43,6 +43,7 @@ struct Subnet {
     IpAddress base{};
     unsigned bits = 0;  ///< Of the 128, so from 96 for IPv4.
 
+    bool operator==(const Subnet&) const = default;
     [[nodiscard]] bool is_default() const noexcept { return bits == (is_ipv4(base) ? 96 : 0); }
     [[nodiscard]] bool contains(const IpAddress& ip) const noexcept {
         const unsigned whole = bits / 8;

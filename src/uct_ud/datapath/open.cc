@@ -4,13 +4,13 @@
 #include <string>
 #include <vector>
 
+#include "uct_ud/config/text.h"
 #include "uct_ud/datapath/capture/capture.h"
 #include "uct_ud/datapath/datapath.h"
 #include "uct_ud/datapath/udp/listing.h"
 #include "uct_ud/datapath/udp/udp_datapath.h"
 #include "uct_ud/datapath/udp/udp_domain.h"
 #include "uct_ud/datapath/verbs/discovery.h"
-#include "uct_ud/datapath/verbs/verbs_datapath.h"
 #include "uct_ud/datapath/verbs/verbs_domain.h"
 #include "uct_ud/device.h"
 
@@ -26,14 +26,15 @@ template <class OpenVerbs, class OpenUdp>
 std::invoke_result_t<OpenUdp> open_either(const Config& config, OpenVerbs verbs, OpenUdp udp) {
     if (config.datapath == DatapathKind::kVerbs) return verbs();
     if (config.datapath == DatapathKind::kUdp) return udp();
-    if (config.device.empty()) {
+    if (text::split_list(config.device).empty()) {
         auto opened = verbs();
         if (opened.status() != Status::kNoDevice) return opened;
         return udp();
     }
+    const std::vector<std::string_view> names = text::split_list(config.device);
     std::string rdma_names;
     for (const DeviceInfo& device : list_verbs_devices(config)) {
-        if (without_port(device.name) == without_port(config.device)) return verbs();
+        if (without_port(device.name) == without_port(names.front())) return verbs();
         rdma_names.append(rdma_names.empty() ? "" : ", ").append(device.name);
     }
     auto opened = udp();

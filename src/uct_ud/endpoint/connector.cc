@@ -19,20 +19,41 @@ Cause cause_of_lookup(Status status) noexcept {
     return status == Status::kNoMemory ? Cause::kNoMemory : Cause::kListenerUnreachable;
 }
 
+// A listener on one address keeps its connections there, if that is one of the interface's own.
+Approach approach_of(const Referral& referral) noexcept {
+    const auto fields = wire::read_address(referral.iface.bytes());
+    if (!fields || !referral.host || fields->identity.device.link != LinkKind::kUdp) return {};
+    const DeviceAddress& peer = fields->identity.device;
+    const DeviceAddress dialed{.host = *referral.host, .port = peer.port, .mtu = peer.mtu};
+    const bool stays =
+        referral.is_only_host && std::ranges::count(host_addresses_of(peer), dialed.host) > 0;
+    return {Approach::Kind::kDial, dialed,
+            stays ? static_cast<std::uint32_t>(wire::fingerprint(dialed)) | 1U : 0};
+}
+
+Approach approach_of(const wire::Control& request) noexcept {
+    if (request.source == nullptr || request.hello.sender.device.link != LinkKind::kUdp)
+        return {Approach::Kind::kAccept};
+    return {Approach::Kind::kAccept, *request.source, request.hello.network};
+}
+
 }  // namespace
 
-Result<wire::AddressFields> Connector::read_reachable(const Address& address) const noexcept {
+Result<wire::AddressFields> Connector::read_reachable(const Address& address,
+                                                      const Approach& approach) const noexcept {
     auto fields = wire::read_address(address.bytes());
     if (!fields) return fields;
-    if (const Error error = port_.datapath().check_reachable(fields->identity.device)) return error;
+    if (const Error error = port_.remotes().check_reachable(fields->identity.device, approach))
+        return error;
     return fields;
 }
 
 // Null if there is no memory.
-Connection* Connector::create_to(const wire::Identity& peer, bool with_flow) noexcept {
+Connection* Connector::create_to(const wire::Identity& peer, bool with_flow,
+                                 const Approach& approach) noexcept {
     Connection* connection = endpoints_.create();
     if (connection == nullptr) return nullptr;
-    if (endpoints_.locate(*connection, peer) &&
+    if (endpoints_.locate(*connection, peer, approach) &&
         (!with_flow || endpoints_.activate(*connection) != nullptr)) {
         return connection;
     }
@@ -40,8 +61,9 @@ Connection* Connector::create_to(const wire::Identity& peer, bool with_flow) noe
     return nullptr;
 }
 
-Result<wire::Identity> Connector::read_iface(const Address& address) const noexcept {
-    const auto fields = read_reachable(address);
+Result<wire::Identity> Connector::read_iface(const Address& address,
+                                             const Approach& approach) const noexcept {
+    const auto fields = read_reachable(address, approach);
     if (!fields) return fields.error();
     if (fields->connection == 0) return fields->identity;
     return Error{Status::kInvalidArgument,
@@ -54,8 +76,7 @@ Result<Endpoint*> Connector::connect_to_iface(const Address& peer) noexcept {
     const auto identity = read_iface(peer);
     if (!identity) return identity.error();
     Connection* shared = endpoints_.table().find_shared(*identity);
-    if (shared != nullptr && shared->lifecycle().library_owns() &&
-        shared->identity() == *identity) {
+    if (shared != nullptr && shared->lifecycle().library_owns() && shared->is(*identity)) {
         claim(*shared);
         return shared;
     }
@@ -77,7 +98,7 @@ Result<Endpoint*> Connector::connect_with_data(const Address& peer,
     if (const auto identity = read_iface(peer); !identity) return identity.error();
     const auto connection = create_locating(private_data);
     if (!connection) return connection.error();
-    on_located(**connection, peer);
+    on_located(**connection, Referral{peer});
     return *connection;
 }
 
@@ -102,15 +123,16 @@ Result<Connection*> Connector::create_locating(std::span<const std::byte> privat
     return connection;
 }
 
-void Connector::on_located(Connection& connection, const Result<Address>& peer) noexcept {
-    const auto identity = peer ? read_iface(*peer) : peer.error();
+void Connector::on_located(Connection& connection, const Result<Referral>& found) noexcept {
+    const Approach approach = found ? approach_of(*found) : Approach{};
+    const auto identity = found ? read_iface(found->iface, approach) : found.error();
     if (!identity) {
         const std::string_view why = identity.error().message();
         const bool noted = connection.note().assign(std::as_bytes(std::span{why}));
         return endpoints_.end(connection,
                               noted ? cause_of_lookup(identity.status()) : Cause::kNoMemory);
     }
-    if (!endpoints_.locate(connection, *identity)) {
+    if (!endpoints_.locate(connection, *identity, approach)) {
         return endpoints_.end(connection, Cause::kNoMemory);
     }
     endpoints_.handshakes().leave(connection);
@@ -201,10 +223,11 @@ Flow* Connector::accept_request(const wire::Control& request) noexcept {
         port_.resets().send(request, full ? wire::Reason::kRefused : wire::Reason::kClosed);
         return nullptr;
     }
-    if (port_.datapath().check_reachable(hello.sender.device) || !make_half_open_room()) {
+    const Approach approach = approach_of(request);
+    if (port_.remotes().check_reachable(hello.sender.device, approach) || !make_half_open_room()) {
         return nullptr;
     }
-    Connection* connection = create_to(hello.sender, true);
+    Connection* connection = create_to(hello.sender, true, approach);
     if (connection == nullptr) return nullptr;
     connection->touch(port_.time().last());
     connection->lifecycle().on_new_request((hello.flags & wire::Hello::kIntroduces) != 0);
@@ -216,7 +239,7 @@ Flow* Connector::accept_request(const wire::Control& request) noexcept {
 void Connector::on_repeated_handshake(Flow& flow) noexcept {
     ++port_.counters().dropped_duplicate;
     flow.lifecycle().on_repeated_handshake();
-    port_.routes().suspect(*flow.peer().host(), flow.peer().home());
+    flow.suspect_home();
     flow.wake_now();
 }
 
@@ -237,7 +260,7 @@ Flow* Connector::route_request(const wire::Control& request) noexcept {
         return accept_request(request);
 
     Connection* ours = table.find_shared(hello.sender);
-    if (ours != nullptr && ours->identity() == hello.sender && !ours->lifecycle().has_partner()) {
+    if (ours != nullptr && ours->is(hello.sender) && !ours->lifecycle().has_partner()) {
         Flow* flow = endpoints_.activate(*ours);
         if (flow == nullptr) return nullptr;
         endpoints_.handshakes().leave(*ours);
@@ -256,6 +279,7 @@ Flow* Connector::route_request(const wire::Control& request) noexcept {
 
 void Connector::on_request(const wire::Control& request) noexcept {
     if (Flow* flow = route_request(request)) {
+        if (Remote* const remote = flow->peer().way().remote()) remote->on_request();
         flow->note_paths(request.report);
         flow->receiver().on_stamp(wire::Stamp{request.header.psn.raw()});
     } else {
@@ -265,7 +289,7 @@ void Connector::on_request(const wire::Control& request) noexcept {
 
 // Data is posted without a look at the route, so no handshake may end before there is one.
 bool Connector::lacks_route(const Flow& flow) noexcept {
-    return flow.lifecycle().is_connecting() && !port_.routes().resolve(*flow.peer().host());
+    return flow.lifecycle().is_connecting() && !port_.routes().resolve(flow.peer().way().host());
 }
 
 Cause Connector::send_intro(Flow& flow) noexcept {
@@ -277,6 +301,7 @@ Cause Connector::send_intro(Flow& flow) noexcept {
 
 void Connector::on_established(Flow& flow, Phase before) noexcept {
     endpoints_.handshakes().leave(flow.connection(), before);
+    port_.remotes().on_handshake(flow.peer().way(), before != Phase::kHalfOpen);
     flow.liveness().on_progress();
     flow.peer().touch(port_.time().last());
     if (port_.log().wants(LogLevel::kDebug)) {
@@ -292,7 +317,7 @@ bool Connector::on_greeting(Flow& flow, const wire::Control& greeting) noexcept 
     const Lifecycle before = flow.lifecycle();
     if (before.phase() == Phase::kLocating || lacks_route(flow)) return false;
     const wire::Hello& hello = greeting.hello;
-    const bool from_peer = flow.peer().host() == nullptr || hello.sender == flow.peer().identity();
+    const bool from_peer = !flow.peer().way() || flow.peer().is(hello.sender);
     const bool from_partner = hello.sender_connection == flow.peer().remote_id();
     Cause cause = Cause::kNone;
     switch (from_peer ? flow.lifecycle().on_greeting(from_partner) : Outcome::kStranger) {

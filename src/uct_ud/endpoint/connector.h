@@ -2,6 +2,7 @@
 #pragma once
 
 #include "uct_ud/endpoint/endpoints.h"
+#include "uct_ud/rendezvous/lookups.h"
 #include "uct_ud/wire/address_blob.h"
 
 namespace uct_ud {
@@ -11,13 +12,14 @@ class Connector {
     Connector(Port& port, Endpoints& endpoints) noexcept : port_{port}, endpoints_{endpoints} {}
 
     /// The fields of an address that this interface can reach.
-    Result<wire::AddressFields> read_reachable(const Address& address) const noexcept;
+    Result<wire::AddressFields> read_reachable(const Address& address,
+                                               const Approach& approach = {}) const noexcept;
     Result<Endpoint*> connect_to_iface(const Address& peer) noexcept;
     Result<Endpoint*> connect_with_data(const Address& peer,
                                         std::span<const std::byte> private_data) noexcept;
     /// A connection that waits for on_located().
     Result<Connection*> create_locating(std::span<const std::byte> private_data) noexcept;
-    void on_located(Connection& connection, const Result<Address>& peer) noexcept;
+    void on_located(Connection& connection, const Result<Referral>& found) noexcept;
     Result<Endpoint*> create_unconnected() noexcept;
     Error connect_to_endpoint(Connection& connection, const Address& peer) noexcept;
     /// Sends the queued requests for which there is a slot.
@@ -32,8 +34,10 @@ class Connector {
     [[nodiscard]] bool on_stale_partner(Flow& flow) noexcept;
 
   private:
-    Result<wire::Identity> read_iface(const Address& address) const noexcept;
-    [[nodiscard]] Connection* create_to(const wire::Identity& peer, bool with_flow) noexcept;
+    Result<wire::Identity> read_iface(const Address& address,
+                                      const Approach& approach = {}) const noexcept;
+    [[nodiscard]] Connection* create_to(const wire::Identity& peer, bool with_flow,
+                                        const Approach& approach = {}) noexcept;
     void start_request(Flow& flow) noexcept;
     void claim(Connection& connection) noexcept;
     void set_partner(Flow& flow, wire::ConnectionId remote_id, Psn first_psn) noexcept;

@@ -11,7 +11,7 @@ class ControlInput {
         : port_{port}, endpoints_{endpoints}, connector_{connector} {}
 
     /// Requires that the clock has been read since the poll.
-    void receive(std::span<const std::byte> packet) noexcept;
+    void receive(const Received& received) noexcept;
 
   private:
     void reject(const wire::Control& control, wire::Reason reason, std::uint64_t& counter) noexcept;

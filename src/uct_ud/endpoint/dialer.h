@@ -29,8 +29,8 @@ class Dialer final : private Lookups::Client {
         const Connection* connection = endpoints_.table().find(id);
         return connection != nullptr && connection->lifecycle().is_connecting();
     }
-    void on_found(wire::ConnectionId id, const Result<Address>& iface) noexcept override {
-        connector_.on_located(*endpoints_.table().find(id), iface);
+    void on_found(wire::ConnectionId id, const Result<Referral>& found) noexcept override {
+        connector_.on_located(*endpoints_.table().find(id), found);
     }
 
   private:

@@ -33,11 +33,14 @@ Connection* Endpoints::create() noexcept {
     return connection;
 }
 
-bool Endpoints::locate(Connection& connection, const wire::Identity& peer) noexcept {
+bool Endpoints::locate(Connection& connection, const wire::Identity& peer,
+                       const Approach& approach) noexcept {
     Port& port = services_.port;
-    Host* host = port.routes().acquire(peer.device);
-    if (host != nullptr) connection.locate(peer, *host, port.device().address.mtu);
-    return host != nullptr;
+    const Way way = port.remotes().acquire(peer, approach);
+    if (!way) return false;
+    connection.locate(peer, way, port.device().address.mtu);
+    if (connection.flow_ != nullptr) connection.flow_->follow_way();
+    return true;
 }
 
 Flow* Endpoints::make_flow(Connection& connection) noexcept {
@@ -68,7 +71,7 @@ void Endpoints::retire(Flow& flow) noexcept {
 void Endpoints::destroy(Connection& connection) noexcept {
     handshakes_.leave(connection);
     if (connection.flow_ != nullptr) deactivate(*connection.flow_);
-    if (connection.host() != nullptr) services_.port.routes().release(*connection.host());
+    if (connection.way()) services_.port.remotes().release(connection.way());
     table_.destroy(connection);
 }
 

@@ -43,7 +43,8 @@ class Endpoints {
     /// An unconnected one. Null if there is no memory.
     [[nodiscard]] Connection* create() noexcept;
     /// False if there is no memory.
-    [[nodiscard]] bool locate(Connection& connection, const wire::Identity& peer) noexcept;
+    [[nodiscard]] bool locate(Connection& connection, const wire::Identity& peer,
+                              const Approach& approach = {}) noexcept;
     /// The connection's flow, made if need be. Null if there is no memory.
     [[nodiscard]] Flow* activate(Connection& connection) noexcept {
         return connection.flow_ != nullptr ? connection.flow_ : make_flow(connection);

@@ -38,6 +38,10 @@ const char* what_the_peer_did(Cause cause) noexcept {
         case Cause::kPeerGaveUp:
             return "timed this connection out: if this process was stopped, or runs with "
                    "UCTUD_BACKGROUND_PROGRESS=off, raise UCTUD_PEER_TIMEOUT there";
+        case Cause::kPortClosed:
+            return "has gone, as its host says that its port is closed: start it again and get its "
+                   "new address; "
+                   "if it is running, look for a firewall that rejects UDP";
         case Cause::kPeerRestarted:
             return "has restarted: get its new address and connect again";
         case Cause::kPeerRefused:
@@ -59,7 +63,7 @@ Error error_of(const Peer& connection, const Port& port) noexcept {
     const Lifecycle& lifecycle = connection.lifecycle();
     const Status status = lifecycle.status();
     const auto peer_text = describe(connection.identity().device);
-    const char* peer = connection.host() != nullptr ? peer_text.data() : "(not known yet)";
+    const char* peer = connection.way() ? peer_text.data() : "(not known yet)";
     const double timeout = static_cast<double>(port.peer_timeout()) / kSecond;
     switch (lifecycle.cause()) {
         case Cause::kNone:
@@ -100,7 +104,7 @@ Error error_of(const Peer& connection, const Port& port) noexcept {
                          peer, timeout};
         case Cause::kNoRoute:
             return Error{status, "no route to peer %s in %g s: %s", peer, timeout,
-                         connection.host()->failure()};
+                         connection.way().host().failure()};
         case Cause::kNoHandler:
             return Error{status,
                          "peer %s sent a message for id %u, which has no handler here: set the "
@@ -127,6 +131,7 @@ Error error_of(const Peer& connection, const Port& port) noexcept {
         case Cause::kPeerNoMemory:
         case Cause::kPeerForgot:
         case Cause::kPeerGaveUp:
+        case Cause::kPortClosed:
         case Cause::kPeerRestarted:
         case Cause::kPeerRefused:
         case Cause::kPeerNoHandler:

@@ -15,7 +15,7 @@ const char* what_it_waits_for(const Connection& connection) noexcept {
     if (lifecycle.phase() == Lifecycle::Phase::kUnconnected) return "connect()";
     if (lifecycle.phase() == Lifecycle::Phase::kLocating) return "a name server or the listener";
     if (lifecycle.phase() == Lifecycle::Phase::kQueued) return "other handshakes to end";
-    if (connection.host()->route() == nullptr) return "a route to the peer";
+    if (connection.way().host().route() == nullptr) return "a route to the peer";
     if (lifecycle.is_connecting()) return "the peer to answer the handshake";
     if (flow == nullptr) return "nothing";
     const Sender& sender = flow->sender();
@@ -91,8 +91,7 @@ EndpointStats stats_of(const Connection& connection, const Config& config) noexc
 std::string dump_of(const Connection& connection, const Port& port) {
     const Lifecycle& lifecycle = connection.lifecycle();
     std::string text;
-    add(text, "peer",
-        connection.host() != nullptr ? describe(connection.identity().device).data() : "none");
+    add(text, "peer", connection.way() ? describe(connection.identity().device).data() : "none");
     add(text, "state", lifecycle.has_ended() ? "failed" : to_string(lifecycle.phase()));
     add(text, "waits for", what_it_waits_for(connection));
     if (lifecycle.has_ended()) add(text, "error", error_of(connection, port).message());

@@ -47,7 +47,7 @@ Result<Iface::Ptr> open_engine(const Config& config, Environment& environment) {
     if (const Error error =
             parts.pool.allocate(device.tx_buffers, device.address.mtu, config.tx_overflow))
         return error;
-    const auto registration = parts.datapath->register_memory(parts.pool.memory());
+    const auto registration = parts.datapath->register_buffers(parts.pool.memory());
     if (!registration) return registration.error();
     parts.pool.fill((*registration)->key);
 

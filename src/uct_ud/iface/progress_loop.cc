@@ -20,7 +20,7 @@ Nanos ProgressLoop::next_background_time() const noexcept {
         return 0;
     }
     return std::min({scheduler_.next_timer(), port_.tail_due(), keepalive_.due(), dialer_.due(),
-                     port_.resets().due()});
+                     port_.resets().due(), port_.remotes().due()});
 }
 
 Nanos ProgressLoop::next_work_time() const noexcept {
@@ -52,6 +52,7 @@ void ProgressLoop::await_device() noexcept {
     scheduler_.set_urgent(false);
     maintain(now);
     port_.resets().update(now);
+    port_.remotes().update(now);
     unsigned work = scheduler_.expire_timers(now, prefetch_flow);
     if (now >= keepalive_.due()) {
         keepalive_.sweep(now);

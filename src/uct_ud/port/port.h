@@ -6,6 +6,7 @@
 #include "uct_ud/config/thresholds.h"
 #include "uct_ud/memory/rx_descriptors.h"
 #include "uct_ud/port/bulk_queue.h"
+#include "uct_ud/port/remote_table.h"
 #include "uct_ud/port/resets.h"
 #include "uct_ud/protocol/ack_policy.h"
 #include "uct_ud/protocol/backlog.h"
@@ -39,6 +40,11 @@ class Port {
     [[nodiscard]] Nanos peer_timeout() const noexcept { return config_.peer_timeout.count(); }
     [[nodiscard]] const DatapathInfo& device() const noexcept { return device_; }
     [[nodiscard]] const wire::Identity& identity() const noexcept { return identity_; }
+    /// The same with the addresses that the host has now. Any thread may call it.
+    [[nodiscard]] wire::Identity current_identity() const noexcept {
+        return has_datapath() ? wire::Identity{datapath_->current_address(), identity_.incarnation}
+                              : identity_;
+    }
     [[nodiscard]] std::uint64_t fingerprint() const noexcept { return fingerprint_; }
 
     [[nodiscard]] Log& log() noexcept { return *log_; }
@@ -47,6 +53,7 @@ class Port {
     [[nodiscard]] const Transmitter& tx() const noexcept { return tx_; }
     [[nodiscard]] RouteTable& routes() noexcept { return routes_; }
     [[nodiscard]] const RouteTable& routes() const noexcept { return routes_; }
+    [[nodiscard]] RemoteTable& remotes() noexcept { return remotes_; }
     [[nodiscard]] Resets& resets() noexcept { return resets_; }
     [[nodiscard]] const Resets& resets() const noexcept { return resets_; }
     [[nodiscard]] CreditPool& credits() noexcept { return credits_; }
@@ -162,6 +169,7 @@ class Port {
     CreditPool credits_;
     ReassemblyBudget reassembly_budget_{config_.rx_spare_buffers / 4};
     IfaceStats counters_;
+    RemoteTable remotes_{{*datapath_, identity_, tx_, routes_, time_, *log_, counters_}};
     Nanos drained_at_ = 0;
     std::uint64_t data_when_drained_ = 0;
     std::uint64_t control_received_ = 0;

@@ -4,10 +4,31 @@
 
 namespace uct_ud {
 
+std::optional<Pair> Resets::way_back(const wire::Control& to, bool& takes_detour) noexcept {
+    const DeviceAddress& told = to.hello.sender.device;
+    if (told.link != LinkKind::kUdp) {
+        const Plan plan = plan_links(datapath_, told);
+        if (plan.empty()) return {};
+        return plan[takes_detour ? mix(++turns_) % plan.size() : 0];
+    }
+    Card target{told};
+    if (to.source != nullptr &&
+        !(datapath_.is_this_host(told) && datapath_.is_this_host(*to.source))) {
+        target.address = *to.source;
+        const bool is_told = std::ranges::count(host_addresses_of(told), to.source->host) > 0;
+        if (is_told) target.address.port = told.port;
+        takes_detour &= is_told;  // a stranger gets no more than it sent
+    }
+    if (datapath_.check_reachable(target.address)) return {};
+    return pair_with(datapath_, target, nullptr);
+}
+
 void Resets::send(const wire::Control& to, wire::Reason reason, std::uint32_t path) noexcept try {
-    if (datapath_.check_reachable(to.hello.sender.device)) return;
-    const bool takes_detour = (to.report.flags & wire::Report::kUnanswered) != 0;
+    bool takes_detour = (to.report.flags & wire::Report::kUnanswered) != 0;
+    const std::optional<Pair> by = way_back(to, takes_detour);
+    if (!by) return;
     const Reset reset{.peer = to.hello.sender,
+                      .by = *by,
                       .peer_id = to.hello.sender_connection,
                       .named_id = to.header.connection,
                       .reason = reason,
@@ -25,8 +46,8 @@ void Resets::update(Nanos now) noexcept {
 }
 
 void Resets::post(const Reset& reset) noexcept {
-    const DeviceAddress& peer = reset.peer.device;
-    Host* host = routes_.acquire(peer);
+    const DeviceAddress& peer = reset.by.remote.address;
+    Host* host = routes_.acquire(peer, reset.by.local);
     if (host == nullptr) return;
     if (!routes_.resolve(*host)) return routes_.release(*host);
     wire::Control control;
@@ -35,7 +56,7 @@ void Resets::post(const Reset& reset) noexcept {
     control.hello = {.sender = self_,
                      .sender_connection = reset.named_id,
                      .reason = reset.reason,
-                     .target_device = wire::fingerprint(peer),
+                     .target_device = wire::fingerprint(reset.peer.device),
                      .target_incarnation = reset.peer.incarnation};
     const auto post_by = [&](std::uint32_t path) {
         tx_.post_control(control, {host->route(path), peer.port, peer.qkey}, false);

@@ -3,17 +3,19 @@
 
 #include <vector>
 
+#include "uct_ud/port/link_plan.h"
 #include "uct_ud/port/route_table.h"
 #include "uct_ud/port/transmitter.h"
 
 namespace uct_ud {
 
 /// A RESET waits while the send queue is full, since we may be gone when the peer asks again. A
-/// peer that has asked in vain gets two: by the first path, and by one of the others.
+/// peer that has asked in vain gets two: by the first path, and by one of the others. With several
+/// cards it gets those by each pair in turn.
 class Resets {
   public:
-    Resets(const Datapath& datapath, const wire::Identity& self, Transmitter& tx,
-           RouteTable& routes, const Stopwatch& time, Nanos peer_timeout) noexcept
+    Resets(Datapath& datapath, const wire::Identity& self, Transmitter& tx, RouteTable& routes,
+           const Stopwatch& time, Nanos peer_timeout) noexcept
         : datapath_{datapath},
           self_{self},
           tx_{tx},
@@ -34,6 +36,7 @@ class Resets {
   private:
     struct Reset {
         wire::Identity peer;
+        Pair by;
         wire::ConnectionId peer_id;
         wire::ConnectionId named_id;
         wire::Reason reason;
@@ -45,11 +48,14 @@ class Resets {
     static constexpr std::size_t kMostWaiting = 4096;
     static constexpr std::size_t kMostKept = 64;
 
+    /// Empty if nothing leads back.
+    [[nodiscard]] std::optional<Pair> way_back(const wire::Control& to,
+                                               bool& takes_detour) noexcept;
     void post(const Reset& reset) noexcept;
     void release_later(Host& host) noexcept;
     void release_hosts() noexcept;
 
-    const Datapath& datapath_;
+    Datapath& datapath_;
     const wire::Identity& self_;
     Transmitter& tx_;
     RouteTable& routes_;
@@ -57,6 +63,7 @@ class Resets {
     const Nanos keeping_time_;
     std::vector<Reset> waiting_;
     boost::container::static_vector<Host*, kMostKept> kept_;
+    std::uint64_t turns_ = 0;
     Nanos kept_until_ = kNever;
 };
 

@@ -20,19 +20,20 @@ DeviceAddress host_part(const DeviceAddress& peer) noexcept {
 }  // namespace
 
 HostKeyOf::type HostKeyOf::operator()(const Host& host) const noexcept {
-    return {host_part(host.address_)};
+    return {host_part(host.address_), host.card_};
 }
 
 RouteTable::~RouteTable() {
     while (!retired_.empty()) forget(retired_.front());
 }
 
-Host* RouteTable::acquire(const DeviceAddress& peer) noexcept {
-    Host* host = index_.find({host_part(peer)});
+Host* RouteTable::acquire(const DeviceAddress& peer, CardId card) noexcept {
+    Host* host = index_.find({host_part(peer), card});
     if (host == nullptr) {
         host = new (std::nothrow) Host;
         if (host == nullptr) return nullptr;
         host->address_ = peer;
+        host->card_ = card;
         index_.insert(*host);
     }
     unlink<Host>(*host);
@@ -51,7 +52,7 @@ bool RouteTable::resolve(Host& host) noexcept {
     if (host.route_ != nullptr) return true;
     const Nanos now = time_.read();
     if (now < host.retry_at_) return false;
-    const Result<Route*> route = datapath_.create_route(host.address_);
+    const Result<Route*> route = datapath_.create_route_by(host.card_, host.address_);
     if (route) {
         host.route_ = *route;
         host.paths_ = static_cast<std::uint8_t>(datapath_.count_paths(*route));

@@ -1,4 +1,5 @@
-// The routes (address handles) to each host, shared by its endpoints: one for each path in use.
+// The routes (address handles) from each card to each host, shared by its endpoints: one for each
+// path in use.
 #pragma once
 
 #include <boost/container/static_vector.hpp>
@@ -16,8 +17,11 @@ class Host;
 struct HostKeyOf {
     struct type {  // NOLINT(readability-identifier-naming): Boost.Intrusive's name
         DeviceAddress address;
+        CardId card;
         bool operator==(const type&) const = default;
-        [[nodiscard]] std::size_t hash() const noexcept { return wire::fingerprint(address); }
+        [[nodiscard]] std::size_t hash() const noexcept {
+            return wire::fingerprint(address) + card;
+        }
     };
     type operator()(const Host& host) const noexcept;
 };
@@ -60,6 +64,7 @@ class Host : public HashLink<HostKeyOf>, public ListLink<Host> {
     Route* route_ = nullptr;
     std::unique_ptr<MorePaths> more_;
     std::uint32_t users_ = 0;
+    CardId card_ = kAnyCard;
     std::uint8_t paths_ = 1;
     bool is_open_to_spray_ = false;
     PostNumber last_post_;  ///< Once it has no users.
@@ -78,13 +83,15 @@ class RouteTable {
     ~RouteTable();
 
     /// Makes no route yet. Null if there is no memory.
-    [[nodiscard]] Host* acquire(const DeviceAddress& peer) noexcept;
+    [[nodiscard]] Host* acquire(const DeviceAddress& peer, CardId card = kAnyCard) noexcept;
     /// The route is destroyed by a later collect(), once the device is done with it.
     void release(Host& host) noexcept;
 
     /// Whether the host has a route now. If not, ask again later: one may be in the making, and
     /// failed attempts are spaced out.
     [[nodiscard]] bool resolve(Host& host) noexcept;
+    /// Tries to make one more route. Requires a host that is resolved.
+    void add_path(Host& host) noexcept;
     /// The path after `path` among those that have a route, going round. After the last of them it
     /// tries to make one more. Requires a host that is resolved.
     [[nodiscard]] std::uint32_t next_path(Host& host, std::uint32_t path) noexcept;
@@ -105,7 +112,6 @@ class RouteTable {
     [[nodiscard]] std::size_t route_count() const noexcept { return route_count_; }
 
   private:
-    void add_path(Host& host) noexcept;
     /// Whether the host has one more route now.
     bool ask_for_path(Host& host) noexcept;
     static void put_off(Host& host, Nanos now) noexcept;

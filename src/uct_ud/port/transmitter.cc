@@ -87,6 +87,18 @@ void Transmitter::post_control(const wire::Control& control, const Destination& 
                                bool signal) noexcept {
     Skb& skb = take();
     skb.own.length = static_cast<std::uint32_t>(wire::write_control(skb.data(), control));
+    post_unsequenced(skb, destination, signal);
+}
+
+// It is signaled, so that a card which has stalled is found out.
+void Transmitter::post_ping(const wire::Ping& ping, const Destination& destination) noexcept {
+    Skb& skb = take();
+    wire::write_ping(skb.data(), ping);
+    skb.own.length = wire::kPingSize;
+    post_unsequenced(skb, destination, true);
+}
+
+void Transmitter::post_unsequenced(Skb& skb, const Destination& destination, bool signal) noexcept {
     const std::uint32_t controls = controls_before_data_ + (contended_ ? 1 : 0);
     post(skb, nullptr, destination, signal);
     controls_before_data_ = controls;

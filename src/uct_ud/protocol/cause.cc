@@ -19,6 +19,7 @@ Status status_of(Cause cause) noexcept {
             return Status::kTimedOut;
         case Cause::kListenerUnreachable:
         case Cause::kNoRoute:
+        case Cause::kPortClosed:
             return Status::kUnreachable;
         case Cause::kNoHandler:
         case Cause::kPeerNoHandler:

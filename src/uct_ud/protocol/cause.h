@@ -21,6 +21,7 @@ enum class [[nodiscard]] Cause : std::uint8_t {
     kWentSilent,
     kBlackHole,
     kNoRoute,
+    kPortClosed,
     kNoHandler,
     kBadPacket,
     kNoMemory,

@@ -51,6 +51,8 @@ class Spray {
     void on_loss(const Skb& skb, Nanos now, Nanos round_trip, std::uint32_t paths) noexcept;
     /// After a silence, what had delivered before is no guide. Resends follow the probes.
     void on_new_home(std::uint32_t path) noexcept { safest_ = path; }
+    /// The numbers now stand for other paths.
+    void forget_paths() noexcept { *this = {}; }
 
     /// Whether a later packet on its own path has arrived.
     [[nodiscard]] bool is_overtaken(const Skb& skb) const noexcept {

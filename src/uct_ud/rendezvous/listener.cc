@@ -78,6 +78,7 @@ class Referrer : public Listener {
     pid_t process_ = getpid();
     std::uint64_t id_ = 0;
     std::uint16_t port_ = 0;
+    bool has_one_address_ = false;
     std::vector<FileDescriptor> sockets_;
     std::vector<pollfd> watched_;  ///< `stop_`, and then the sockets.
     FileDescriptor stop_;
@@ -98,6 +99,7 @@ Error Referrer::bind_all(const HostPort& where) {
         if (FileDescriptor opened = open_bound(address, family)) {
             sockets_.push_back(std::move(opened));
             port_ = address.port();
+            has_one_address_ = is_unicast(ip);
             continue;
         }
         failure = errno;
@@ -145,7 +147,7 @@ void Referrer::answer_one(int socket) noexcept {
     if (recvmsg(socket, &message, MSG_TRUNC) != std::ssize(packet)) return;
     const auto token = wire::read_token(packet, wire::Type::kQuery);
     if (!token) return;
-    packet = wire::write_referral(*token, choose(*token), id_);
+    packet = wire::write_referral(*token, choose(*token), id_, has_one_address_);
     if (cmsghdr* option = CMSG_FIRSTHDR(&message)) free_interface(*option);
     sendmsg(socket, &message, 0);  // if it fails, the client asks again
 }

@@ -177,7 +177,13 @@ void Lookups::on_referral(ByToken::iterator found, const QuerySockets::News& new
     sockets_->pin(news.place);
     ++referred_;
     schedule(lookup, now + kRecheck);
-    if (client_.awaits(lookup.key)) client_.on_found(lookup.key, wire::read_referral(news.packet));
+    if (!client_.awaits(lookup.key)) return;
+    const Result<Address> iface = wire::read_referral(news.packet);
+    if (!iface) return client_.on_found(lookup.key, iface.error());
+    client_.on_found(
+        lookup.key,
+        Referral{*iface, is_link_local(news.host) ? std::nullopt : std::optional{news.host},
+                 wire::read_has_one_address(news.packet)});
 }
 
 void Lookups::on_news(const QuerySockets::News& news, Nanos now) noexcept {

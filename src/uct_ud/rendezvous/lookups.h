@@ -10,6 +10,13 @@
 
 namespace uct_ud {
 
+struct Referral {
+    Address iface;
+    /// Where the listener answered, unless that address means nothing without an interface.
+    std::optional<IpAddress> host{};
+    bool is_only_host = false;  ///< It listens nowhere else.
+};
+
 /// No call blocks but the destructor, which waits for the name servers that are being asked.
 class Lookups {
   public:
@@ -18,7 +25,7 @@ class Lookups {
         /// If not, the lookup ends without a word.
         [[nodiscard]] virtual bool awaits(std::uint64_t key) const noexcept = 0;
         /// If it is still awaited after an address, an error may follow: the server has gone.
-        virtual void on_found(std::uint64_t key, const Result<Address>& iface) noexcept = 0;
+        virtual void on_found(std::uint64_t key, const Result<Referral>& found) noexcept = 0;
 
       protected:
         ~Client() = default;

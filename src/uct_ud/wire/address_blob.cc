@@ -66,6 +66,8 @@ Result<Address> Address::parse(std::span<const std::byte> bytes) noexcept {
     return address;
 }
 
+std::uint64_t Address::iface_id() const noexcept { return wire::load<std::uint64_t>(&bytes_[36]); }
+
 std::string Address::to_string() const {
     const auto fields = wire::read_address(bytes());
     return fields ? describe(fields->identity.device).data() : "no address";

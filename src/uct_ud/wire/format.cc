@@ -22,7 +22,7 @@ void write_hello(std::byte* at, const Hello& hello) noexcept {
     store(at + 46, hello.flags);
     store(at + 47, static_cast<std::uint8_t>(hello.reason));
     store(at + 48, hello.first_psn.raw());
-    store(at + 52, hello.features);
+    store(at + 52, hello.network);
     store(at + 56, hello.target_device);
     store(at + 64, hello.target_incarnation);
 }
@@ -32,7 +32,7 @@ bool read_hello(const std::byte* at, Hello& hello) noexcept {
     hello.flags = load<std::uint8_t>(at + 46);
     hello.reason = static_cast<Reason>(load<std::uint8_t>(at + 47));
     hello.first_psn = Psn{load<std::uint32_t>(at + 48)};
-    hello.features = load<std::uint32_t>(at + 52);
+    hello.network = load<std::uint32_t>(at + 52);
     hello.target_device = load<std::uint64_t>(at + 56);
     hello.target_incarnation = load<std::uint64_t>(at + 64);
     return read_identity(at, hello.sender);

@@ -75,6 +75,8 @@ enum class Type : std::uint8_t {
     kReferral = 16,
     // Sequenced too.
     kPart = 17,  ///< Of a message of several packets; see part.h.
+    // Between two interfaces.
+    kPing = 18,  ///< See ping.h.
 };
 
 [[nodiscard]] constexpr bool is_sequenced(Type type) noexcept {
@@ -242,7 +244,7 @@ struct Hello {
     std::uint8_t flags = 0;                // u8
     Reason reason = Reason::kClosed;       // u8
     Psn first_psn;                         // u32
-    std::uint32_t features = 0;            // u32; none yet, and unknown bits are ignored
+    std::uint32_t network = 0;             // u32: in a connect request, as Ping::network
     std::uint64_t target_device = 0;       // u64: fingerprint() of the receiver's device
     std::uint64_t target_incarnation = 0;  // u64
 };
@@ -305,6 +307,8 @@ struct Control {
     Report report;
     /// In a CLOSE with Reason::kRejected, in place of the bitmap.
     boost::container::static_vector<std::byte, kMaxPrivateData> rejection;
+    /// Not on the wire: where the device says that one with a Hello came from.
+    const DeviceAddress* source = nullptr;
 };
 inline constexpr std::size_t kMaxControlSize =
     kHeaderSize + kHelloSize + kReportSize + kMaxSpan / 8;

@@ -21,8 +21,8 @@ class CapturingDatapath final : public Datapath {
   public:
     CapturingDatapath(std::unique_ptr<Datapath> device, PcapFile file, const Log& log) noexcept
         : device_{std::move(device)},
-          self_{.host = host_addresses_of(device_->info().address).front(),
-                .port = device_->info().address.port},
+          self_{.host = places_of(device_->info().address).front().host,
+                .port = places_of(device_->info().address).front().port},
           file_{std::move(file)},
           log_{log} {}
     ~CapturingDatapath() override { routes_.clear_and_dispose(std::default_delete<NamedRoute>{}); }
@@ -54,8 +54,11 @@ class CapturingDatapath final : public Datapath {
     }
 
     Result<Route*> create_route(const DeviceAddress& peer) noexcept override {
+        return create_route_by(kAnyCard, peer);
+    }
+    Result<Route*> create_route_by(CardId card, const DeviceAddress& peer) noexcept override {
         return add_route(host_addresses_of(peer).front(),
-                         [&] { return device_->create_route(peer); });
+                         [&] { return device_->create_route_by(card, peer); });
     }
     [[nodiscard]] std::uint32_t count_paths(const Route* route) const noexcept override {
         return device_->count_paths(static_cast<const NamedRoute*>(route)->inner);
@@ -72,6 +75,9 @@ class CapturingDatapath final : public Datapath {
     void refresh_route(Route* route) noexcept override {
         device_->refresh_route(static_cast<NamedRoute*>(route)->inner);
     }
+    void on_loss(Route* route) noexcept override {
+        device_->on_loss(static_cast<NamedRoute*>(route)->inner);
+    }
 
     [[nodiscard]] std::uint64_t error_count() const noexcept override {
         return device_->error_count() + (failed_ ? 1 : 0);
@@ -85,6 +91,29 @@ class CapturingDatapath final : public Datapath {
     }
     void release(const std::byte* retained) noexcept override { device_->release(retained); }
     void set_aside(const Received& packet) noexcept override { device_->set_aside(packet); }
+    [[nodiscard]] std::optional<DeviceAddress> source_of(
+        const Received& packet) const noexcept override {
+        return device_->source_of(packet);
+    }
+    [[nodiscard]] const Cards* cards(Nanos max_age) noexcept override {
+        return device_->cards(max_age);
+    }
+    [[nodiscard]] DeviceAddress current_address() const noexcept override {
+        return device_->current_address();
+    }
+    [[nodiscard]] std::optional<std::uint8_t> distance(
+        CardId card, const DeviceAddress& peer) const noexcept override {
+        return device_->distance(card, peer);
+    }
+    [[nodiscard]] bool is_this_host(const DeviceAddress& peer) const noexcept override {
+        return device_->is_this_host(peer);
+    }
+    [[nodiscard]] std::span<const Refusal> refusals() noexcept override {
+        return device_->refusals();
+    }
+    Result<Registration*> register_buffers(std::span<const std::byte> bytes) noexcept override {
+        return device_->register_buffers(bytes);
+    }
     Error check_reachable(const DeviceAddress& peer) const noexcept override {
         return device_->check_reachable(peer);
     }

@@ -29,6 +29,8 @@ class HostNetwork {
     /// The interface's own, IPv4's before IPv6's; or null.
     [[nodiscard]] const KernelRoute* default_route(std::string_view interface) const noexcept;
 
+    bool operator==(const HostNetwork&) const = default;
+
   private:
     std::vector<LocalAddress> addresses_;
     std::vector<KernelRoute> routes_;

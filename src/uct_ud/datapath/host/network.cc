@@ -46,6 +46,7 @@ bool read_interface(int probe, LocalAddress& local) noexcept {
     local.up = (request.ifr_flags & IFF_UP) != 0;
     local.has_carrier = (request.ifr_flags & IFF_RUNNING) != 0;
     local.on_loopback = (request.ifr_flags & IFF_LOOPBACK) != 0;
+    local.on_tunnel = (request.ifr_flags & IFF_POINTOPOINT) != 0;
     if (ioctl(probe, SIOCGIFMTU, &request) != 0) return false;
     local.interface_mtu = static_cast<std::uint32_t>(request.ifr_mtu);
     if (ioctl(probe, SIOCGIFINDEX, &request) != 0) return false;
@@ -141,6 +142,16 @@ std::vector<KernelRoute> list_kernel_routes() {
         }
     });
     return routes;
+}
+
+std::uint64_t namespace_of([[maybe_unused]] int fd) noexcept {
+    std::uint64_t cookie = 0;
+#ifdef SO_NETNS_COOKIE
+    const FileDescriptor probe = fd < 0 ? open_probe(AF_INET) : FileDescriptor{};
+    socklen_t size = sizeof cookie;
+    getsockopt(fd < 0 ? probe.get() : fd, SOL_SOCKET, SO_NETNS_COOKIE, &cookie, &size);
+#endif
+    return cookie;
 }
 
 std::uint64_t link_bits_per_second(const std::string& interface) noexcept {

@@ -19,10 +19,12 @@ struct LocalAddress {
     bool up = false;
     bool has_carrier = false;
     bool on_loopback = false;
+    bool on_tunnel = false;
     bool transient = false;  ///< A temporary or deprecated IPv6 address, or a duplicate.
 
     /// A value for Config::device.
     [[nodiscard]] std::string name() const;
+    bool operator==(const LocalAddress&) const = default;
 };
 
 struct KernelRoute {
@@ -32,6 +34,7 @@ struct KernelRoute {
     std::uint32_t metric = 0;
 
     [[nodiscard]] bool is_on_link() const noexcept { return gateway == IpAddress{}; }
+    bool operator==(const KernelRoute&) const = default;
 };
 
 /// An interface's primary address precedes its others. May throw std::bad_alloc.
@@ -39,6 +42,10 @@ Result<std::vector<LocalAddress>> list_local_addresses();
 
 /// Empty if /proc is not mounted. Knows nothing of policy rules. May throw std::bad_alloc.
 std::vector<KernelRoute> list_kernel_routes();
+
+/// Tells network namespaces apart: that of a socket, or for -1 the calling thread's. Always 0
+/// before Linux 5.14.
+[[nodiscard]] std::uint64_t namespace_of(int fd) noexcept;
 
 /// 0 if the driver does not say.
 [[nodiscard]] std::uint64_t link_bits_per_second(const std::string& interface) noexcept;

@@ -4,7 +4,9 @@
 #include <charconv>
 #include <optional>
 #include <span>
+#include <tuple>
 
+#include "uct_ud/config/text.h"
 #include "uct_ud/datapath/device_address.h"
 
 namespace uct_ud::udp {
@@ -12,7 +14,7 @@ namespace {
 
 constexpr std::size_t kNowhere = std::string_view::npos;
 
-/// What Config::device asks for. A part that is empty fits anything.
+/// One name in Config::device. A part that is empty fits anything.
 struct Wanted {
     std::optional<Subnet> subnet;  ///< An address is a subnet of 128 bits.
     std::string interface;
@@ -68,7 +70,7 @@ bool parse_host(std::string host, Wanted& wanted) {
     return wanted.subnet->bits <= 128;
 }
 
-std::optional<Wanted> parse_device(std::string_view device) {
+std::optional<Wanted> parse_name(std::string_view device) {
     // The colons of an IPv6 address lie before any of these.
     const std::size_t address_end = device.find_first_of("]/");
     const bool bare_ipv6 = address_end == kNowhere && std::ranges::count(device, ':') > 1;
@@ -78,6 +80,24 @@ std::optional<Wanted> parse_device(std::string_view device) {
     if (colon != kNowhere && !parse_ports(device.substr(colon + 1), wanted)) return std::nullopt;
     if (!parse_host(std::string{device.substr(0, colon)}, wanted)) return std::nullopt;
     return wanted;
+}
+
+/// Any of the names may have the ports.
+std::optional<std::vector<Wanted>> parse_device(std::string_view device, Binding& binding) {
+    std::vector<Wanted> all;
+    for (const std::string_view name : text::split_list(device)) {
+        const std::optional<Wanted> wanted = parse_name(name);
+        if (!wanted) return std::nullopt;
+        if (wanted->first_port != 0) {
+            const std::pair ports{wanted->first_port, wanted->last_port};
+            if (binding.first_port != 0 &&
+                ports != std::pair{binding.first_port, binding.last_port})
+                return std::nullopt;
+            std::tie(binding.first_port, binding.last_port) = ports;
+        }
+        if (wanted->subnet || !wanted->interface.empty()) all.push_back(*wanted);
+    }
+    return all;
 }
 
 bool names_one_address(const Wanted& wanted) noexcept {
@@ -103,15 +123,49 @@ std::string list_names(std::span<const LocalAddress> addresses) {
     return names.empty() ? "none, so try `ip link set lo up`" : names;
 }
 
+/// The preferred address that fits.
+Result<LocalAddress> find_address(const Wanted& wanted, const std::string& shown,
+                                  const HostNetwork& host) {
+    const LocalAddress* found = nullptr;
+    for (const LocalAddress& local : host.addresses()) {
+        if (!fits(wanted, local)) continue;
+        if (found == nullptr || (!obstacle_of(*found).empty() && obstacle_of(local).empty())) {
+            found = &local;
+        }
+    }
+    if (found == nullptr) {
+        return Error{Status::kNoDevice,
+                     "no device \"%s\": set device (UCTUD_DEVICE) to one that ud_info lists. "
+                     "Network interfaces with an address here: %s",
+                     shown.c_str(), list_names(host.addresses()).c_str()};
+    }
+    LocalAddress local = *found;
+    if (names_one_address(wanted)) local.ip = wanted.subnet->base;
+    return local;
+}
+
+bool reaches_far(const IpAddress& ip) noexcept { return !is_loopback(ip) && !is_link_local(ip); }
+
+void add_other_cards(Binding& binding, std::span<const Wanted> named, const HostNetwork& host) {
+    for (const LocalAddress& local : host.addresses()) {
+        const auto fits_it = [&](const Wanted& wanted) { return fits(wanted, local); };
+        const bool is_wanted =
+            named.empty() ? !is_private_bridge(local) : std::ranges::any_of(named, fits_it);
+        if (is_wanted && reaches_far(local.ip) && !local.transient &&
+            datagram_mtu(local, 0) >= kMinMtu &&
+            std::ranges::count(binding.cards, local.ip, &LocalAddress::ip) == 0) {
+            binding.cards.push_back(local);
+        }
+    }
+}
+
 /// As many as a DeviceAddress holds. The first of the other IP version goes first, then the first
 /// of each further interface, then the rest.
-void add_other_addresses(Binding& binding, const HostNetwork& host) {
+void add_other_addresses(Binding& binding) {
     std::vector<const LocalAddress*> told{&binding.local};
     const auto add_those_unlike_all = [&](auto alike) {
-        for (const LocalAddress& local : host.addresses()) {
-            if (!obstacle_of(local).empty() || local.transient || is_loopback(local.ip) ||
-                is_link_local(local.ip) || is_private_bridge(local) ||
-                std::ranges::any_of(told, [&](const LocalAddress* other) {
+        for (const LocalAddress& local : binding.cards) {
+            if (!local.up || std::ranges::any_of(told, [&](const LocalAddress* other) {
                     return local.ip == other->ip || alike(local, *other);
                 })) {
                 continue;
@@ -148,40 +202,40 @@ std::string obstacle_of(const LocalAddress& local) {
     return "the MTU of " + interface + " leaves under 256 bytes for a datagram: raise it";
 }
 
-Result<Binding> choose_binding(std::string_view device, const HostNetwork& host) {
+Result<Binding> choose_binding(std::string_view device, const HostNetwork& host, bool needs_all) {
     const std::string shown{device.substr(0, 64)};
-    const std::optional<Wanted> wanted = parse_device(device);
-    if (!wanted) {
+    Binding binding;
+    const auto named = parse_device(device, binding);
+    if (!named) {
         return Error{Status::kInvalidArgument,
                      "device (UCTUD_DEVICE) cannot be \"%s\": for UDP use a form such as eth0, "
-                     "192.0.2.1, [::1] or 10.2.0.0/16, with an optional :PORT or :FIRST-LAST up to "
-                     "65535",
+                     "192.0.2.1, [::1], 10.2.0.0/16 or eth0,eth1, with an optional :PORT or "
+                     ":FIRST-LAST up to 65535",
                      shown.c_str()};
     }
-    const LocalAddress* found = nullptr;
-    for (const LocalAddress& local : host.addresses()) {
-        if (!fits(*wanted, local)) continue;
-        if (found == nullptr || (!obstacle_of(*found).empty() && obstacle_of(local).empty())) {
-            found = &local;
-        }
+    std::optional<LocalAddress> chosen;
+    Error missing;
+    for (const Wanted& wanted : named->empty() ? std::vector<Wanted>(1) : *named) {
+        const Result<LocalAddress> found = find_address(wanted, shown, host);
+        if (!found && needs_all) return found.error();
+        if (!found) missing = found.error();
+        if (found && (!chosen || (!chosen->has_carrier && found->has_carrier))) chosen = *found;
     }
-    if (found == nullptr) {
-        return Error{Status::kNoDevice,
-                     "no device \"%s\": set device (UCTUD_DEVICE) to one that ud_info lists. "
-                     "Network interfaces with an address here: %s",
-                     shown.c_str(), list_names(host.addresses()).c_str()};
-    }
-    if (const std::string obstacle = obstacle_of(*found); !obstacle.empty()) {
-        return Error{Status::kNoDevice, "cannot use %s, because %s", found->name().c_str(),
+    if (!chosen) return missing;
+    if (const std::string obstacle = obstacle_of(*chosen); !obstacle.empty()) {
+        return Error{Status::kNoDevice, "cannot use %s, because %s", chosen->name().c_str(),
                      obstacle.c_str()};
     }
-    Binding binding{.local = *found,
-                    .named = wanted->subnet || !wanted->interface.empty(),
-                    .first_port = wanted->first_port,
-                    .last_port = wanted->last_port};
-    if (names_one_address(*wanted)) binding.local.ip = wanted->subnet->base;
-    binding.addresses = {binding.local.ip};
-    if (!binding.named && !is_loopback(binding.local.ip)) add_other_addresses(binding, host);
+    binding.local = *chosen;
+    binding.cards = {*chosen};
+    binding.addresses = {chosen->ip};
+    binding.names = static_cast<std::uint32_t>(named->size());
+    if (named->empty() || reaches_far(chosen->ip)) add_other_cards(binding, *named, host);
+    if (!is_loopback(chosen->ip)) add_other_addresses(binding);
+    // Another interface may want the same port on another address.
+    const bool is_fixed = named->size() == 1 && binding.cards.size() == 1 &&
+                          (names_one_address(named->front()) || binding.first_port != 0);
+    binding.is_wildcard = named->empty() || (reaches_far(chosen->ip) && !is_fixed);
     return binding;
 }
 

@@ -17,14 +17,19 @@ namespace uct_ud::udp {
 
 struct Binding {
     LocalAddress local;
-    /// Those that peers are told, starting with `local.ip`. There are more only if none was named.
+    /// Those that may be used, starting with `local`. Some may be down.
+    std::vector<LocalAddress> cards;
+    /// Those that fit into an Address, starting with `local.ip`.
     std::vector<IpAddress> addresses;
-    bool named = false;
+    std::uint32_t names = 0;  ///< How many Config::device has.
+    /// The socket is bound to no one address, and so may use those that come later.
+    bool is_wildcard = false;
     std::uint16_t first_port = 0;  ///< 0 lets the kernel choose.
     std::uint16_t last_port = 0;
 };
 
-/// `device` is as in Config::device; where it fits several addresses, the preferred one wins.
-Result<Binding> choose_binding(std::string_view device, const HostNetwork& host);
+/// `device` is as in Config::device. With `needs_all`, each of its names must fit an address.
+Result<Binding> choose_binding(std::string_view device, const HostNetwork& host,
+                               bool needs_all = true);
 
 }  // namespace uct_ud::udp

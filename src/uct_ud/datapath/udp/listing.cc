@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "uct_ud/datapath/datapath.h"
-#include "uct_ud/datapath/udp/binding.h"
+#include "uct_ud/datapath/udp/local_network.h"
 
 namespace uct_ud {
 namespace {
@@ -22,19 +22,29 @@ std::string describe_place(const LocalAddress& local, const HostNetwork& host) {
     return text;
 }
 
-const char* describe_role(const LocalAddress& local, const udp::Binding& binding,
-                          const HostNetwork& host) noexcept {
-    if (local.ip != binding.local.ip || local.interface != binding.local.interface) {
-        const bool told =
-            std::count(binding.addresses.begin() + 1, binding.addresses.end(), local.ip) > 0;
-        return told ? "; peers are told this address too" : "";
-    }
-    if (binding.named) return "; chosen for UDP because device (UCTUD_DEVICE) matches it";
-    if (host.default_route(local.interface) != nullptr) {
+const char* describe_choice(const udp::Binding& binding, const HostNetwork& host) noexcept {
+    if (binding.names > 0) return "; chosen for UDP because device (UCTUD_DEVICE) matches it";
+    if (host.default_route(binding.local.interface) != nullptr) {
         return "; chosen for UDP because this host's routing prefers it";
     }
-    return is_loopback(local.ip) ? "; chosen for UDP because no other interface has a carrier"
-                                 : "; chosen for UDP as the first, since there is no default route";
+    return is_loopback(binding.local.ip)
+               ? "; chosen for UDP because no other interface has a carrier"
+               : "; chosen for UDP as the first, since there is no default route";
+}
+
+std::string describe_role(const LocalAddress& local, const udp::Binding& binding,
+                          const HostNetwork& host, const Cards& cards) {
+    const auto card =
+        std::ranges::find(cards.all, local.ip, [](const Card& each) { return each.address.host; });
+    std::string text;
+    if (local.ip == binding.local.ip && local.interface == binding.local.interface) {
+        text = describe_choice(binding, host);
+    } else if (std::count(binding.addresses.begin() + 1, binding.addresses.end(), local.ip) > 0) {
+        text = "; peers are told this address too";
+    }
+    const auto is_other_cable = [&](const Card& other) { return other.device != card->device; };
+    if (card == cards.all.end() || std::ranges::none_of(cards.all, is_other_cable)) return text;
+    return text + describe_tier(card->tier, cards.all.front().tier);
 }
 
 }  // namespace
@@ -43,12 +53,13 @@ Result<std::vector<DeviceInfo>> list_udp_devices(const Config& config) {
     const auto host = HostNetwork::read();
     if (!host) return host.error();
     const auto binding = udp::choose_binding(config.device, *host);
+    const Cards cards = binding ? udp::rank_cards(*binding, config.rails, {}) : Cards{};
     std::vector<DeviceInfo> devices;
     std::ptrdiff_t usable = 0;
     for (const LocalAddress& local : host->addresses()) {
         const std::string obstacle = udp::obstacle_of(local);
         std::string note = describe_place(local, *host);
-        if (binding) note += describe_role(local, *binding, *host);
+        if (binding) note += describe_role(local, *binding, *host, cards);
         devices.insert(obstacle.empty() ? devices.begin() + usable++ : devices.end(),
                        {.datapath = DatapathKind::kUdp,
                         .name = local.name(),

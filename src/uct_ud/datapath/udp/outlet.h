@@ -33,6 +33,8 @@ class Outlet {
     [[nodiscard]] bool make_room(int fd, bool moved, Nanos now) noexcept;
     /// No datagram waits for room any more.
     void on_drained() noexcept { clog_.on_drained(); }
+    /// -1 if there is none.
+    [[nodiscard]] int twin() const noexcept { return twin_.get(); }
     void close_twin() noexcept { twin_ = {}; }
 
   private:

@@ -15,6 +15,8 @@ class PathOutlet {
 
     /// Whether it is open now.
     [[nodiscard]] bool open() noexcept { return sender_ || replace(); }
+    /// -1 while it is closed.
+    [[nodiscard]] int fd() const noexcept { return sender_.get(); }
 
     [[nodiscard]] int socket_for(bool silent_host) noexcept;
     [[nodiscard]] bool make_room(int fd, bool moved, Nanos now) noexcept;

@@ -1,4 +1,4 @@
-// The ways to each host: which of its addresses to send to, and whether it has been answering.
+// The ways to each address: how to leave for it, and whether it has been answering.
 #pragma once
 
 #include <array>
@@ -8,10 +8,10 @@
 #include <span>
 #include <string_view>
 #include <unordered_map>
-#include <vector>
 
 #include "uct_ud/datapath/datapath.h"
-#include "uct_ud/datapath/udp/socket.h"
+#include "uct_ud/datapath/udp/local_network.h"
+#include "uct_ud/datapath/udp/train_watch.h"
 
 namespace uct_ud::udp {
 
@@ -19,26 +19,20 @@ namespace uct_ud::udp {
 inline constexpr std::uint32_t kPaths = 32;
 static_assert(kPaths <= kMaxPaths);
 
-/// Good to a few milliseconds, and several times cheaper than the precise clock.
-[[nodiscard]] Nanos coarse_time() noexcept;
-
 /// The last datagram from one IP address.
 struct Contact {
     static constexpr Nanos kLongAgo = -kSecond;
 
     Nanos time = kLongAgo;
-    std::uint16_t port = 0;
     std::uint32_t users = 0;
 };
 
-/// One address of a host.
+/// One address of a host, as one card reaches it.
 struct Target {
     SocketAddress address;  ///< Its port is set for each send.
     Contact* contact = nullptr;
-    /// The interface to leave by, where the kernel would take another; otherwise 0.
-    std::uint32_t interface_index = 0;
-    /// Whether trains may go this way: runs of datagrams that the kernel cuts from one buffer.
-    bool takes_trains = false;
+    Departure departure;
+    TrainWatch trains;
     int logged_errno = 0;
 };
 
@@ -54,7 +48,6 @@ class PathRoute : public Route {
     [[nodiscard]] HostRoute& host() const noexcept { return *host_; }
     /// 0 is that of the main socket.
     [[nodiscard]] std::uint32_t path() const noexcept { return path_; }
-    /// The address in use.
     [[nodiscard]] Target& target() const noexcept { return *target_; }
     [[nodiscard]] bool is_silent(Nanos now) const noexcept {
         return !is_this_host_ && now - target_->contact->time >= kSilence;
@@ -64,48 +57,39 @@ class PathRoute : public Route {
         return is_this_host_ || now - target_->contact->time < plain_for_;
     }
 
-  protected:
-    static constexpr Nanos kSilence = 100 * kMillisecond;
-
   private:
     friend class Routes;
 
+    static constexpr Nanos kSilence = 100 * kMillisecond;
+
     HostRoute* host_ = nullptr;
-    Target* target_ = nullptr;  ///< The first of the host's, which spares each send a load.
+    Target* target_ = nullptr;  ///< The host's, which spares each send a load.
     Nanos plain_for_ = kSilence;
     std::uint32_t path_ = 0;
     bool is_this_host_ = false;
 };
 
 /// A host's first path, which owns the others.
-///
-/// The routing table ranks a host's addresses, but only an answer proves one. So datagrams that go
-/// unanswered are copied to the other addresses, and the route moves to one that is heard from.
 class HostRoute : public PathRoute, public boost::intrusive::list_base_hook<> {
-  public:
-    /// For each datagram to a silent host. May change target(); returns those that get a copy.
-    [[nodiscard]] std::span<const Target> search(std::uint32_t port, Nanos now) noexcept;
-
-  private:
     friend class Routes;
 
-    std::vector<Target> targets_;
+    Target own_target_;
+    CardId card_ = kAnyCard;
     std::unique_ptr<std::array<PathRoute, kPaths - 1>> further_;
-    Nanos asked_at_ = Contact::kLongAgo;  ///< When the present wait for an answer began.
 };
 
 class Routes {
   public:
-    Routes(const Socket& socket, HostNetwork host, Binding binding) noexcept
-        : socket_{socket}, host_{std::move(host)}, binding_{std::move(binding)} {}
+    Routes(const Socket& socket, const LocalNetwork& network) noexcept
+        : socket_{socket}, network_{network} {}
     Routes(const Routes&) = delete;
     Routes& operator=(const Routes&) = delete;
     ~Routes();
 
-    /// Why nothing could ever reach `peer`, or null.
-    [[nodiscard]] const char* obstacle(const DeviceAddress& peer) const noexcept;
     /// Requires that there is no obstacle. Null if there is no memory.
-    [[nodiscard]] HostRoute* add(const DeviceAddress& peer) noexcept;
+    [[nodiscard]] HostRoute* add(CardId card, const DeviceAddress& peer) noexcept;
+    /// The host's addresses or routes have changed.
+    void aim_all() noexcept;
     /// With all its paths.
     void remove(HostRoute& route) noexcept;
 
@@ -124,14 +108,10 @@ class Routes {
         }
     };
 
-    [[nodiscard]] bool is_this_host(const AddressList& addresses) const noexcept;
-    /// Those worth trying, the likeliest first.
-    [[nodiscard]] AddressList rank(const AddressList& addresses) const noexcept;
-    [[nodiscard]] std::uint32_t forced_interface(const IpAddress& ip) const noexcept;
+    void aim(HostRoute& route) const noexcept;
 
     const Socket& socket_;
-    HostNetwork host_;
-    Binding binding_;
+    const LocalNetwork& network_;
     boost::intrusive::list<HostRoute> routes_;
     std::unordered_map<IpAddress, Contact, Hash> contacts_;
 };

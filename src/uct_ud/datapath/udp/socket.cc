@@ -62,10 +62,12 @@ FileDescriptor open_unbound(const Socket& like) noexcept {
     if (!opened) return opened;
     const int fd = opened.get();
     set_option(fd, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE);
+    set_option(fd, IPPROTO_IP, IP_RECVERR, 1);
     set_option(fd, IPPROTO_IP, IP_TOS, like.traffic_class);
     if (like.family == AF_INET6) {
         set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, like.has_ipv4 ? 0 : 1);
         set_option(fd, IPPROTO_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_PROBE);
+        set_option(fd, IPPROTO_IPV6, IPV6_RECVERR, 1);
         set_option(fd, IPPROTO_IPV6, IPV6_DONTFRAG, 1);
         set_option(fd, IPPROTO_IPV6, IPV6_TCLASS, like.traffic_class);
     }
@@ -92,7 +94,7 @@ FileDescriptor open_on_spare_port(const Socket& like) noexcept {
 Error bind_to_free_port(Socket& socket, const Binding& binding) {
     const LocalAddress& local = binding.local;
     const IpAddress wildcard{};
-    socket.bound = {socket.family, binding.addresses.size() > 1 ? wildcard : local.ip,
+    socket.bound = {socket.family, binding.is_wildcard ? wildcard : local.ip,
                     local.interface_index};
     std::string action = "bind to " + local.name() + ":" + std::to_string(binding.first_port);
     if (binding.last_port != binding.first_port)
@@ -138,13 +140,20 @@ std::uint64_t queued_bytes(int fd) noexcept {
 }
 
 Result<Socket> Socket::open(const Binding& binding, const Config& config) {
-    const bool has_ipv6 = !std::ranges::all_of(binding.addresses, is_ipv4);
-    Socket opened{.family = has_ipv6 ? AF_INET6 : AF_INET,
-                  .has_ipv4 = std::ranges::any_of(binding.addresses, is_ipv4),
+    const bool has_ipv4 = binding.is_wildcard || is_ipv4(binding.local.ip);
+    Socket opened{.family = binding.is_wildcard || !has_ipv4 ? AF_INET6 : AF_INET,
+                  .has_ipv4 = has_ipv4,
                   .traffic_class = tos_byte(config.traffic_class),
                   .mtu = datagram_mtu(binding.local, config.mtu)};
     opened.fd = open_unbound(opened);
+    if (!opened.fd && binding.is_wildcard) {  // this process may not use IPv6
+        opened.family = AF_INET;
+        opened.fd = open_unbound(opened);
+    }
     if (!opened.fd) return system_error("open a UDP socket");
+    if (binding.is_wildcard && binding.names > 0 && !opened.admit_only(binding.cards)) {
+        return system_error("restrict a socket to the named device");
+    }
     const int fd = opened.fd.get();
 
     const std::uint64_t charge = charge_per_datagram(opened.mtu);
@@ -160,6 +169,32 @@ Result<Socket> Socket::open(const Binding& binding, const Config& config) {
 
     if (const Error error = bind_to_free_port(opened, binding)) return error;
     return opened;
+}
+
+bool Socket::admit_only(std::span<const LocalAddress> addresses) const {
+    constexpr auto kIpHeader = static_cast<std::uint32_t>(SKF_NET_OFF);
+    std::vector<sock_filter> code;
+    for (const LocalAddress& local : addresses) {
+        // Each comparison that fails skips the rest of this address.
+        const bool v4 = is_ipv4(local.ip);
+        auto rest = static_cast<std::uint8_t>(v4 ? 3 : 9);
+        code.insert(code.end(),
+                    {{.code = BPF_LD | BPF_B | BPF_ABS, .k = kIpHeader},
+                     {.code = BPF_ALU | BPF_RSH | BPF_K, .k = 4},
+                     {.code = BPF_JMP | BPF_JEQ | BPF_K, .jf = rest, .k = v4 ? 4U : 6U}});
+        for (std::uint32_t at = v4 ? kIpv4Offset : 0; at < local.ip.size(); at += 4) {
+            std::uint32_t word = 0;
+            std::memcpy(&word, &local.ip[at], sizeof word);
+            rest = static_cast<std::uint8_t>(rest - 2);
+            code.insert(code.end(),
+                        {{.code = BPF_LD | BPF_W | BPF_ABS, .k = kIpHeader + at + (v4 ? 4 : 24)},
+                         {.code = BPF_JMP | BPF_JEQ | BPF_K, .jf = rest, .k = ntohl(word)}});
+        }
+        code.push_back({.code = BPF_RET | BPF_K, .k = ~0U});
+    }
+    code.push_back({.code = BPF_RET | BPF_K, .k = 0});
+    const sock_fprog program{.len = static_cast<std::uint16_t>(code.size()), .filter = code.data()};
+    return setsockopt(fd.get(), SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof program) == 0;
 }
 
 FileDescriptor Socket::open_twin() const noexcept {

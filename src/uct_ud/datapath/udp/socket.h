@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 
 #include <cstdint>
+#include <span>
 
 #include "common/file_descriptor.h"
 #include "uct_ud/config.h"
@@ -38,14 +39,16 @@ class SocketAddress {
 [[nodiscard]] std::uint64_t send_buffer_of(int fd) noexcept;
 [[nodiscard]] std::uint64_t queued_bytes(int fd) noexcept;
 
-/// Bound, non-blocking, closed on exec, and set to refuse a datagram rather than fragment it. With
-/// several addresses it is bound to the wildcard, and the kernel picks each datagram's source.
+/// Bound, non-blocking, closed on exec, set to refuse a datagram rather than fragment it, and to
+/// queue the errors that ICMP reports.
 struct Socket {
     static Result<Socket> open(const Binding& binding, const Config& config);
 
     [[nodiscard]] bool speaks(const IpAddress& ip) const noexcept {
         return is_ipv4(ip) ? has_ipv4 : family == AF_INET6;
     }
+    /// Drops what is sent to any other address from now on. False if the system refuses.
+    [[nodiscard]] bool admit_only(std::span<const LocalAddress> addresses) const;
     /// Another socket that sends from the same address and port, and receives nothing. Not valid if
     /// the system refuses.
     [[nodiscard]] FileDescriptor open_twin() const noexcept;

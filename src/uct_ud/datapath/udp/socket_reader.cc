@@ -40,8 +40,9 @@ std::size_t SocketReader::memory_needed(const Socket& socket) noexcept {
     return (kMaxReads + 1) * read_stride(socket);
 }
 
-SocketReader::SocketReader(const Socket& socket, Mapping memory)
-    : fd_{socket.fd.get()},
+SocketReader::SocketReader(const Socket& socket, ErrorQueue& reports, Mapping memory)
+    : reports_{reports},
+      fd_{socket.fd.get()},
       mtu_{socket.mtu},
       control_size_{socket.merges_receives ? sizeof(Read::control) : 0},
       packets_(kMaxReads * (socket.merges_receives ? kMaxSegments : 1)),
@@ -73,10 +74,9 @@ ReceivedBatch SocketReader::poll() noexcept {
     const int result =
         wanted == 1 ? read_one() : recvmmsg(fd_, messages_.data(), wanted, 0, nullptr);
     if (result < 0) {
-        if (errno != EAGAIN && errno != EINTR) ++errors_;
         ++empty_polls_;
         last_reads_ = 0;
-        return {};
+        return errno == EAGAIN ? ReceivedBatch{} : on_failure();
     }
     empty_polls_ = 0;
     const auto reads = static_cast<unsigned>(result);
@@ -88,12 +88,23 @@ ReceivedBatch SocketReader::poll() noexcept {
     return {.packets = packets_.data(), .count = count, .drained = reads < wanted};
 }
 
-void SocketReader::set_aside(const Received& packet) noexcept {
-    for (Read& read : reads_) {
+ReceivedBatch SocketReader::on_failure() noexcept {
+    const bool is_harmless = errno == EINTR || errno == ECONNREFUSED;
+    if (!reports_.read(fd_, true) && !is_harmless) ++errors_;
+    return {.drained = 0};
+}
+
+std::size_t SocketReader::read_of(const Received& packet) const noexcept {
+    const auto holds_it = [&](const Read& read) {
         const auto* start = static_cast<const std::byte*>(read.buffer.iov_base);
-        if (packet.data >= start && packet.data < start + stride_) {
-            return std::swap(read.buffer.iov_base, aside_);
-        }
+        return packet.data >= start && packet.data < start + stride_;
+    };
+    return static_cast<std::size_t>(std::ranges::find_if(reads_, holds_it) - reads_.begin());
+}
+
+void SocketReader::set_aside(const Received& packet) noexcept {
+    if (const std::size_t read = read_of(packet); read < kMaxReads) {
+        std::swap(reads_[read].buffer.iov_base, aside_);
     }
 }
 

@@ -10,6 +10,7 @@
 
 #include "common/mapping.h"
 #include "uct_ud/datapath/datapath.h"
+#include "uct_ud/datapath/udp/error_queue.h"
 #include "uct_ud/datapath/udp/socket.h"
 
 namespace uct_ud::udp {
@@ -19,7 +20,7 @@ class SocketReader {
     /// The size of the mapping that the constructor takes.
     [[nodiscard]] static std::size_t memory_needed(const Socket& socket) noexcept;
 
-    SocketReader(const Socket& socket, Mapping memory);
+    SocketReader(const Socket& socket, ErrorQueue& reports, Mapping memory);
     SocketReader(const SocketReader&) = delete;
     SocketReader& operator=(const SocketReader&) = delete;
 
@@ -27,6 +28,9 @@ class SocketReader {
     ReceivedBatch poll() noexcept;
     void set_aside(const Received& packet) noexcept;
 
+    [[nodiscard]] const SocketAddress& source_of(const Received& packet) const noexcept {
+        return sources_[read_of(packet)];
+    }
     /// Who sent the current batch.
     [[nodiscard]] std::span<const SocketAddress> sources() const noexcept {
         return {sources_.data(), last_reads_};
@@ -49,6 +53,8 @@ class SocketReader {
     };
 
     [[nodiscard]] static std::size_t read_stride(const Socket& socket) noexcept;
+    [[nodiscard]] std::size_t read_of(const Received& packet) const noexcept;
+    [[gnu::cold, gnu::noinline]] ReceivedBatch on_failure() noexcept;
     /// Like recvmmsg() for one message, but cheaper.
     int read_one() noexcept;
     /// Both append packets at `out`, and return the new end.
@@ -56,6 +62,7 @@ class SocketReader {
     static Received* split(std::byte* data, std::uint32_t length, std::uint32_t segment,
                            Received* out) noexcept;
 
+    ErrorQueue& reports_;
     int fd_;
     std::uint32_t mtu_;
     std::size_t control_size_;

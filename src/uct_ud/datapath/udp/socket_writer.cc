@@ -20,9 +20,9 @@ std::size_t length_of(const Post& post) noexcept {
 }
 
 /// How many of `posts` can travel with the first: one destination, and one size but for the last.
-std::size_t train_length(std::span<const Post> posts) noexcept {
+std::size_t train_length(std::span<const Post> posts, Nanos now) noexcept {
     const Destination& first = posts.front().destination;
-    if (!target_of(posts.front()).takes_trains) return 1;
+    if (!target_of(posts.front()).trains.allows(now)) return 1;
     const std::size_t segment = length_of(posts.front());
     std::size_t count = 1;
     for (const Post& post : posts.subspan(1)) {
@@ -91,7 +91,7 @@ std::size_t SocketWriter::send_through(AnyOutlet& outlet, std::span<const Post> 
     // They all take one socket, so that they stay one system call.
     for (std::size_t done = 0;;) {
         const int fd = outlet.socket_for(any_silent);
-        done += send_by(fd, posts.subspan(done));
+        done += send_by(fd, posts.subspan(done), now);
         if (done == posts.size()) [[likely]] {
             outlet.on_drained();
             return done;
@@ -108,7 +108,7 @@ std::size_t SocketWriter::send(std::span<const Post> posts) noexcept {
             continue;
         }
         if (path_of(post) != 0) return send_by_paths(posts);
-        any_silent = search_if_silent(post, now) || any_silent;
+        any_silent = true;
     }
     return send_through(outlet_, posts, any_silent, now);
 }
@@ -121,7 +121,7 @@ std::size_t SocketWriter::send_by_paths(std::span<const Post> posts) noexcept {
         bool any_silent = false;
         std::size_t end = done;
         for (; end < posts.size() && path_of(posts[end]) == path; ++end) {
-            any_silent = search_if_silent(posts[end], now) || any_silent;
+            any_silent |= PathRoute::of(posts[end].destination).is_silent(now);
         }
         const std::span run = posts.subspan(done, end - done);
         done += path == 0 ? send_through(outlet_, run, any_silent, now)
@@ -131,21 +131,19 @@ std::size_t SocketWriter::send_by_paths(std::span<const Post> posts) noexcept {
     return done;
 }
 
-bool SocketWriter::search_if_silent(const Post& post, Nanos now) noexcept {
-    const PathRoute& route = PathRoute::of(post.destination);
-    if (!route.is_silent(now)) return false;
-    for (const Target& other : route.host().search(post.destination.port, now)) {
-        form_train(0, {&post, 1}, other, vectors_.data());
-        // Most of these addresses are expected to fail, so that is no error.
-        for (int attempt = 0; attempt < 2; ++attempt) {
-            const int fd = outlet_.socket_for(true);
-            if (sendmmsg(fd, messages_.data(), 1, 0) > 0 || errno != EAGAIN ||
-                !outlet_.make_room(fd, false, now)) {
-                break;
-            }
-        }
+void SocketWriter::read_reports() noexcept {
+    reports_.read(socket_.fd.get(), true);
+    if (outlet_.twin() >= 0) reports_.read(outlet_.twin(), true);
+    for (const std::optional<PathOutlet>& outlet : further_) {
+        if (outlet && outlet->fd() >= 0) reports_.read(outlet->fd(), false);
     }
-    return route.is_silent(now);
+}
+
+void SocketWriter::on_loss(Target& target) noexcept {
+    if (!target.trains.on_loss(coarse_time())) return;
+    log_.write(LogLevel::kInfo,
+               "pausing segmentation offload to %s, as most of what it sent is lost",
+               format_ip(target.address.ip()).data());
 }
 
 std::size_t SocketWriter::send_one(int fd, const Post& post) noexcept {
@@ -153,52 +151,52 @@ std::size_t SocketWriter::send_one(int fd, const Post& post) noexcept {
     target.address.set_port(post.destination.port);
     while (sendto(fd, post.pieces->data(), post.pieces->length, 0, target.address.get(),
                   target.address.size()) < 0) {
-        const Remedy remedy = handle_failure(target, false);
-        if (remedy != Remedy::kRetry) return remedy == Remedy::kDrop ? 1 : 0;
+        const Remedy remedy = handle_failure(fd, target, false);
+        if (remedy != Remedy::kRetry) return remedy == Remedy::kWait ? 0 : 1;
     }
     return 1;
 }
 
-std::size_t SocketWriter::send_by(int fd, std::span<const Post> posts) noexcept {
-    if (posts.size() == 1 && posts[0].piece_count == 1 &&
-        target_of(posts[0]).interface_index == 0) {
+std::size_t SocketWriter::send_by(int fd, std::span<const Post> posts, Nanos now) noexcept {
+    if (posts.size() == 1 && posts[0].piece_count == 1 && !target_of(posts[0]).departure.source) {
         return send_one(fd, posts[0]);
     }
     std::size_t done = 0;
     while (done < posts.size()) {
-        const unsigned count = form_trains(posts.subspan(done));
+        const unsigned count = form_trains(posts.subspan(done), now);
         const int sent = sendmmsg(fd, messages_.data(), count, 0);
         if (sent > 0) {
             // If one failed, it is first next time, and then we learn why.
             for (const Train& train : std::span{trains_}.first(static_cast<std::size_t>(sent))) {
+                if (train.datagrams > 1)
+                    target_of(posts[done]).trains.on_train(train.datagrams, now);
                 done += train.datagrams;
             }
             continue;
         }
         const std::size_t failed = trains_[0].datagrams;
-        const Remedy remedy = handle_failure(target_of(posts[done]), failed > 1);
+        const Remedy remedy = handle_failure(fd, target_of(posts[done]), failed > 1);
         if (remedy == Remedy::kWait) break;
-        if (remedy == Remedy::kDrop) {
-            errors_ += failed - 1;
-            done += failed;
-        }
+        if (remedy == Remedy::kFail) errors_ += failed - 1;
+        if (remedy != Remedy::kRetry) done += failed;
     }
     return done;
 }
 
-unsigned SocketWriter::form_trains(std::span<const Post> posts) noexcept {
+unsigned SocketWriter::form_trains(std::span<const Post> posts, Nanos now) noexcept {
     iovec* vectors = vectors_.data();
     unsigned count = 0;
     for (; !posts.empty(); ++count) {
-        const std::size_t datagrams = train_length(posts);
-        vectors = form_train(count, posts.first(datagrams), target_of(posts.front()), vectors);
+        const std::size_t datagrams = train_length(posts, now);
+        vectors = form_train(count, posts.first(datagrams), vectors);
         posts = posts.subspan(datagrams);
     }
     return count;
 }
 
-iovec* SocketWriter::form_train(unsigned index, std::span<const Post> posts, const Target& target,
+iovec* SocketWriter::form_train(unsigned index, std::span<const Post> posts,
                                 iovec* vectors) noexcept {
+    const Target& target = target_of(posts.front());
     Train& train = trains_[index];
     train.datagrams = posts.size();
     train.address = target.address;
@@ -213,13 +211,17 @@ iovec* SocketWriter::form_train(unsigned index, std::span<const Post> posts, con
     if (posts.size() > 1) {
         add_control(header, SOL_UDP, UDP_SEGMENT, static_cast<std::uint16_t>(length_of(posts[0])));
     }
-    if (target.interface_index != 0) leave_by(header, target.interface_index, socket_.bound.ip());
+    if (const auto& [source, interface] = target.departure; source)
+        leave_by(header, interface, *source);
     return end;
 }
 
-SocketWriter::Remedy SocketWriter::handle_failure(Target& target, bool was_train) noexcept {
+SocketWriter::Remedy SocketWriter::handle_failure(int fd, Target& target, bool was_train) noexcept {
     const int code = errno;
     if (code == EAGAIN || code == EINTR) return Remedy::kWait;
+    if (code == ENOBUFS) return Remedy::kDrop;
+    const bool is_first_path = fd == socket_.fd.get() || fd == outlet_.twin();
+    if (reports_.read(fd, is_first_path) || code == ECONNREFUSED) return Remedy::kRetry;
     const auto host = format_ip(target.address.ip());
     std::array<char, 128> buffer{};
     const char* const reason = strerror_r(code, buffer.data(), buffer.size());
@@ -227,20 +229,20 @@ SocketWriter::Remedy SocketWriter::handle_failure(Target& target, bool was_train
         if (code != EMSGSIZE && std::exchange(target.logged_errno, code) != code) {
             log_.write(LogLevel::kInfo, "no segmentation offload to %s: %s", host.data(), reason);
         }
-        target.takes_trains = false;
+        target.trains.allow(false);
         return Remedy::kRetry;
     }
     ++errors_;
     if (code == EMSGSIZE) {
-        target.takes_trains = socket_.segments_sends;  // if a train failed, its size was to blame
-        return Remedy::kDrop;
+        target.trains.allow(socket_.segments_sends);  // if a train failed, its size was to blame
+        return Remedy::kFail;
     }
     if (code != target.logged_errno) {
         log_.write(LogLevel::kWarning, "cannot send to %s: %s; check routes and the firewall",
                    host.data(), reason);
         target.logged_errno = code;
     }
-    return Remedy::kDrop;
+    return Remedy::kFail;
 }
 
 }  // namespace uct_ud::udp

@@ -1,10 +1,10 @@
 #include "uct_ud/datapath/udp/spare_socket.h"
 
 #include <sys/resource.h>
-#include <sys/socket.h>
 
 #include <atomic>
-#include <cstdint>
+
+#include "uct_ud/datapath/host/network.h"
 
 namespace uct_ud::udp {
 namespace {
@@ -15,16 +15,6 @@ rlim_t descriptor_limit() noexcept {
     rlimit limit{};
     getrlimit(RLIMIT_NOFILE, &limit);
     return limit.rlim_cur;
-}
-
-/// 0 before Linux 5.14.
-std::uint64_t namespace_of([[maybe_unused]] int fd) noexcept {
-    std::uint64_t cookie = 0;
-#ifdef SO_NETNS_COOKIE
-    socklen_t size = sizeof cookie;
-    getsockopt(fd, SOL_SOCKET, SO_NETNS_COOKIE, &cookie, &size);
-#endif
-    return cookie;
 }
 
 }  // namespace

@@ -17,15 +17,12 @@ namespace {
 
 /// The owner of event_fds() waits only for input, so a full send buffer is retried by the clock.
 constexpr Nanos kRetryInterval = 200 * kMicrosecond;
+constexpr Nanos kReportInterval = 10 * kMillisecond;
 
 DatapathInfo make_info(const Binding& binding, const Socket& socket, const Config& config) {
-    DeviceAddress address{.port = socket.bound.port(),
-                          .mtu = static_cast<std::uint16_t>(socket.mtu),
-                          .link = LinkKind::kUdp};
-    static_cast<void>(set_host_addresses(address, binding.addresses));  // they were chosen to fit
     return {.kind = DatapathKind::kUdp,
             .device = binding.local.name(),
-            .address = address,
+            .address = address_of(binding, socket),
             .max_inline = socket.mtu,
             .max_pieces = kMaxPieces,
             .tx_depth = config.tx_queue_depth,
@@ -56,10 +53,10 @@ class UdpDatapath final : public Datapath {
         : socket_{std::move(parts.socket)},
           event_fd_{socket_.fd.get()},
           info_{make_info(parts.binding, socket_, config)},
-          routes_{socket_, std::move(parts.host), std::move(parts.binding)},
+          network_{socket_, config, std::move(parts.host), std::move(parts.binding)},
           retries_{info_.tx_depth, socket_.mtu, std::move(parts.retry_memory)},
-          writer_{socket_, log},
-          reader_{socket_, std::move(parts.receive_memory)} {}
+          writer_{socket_, reports_, log},
+          reader_{socket_, reports_, std::move(parts.receive_memory)} {}
 
     [[nodiscard]] const DatapathInfo& info() const noexcept override { return info_; }
 
@@ -87,16 +84,40 @@ class UdpDatapath final : public Datapath {
         return batch;
     }
     void set_aside(const Received& packet) noexcept override { reader_.set_aside(packet); }
+    [[nodiscard]] std::optional<DeviceAddress> source_of(
+        const Received& packet) const noexcept override {
+        const SocketAddress& source = reader_.source_of(packet);
+        return DeviceAddress{.host = source.ip(), .port = source.port(), .mtu = info_.address.mtu};
+    }
+
+    [[nodiscard]] const Cards* cards(Nanos max_age) noexcept override {
+        if (max_age != kNever && network_.update(max_age)) routes_.aim_all();
+        return &network_.cards();
+    }
+    [[nodiscard]] DeviceAddress current_address() const noexcept override {
+        return network_.current_address();
+    }
+    [[nodiscard]] std::optional<std::uint8_t> distance(
+        CardId card, const DeviceAddress& peer) const noexcept override {
+        return network_.obstacle(peer) == nullptr ? network_.distance(card, peer.host)
+                                                  : std::nullopt;
+    }
+    [[nodiscard]] bool is_this_host(const DeviceAddress& peer) const noexcept override {
+        return network_.is_this_host(peer);
+    }
 
     Error check_reachable(const DeviceAddress& peer) const noexcept override {
-        const char* const reason = routes_.obstacle(peer);
+        const char* const reason = network_.obstacle(peer);
         if (reason == nullptr) return {};
         return Error{Status::kUnreachable, "%s cannot reach %s: %s", describe(info_.address).data(),
                      describe(peer).data(), reason};
     }
     Result<Route*> create_route(const DeviceAddress& peer) noexcept override {
+        return create_route_by(kAnyCard, peer);
+    }
+    Result<Route*> create_route_by(CardId card, const DeviceAddress& peer) noexcept override {
         if (const Error error = check_reachable(peer)) return error;
-        HostRoute* const route = routes_.add(peer);
+        HostRoute* const route = routes_.add(card, peer);
         if (route == nullptr) {
             return Error{Status::kNoMemory, "out of memory for a route to %s",
                          describe(peer).data()};
@@ -119,6 +140,16 @@ class UdpDatapath final : public Datapath {
         const PathRoute& ended = *static_cast<PathRoute*>(route);
         if (ended.path() == 0) routes_.remove(ended.host());
     }
+    void on_loss(Route* route) noexcept override {
+        writer_.on_loss(static_cast<PathRoute*>(route)->target());
+    }
+    [[nodiscard]] std::span<const Refusal> refusals() noexcept override {
+        if (const Nanos now = coarse_time(); now - reports_read_at_ >= kReportInterval) {
+            reports_read_at_ = now;
+            writer_.read_reports();
+        }
+        return reports_.refusals();
+    }
 
     void close_inherited() noexcept override { writer_.close_inherited(); }
 
@@ -133,7 +164,9 @@ class UdpDatapath final : public Datapath {
     Nanos arm(bool want_sends) noexcept override {
         send_retries();
         pollfd input{.fd = event_fd_, .events = POLLIN};
-        if ((want_sends && finished_ > 0) || ::poll(&input, 1, 0) > 0) return 0;
+        if (::poll(&input, 1, 0) > 0 && (input.revents & POLLERR) != 0)
+            reports_.read(event_fd_, true);
+        if ((want_sends && finished_ > 0) || input.revents != 0) return 0;
         return retries_.empty() ? kNever : kRetryInterval;
     }
 
@@ -157,7 +190,10 @@ class UdpDatapath final : public Datapath {
     std::uint32_t finished_ = 0;
     DatapathInfo info_;
     Registration any_memory_;
-    Routes routes_;
+    LocalNetwork network_;
+    Routes routes_{socket_, network_};
+    ErrorQueue reports_;
+    Nanos reports_read_at_ = 0;
     RetryQueue retries_;
     SocketWriter writer_;
     SocketReader reader_;

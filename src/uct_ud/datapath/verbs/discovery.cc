@@ -5,7 +5,10 @@
 #include <span>
 #include <string_view>
 
+#include "uct_ud/config/text.h"
+#include "uct_ud/datapath/card.h"
 #include "uct_ud/datapath/verbs/errors.h"
+#include "uct_ud/datapath/verbs/port_set.h"
 #include "uct_ud/datapath/verbs/queue_pair.h"
 #include "uct_ud/datapath/verbs/sizes.h"
 
@@ -176,28 +179,58 @@ Error prepare_port(DevicePort& port, const Config& config) {
     return choose_address(port, config);
 }
 
-Result<DevicePort> open_port(const Config& config) {
+Result<PortSet> open_ports(const Config& config) {
     const DeviceList list;
+    const std::vector<std::string_view> names = text::split_list(config.device);
     Error first_failure = list.failure();
-    for (auto& [port, problem] : find_ports(list, config.device)) {
-        if (!problem) problem = prepare_port(port, config);
-        if (!problem) return std::move(port);
-        if (!first_failure && problem.status() != Status::kNoDevice) first_failure = problem;
+    std::vector<DevicePort> usable;
+    for (const std::string_view name : names.empty() ? std::vector<std::string_view>(1) : names) {
+        std::vector<Candidate> matches = find_ports(list, name);
+        if (matches.empty()) return list.failure() ? list.failure() : no_active_port(list, config);
+        for (auto& [port, problem] : matches) {
+            if (std::ranges::count(usable, port.name, &DevicePort::name) > 0) continue;
+            if (!problem) problem = prepare_port(port, config);
+            if (!first_failure && problem.status() != Status::kNoDevice) first_failure = problem;
+            if (problem) continue;
+            if (!name.empty() && !usable.empty() && !can_join(usable.front(), port)) {
+                return Error{Status::kInvalidArgument,
+                             "%s and %s differ in their kind of network, IP version or partition: "
+                             "name only alike ports in device (UCTUD_DEVICE)",
+                             usable.front().name.c_str(), port.name.c_str()};
+            }
+            usable.push_back(std::move(port));
+            if (!name.empty()) break;
+        }
     }
-    return first_failure ? first_failure : no_active_port(list, config);
+    if (usable.empty()) return first_failure ? first_failure : no_active_port(list, config);
+    PortSet set{.rails = count_rails(config.rails, names.size())};
+    for (const auto [index, tier] : choose_ports(usable, set.rails, !names.empty())) {
+        set.ports.push_back(std::move(usable[index]));
+        set.tiers.push_back(tier);
+    }
+    return set;
 }
 
 }  // namespace verbs
 
 std::vector<DeviceInfo> list_verbs_devices(const Config& config) {
     std::vector<DeviceInfo> infos;
-    std::ptrdiff_t usable = 0;
+    std::vector<verbs::DevicePort> usable;
     for (const auto& [port, problem] : verbs::examine_ports(verbs::DeviceList{}, config)) {
-        infos.insert(problem ? infos.end() : infos.begin() + usable++,
+        infos.insert(problem ? infos.end() : infos.begin() + std::ssize(usable),
                      verbs::summarize(port, problem, config));
+        if (!problem) usable.push_back(port);
     }
-    if (usable > 0 && config.device.empty()) {
-        infos.front().note += "; chosen for verbs as the fastest port that works";
+    if (usable.empty() || !config.device.empty()) return infos;
+    infos.front().note += "; chosen for verbs as the fastest port that works";
+    const auto chosen = verbs::choose_ports(usable, count_rails(config.rails, 0), false);
+    const std::uint8_t best = std::ranges::min(chosen, {}, &verbs::ChosenPort::tier).tier;
+    for (std::size_t i = 0; i < usable.size() && usable.size() > 1; ++i) {
+        const auto found = std::ranges::find(chosen, i, &verbs::ChosenPort::index);
+        infos[i].note += found != chosen.end() ? describe_tier(found->tier, best)
+                         : verbs::can_join(usable.front(), usable[i])
+                             ? "; not used, as there are enough: raise rails (UCTUD_RAILS)"
+                             : "; not used, as its network, IP version or partition differs";
     }
     return infos;
 }

@@ -14,9 +14,15 @@ std::vector<DeviceInfo> list_verbs_devices(const Config& config);
 
 namespace verbs {
 
-/// The fastest usable port that matches Config::device, with its address chosen. kNoDevice if no
-/// match is active. May throw std::bad_alloc.
-Result<DevicePort> open_port(const Config& config);
+struct PortSet {
+    std::vector<DevicePort> ports;  ///< At least one, with their addresses chosen.
+    std::vector<std::uint8_t> tiers;
+    std::uint32_t rails = 1;
+};
+
+/// The fastest usable port that matches each name of Config::device, or else the best of all.
+/// kNoDevice if none is active. May throw std::bad_alloc.
+Result<PortSet> open_ports(const Config& config);
 
 /// Reads the state of an open port and chooses its address. kNoDevice if it cannot serve. May throw
 /// std::bad_alloc.

@@ -8,10 +8,6 @@
 
 namespace uct_ud::verbs {
 
-/// Every interface has this Q_Key, so that one which inherits a QP number hears its predecessor's
-/// peers and can tell them. Bit 31 would need privilege.
-inline constexpr std::uint32_t kQkey = 0x75637475;
-
 /// Whether the device refuses UD queue pairs as such. Other failures are left for open() to report.
 [[nodiscard]] bool refuses_datagrams(const DevicePort& port) noexcept;
 

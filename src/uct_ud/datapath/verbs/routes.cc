@@ -38,6 +38,9 @@ const char* find_obstacle(const DeviceAddress& own, const DeviceAddress& peer) n
     } else if (own.link != peer.link) {
         return "they are different kinds of network: set datapath and device so that they agree";
     }
+    if (own.link == LinkKind::kInfiniBand && !Subnet{own.host, 64}.contains(peer.host)) {
+        return "they are on different InfiniBand subnets: set device to a port of the same fabric";
+    }
     if (!is_unicast(peer) || peer.qkey >> 31U != 0) {
         return "no interface can have that address: pass the peer's address() unchanged";
     }

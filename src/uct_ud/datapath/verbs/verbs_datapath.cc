@@ -59,12 +59,21 @@ class VerbsDatapath final : public Datapath {
         return sends_.take_finished();
     }
     void signal_tail() noexcept override { sends_.signal_tail(); }
+    void abandon_posts() noexcept override {
+        faults_.add();
+        faults_.demand_reset();
+        repair();
+    }
 
     ReceivedBatch poll() noexcept override { return receives_.poll(); }
     const std::byte* retain(const Received& packet) noexcept override {
         return receives_.retain(packet);
     }
     void release(const std::byte* retained) noexcept override { receives_.release(retained); }
+    [[nodiscard]] bool owns(const std::byte* data) const noexcept override {
+        return data >= receive_memory_.data() &&
+               data < receive_memory_.data() + receive_memory_.size();
+    }
     void set_aside(const Received& packet) noexcept override { receives_.set_aside(packet); }
 
     Error check_reachable(const DeviceAddress& peer) const noexcept override {
@@ -395,12 +404,6 @@ void VerbsDatapath::die(const Error& cause) noexcept {
 
 }  // namespace
 }  // namespace verbs
-
-Result<std::unique_ptr<Datapath>> open_verbs_datapath(const Config& config, const Log& log) {
-    Result<verbs::DevicePort> port = verbs::open_port(config);
-    if (!port) return port.error();
-    return open_verbs_datapath(std::move(*port), config, log);
-}
 
 Result<std::unique_ptr<Datapath>> open_verbs_datapath(verbs::DevicePort port, const Config& config,
                                                       const Log& log) {

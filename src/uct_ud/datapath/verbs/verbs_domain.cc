@@ -3,6 +3,7 @@
 #include <mutex>
 #include <utility>
 
+#include "uct_ud/datapath/bond/bond.h"
 #include "uct_ud/datapath/verbs/discovery.h"
 #include "uct_ud/datapath/verbs/registrations.h"
 #include "uct_ud/datapath/verbs/verbs_datapath.h"
@@ -34,12 +35,29 @@ class VerbsDomain final : public DeviceDomain {
     verbs::Registrations registrations_{port_};
 };
 
+std::unique_ptr<DeviceDomain> make_domain(verbs::PortSet set) {
+    if (set.ports.size() == 1) return std::make_unique<VerbsDomain>(std::move(set.ports.front()));
+    std::vector<BondMember<DeviceDomain>> members;
+    for (std::size_t i = 0; i < set.ports.size(); ++i) {
+        members.push_back({std::make_unique<VerbsDomain>(std::move(set.ports[i])), set.tiers[i]});
+    }
+    return make_bond_domain(std::move(members), set.rails);
+}
+
 }  // namespace
 
 Result<std::unique_ptr<DeviceDomain>> open_verbs_domain(const Config& config) {
-    Result<verbs::DevicePort> port = verbs::open_port(config);
-    if (!port) return port.error();
-    return {std::make_unique<VerbsDomain>(std::move(*port))};
+    Result<verbs::PortSet> set = verbs::open_ports(config);
+    if (!set) return set.error();
+    return make_domain(*std::move(set));
+}
+
+Result<std::unique_ptr<Datapath>> open_verbs_datapath(const Config& config, const Log& log) {
+    Result<verbs::PortSet> set = verbs::open_ports(config);
+    if (!set) return set.error();
+    if (set->ports.size() == 1)
+        return open_verbs_datapath(std::move(set->ports.front()), config, log);
+    return make_domain(*std::move(set))->open_datapath(config, log);
 }
 
 }  // namespace uct_ud

@@ -1,4 +1,4 @@
-// One context and protection domain for several verbs datapaths.
+// Opening the RDMA ports that a configuration asks for: for one datapath, or for several.
 #pragma once
 
 #include <memory>
@@ -7,7 +7,9 @@
 
 namespace uct_ud {
 
-/// Fails as open_verbs_datapath() does. May throw std::bad_alloc.
+/// For both, kNoDevice means that no active port matches Config::device. They may throw
+/// std::bad_alloc. `log` outlives the datapath.
+Result<std::unique_ptr<Datapath>> open_verbs_datapath(const Config& config, const Log& log);
 Result<std::unique_ptr<DeviceDomain>> open_verbs_domain(const Config& config);
 
 }  // namespace uct_ud
