@@ -3,6 +3,7 @@
 #include "fuzz/input.h"
 #include "model/actor.h"
 #include "uct_ud/wire/part.h"
+#include "uct_ud/wire/ping.h"
 
 namespace uct_ud::fuzz {
 namespace {
@@ -36,6 +37,26 @@ void place_segment(std::vector<std::byte>& bytes, Input& input) {
     std::byte* const body = &bytes[wire::kHeaderSize];
     wire::write_segment(body, wire::read_segment(body).transfer, input.below(800) - 8);
     if (input.below(2) == 1) bytes[wire::kHandlerOffset] |= std::byte{wire::kSprayedBit};
+}
+
+// Keeps its secrets, and tells of other cards.
+void edit_ping(sim::Packet& packet, Input& input) {
+    std::optional<wire::Ping> ping = wire::read_ping(packet.bytes, {.link = LinkKind::kRoceV2});
+    if (!ping) return;
+    ping->flags = static_cast<std::uint8_t>(input.below(4));
+    ping->version += static_cast<std::uint32_t>(input.below(3));
+    ping->echo = ping->echo.plus(static_cast<std::uint32_t>(2 * input.below(64)));
+    ping->cards.resize(input.below(kMaxCards + 1), ping->from);
+    const auto edit = [&](Card& card) {
+        card.address.host.back() =
+            static_cast<std::uint8_t>(card.address.host.back() + input.below(3));
+        card.address.port += static_cast<std::uint32_t>(input.below(2));
+        card.device = static_cast<std::uint8_t>(input.below(16));
+        card.tier = static_cast<std::uint8_t>(input.below(3));
+    };
+    std::ranges::for_each(ping->cards, edit);
+    edit(input.below(2) == 0 ? ping->from : ping->to);
+    wire::write_ping(packet.bytes.data(), *ping);
 }
 
 // Keeps the connection that the packet names, and gives it any type and a body to match.
@@ -88,6 +109,7 @@ void forge(sim::Packet& packet, Input& input) {
                 bytes.resize(input.below(300));
                 break;
             case 5:
+                edit_ping(packet, input);
                 if (packet.is(wire::Type::kPart)) write_part_body(bytes, input);
                 if (packet.is(wire::Type::kSegment) &&
                     bytes.size() >= wire::kHeaderSize + wire::kSegmentSize) {
@@ -110,7 +132,8 @@ void run(Input& input) {
     sim::Network& net = world.net;
     world.forged = true;
     world.chooser = [&input](std::size_t count) { return input.below(count); };
-    const auto open = [&world](sim::HostOptions options, bool paths_need_proof) -> model::App& {
+    const auto open = [&](sim::HostOptions options, bool paths_need_proof) -> model::App& {
+        options.more_cards.resize(input.below(3), {options.link});
         options.device.paths = 4;
         options.device.paths_need_proof = paths_need_proof;
         return model::open(world, world.net.add_closed_host(options));
@@ -132,7 +155,8 @@ void run(Input& input) {
         const std::size_t choice = input.below(10);
         model::App& app = choice % 2 == 0 ? a : b;
         if (choice < 2) {
-            net.run_for(static_cast<Nanos>(input.below(64)) * kMicrosecond);
+            const auto span = static_cast<Nanos>(input.below(64));
+            net.run_for(span == 63 ? 30 * kMillisecond : span * kMicrosecond);  // a round of PINGs
         } else if (choice < 4) {
             if (!app.closing) actor.act(app, nullptr);
         } else if (choice == 4) {

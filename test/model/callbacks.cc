@@ -364,7 +364,8 @@ void start(Operation& operation, Status result) {
 void retire(Operation& operation) {
     App& app = *operation.app;
     expect(operation.buffer.empty() || !app.host->is_open() ||
-               !app.host->device().holds(operation.buffer),
+               !app.host->any_device(
+                   [&](const sim::Device& card) { return card.holds(operation.buffer); }),
            app, "memory was handed back that the device may still read");
     if (MemoryRegion* region = std::exchange(operation.region, nullptr)) {
         const Status status = app.iface->deregister_memory(region);

@@ -13,8 +13,9 @@ constexpr unsigned kMostFutilePolls = 16;
 constexpr Nanos kTimeoutsToFinish = 100;
 
 std::uint64_t activity_of(App& app) {
-    const sim::DeviceCounters& counters = app.host->device().counters();
-    return app.callbacks + counters.posts + counters.polled + counters.tail_signals;
+    return app.callbacks + app.host->sum([](const sim::Device& card) {
+        return card.counters().posts + card.counters().polled + card.counters().tail_signals;
+    });
 }
 
 bool is_running(const App& app) { return app.iface != nullptr && !app.closing; }
@@ -143,9 +144,10 @@ void watch_polling(App& app) {
 }
 
 void check_idle_time(App& app) {
-    // The device's news, and posts that the user holds back, are not for idle_time() to know.
-    if (app.batches > 0 || app.device_failed || app.host->device().arm(true) == 0 ||
-        idle_time(*app.iface) == 0) {
+    // The device's news, and posts that the user holds back, and a bond's upkeep, are not for
+    // idle_time() to know.
+    if (app.batches > 0 || app.device_failed || app.host->cards().size() > 1 ||
+        app.host->device().arm(true) == 0 || idle_time(*app.iface) == 0) {
         return;
     }
     const std::uint64_t before = activity_of(app);

@@ -99,7 +99,7 @@ std::size_t limit_of(const Endpoint& endpoint, SendKind kind) {
 void check_isolation(Side& side) {
     const EndpointStats stats = side.endpoint->stats();
     expect(stats.unacknowledged > 0 || stats.credit == 0 || !side.pending.empty() ||
-               side.app->host->device().unfinished_posts() > 0,
+               side.app->host->sum(&sim::Device::unfinished_posts) > 0,
            side, "it holds nothing, yet a send was refused");
 }
 

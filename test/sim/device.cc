@@ -10,14 +10,15 @@
 namespace uct_ud::sim {
 namespace {
 
-constexpr std::uint32_t kQkey = 0x1111;
+constexpr std::uint8_t kFirstNetwork = 10;
 /// The verbs datapath makes a handle anew no more often.
 constexpr Nanos kRefreshInterval = 50 * kMillisecond;
 constexpr std::uint32_t kFlowLabels = 1U << 20U;
 
-/// ::ffff:10.0.0.1 for the first host, and so on.
-std::array<std::uint8_t, 16> gid_of(std::size_t host) {
-    std::array<std::uint8_t, 16> gid{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 10};
+/// ::ffff:10.0.0.1 for the first host, and so on. Each renumbering adds one to the 10.
+std::array<std::uint8_t, 16> gid_of(std::size_t host, std::uint8_t renumberings) {
+    std::array<std::uint8_t, 16> gid{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
+    gid[12] = kFirstNetwork + renumberings;
     gid[13] = static_cast<std::uint8_t>((host + 1) >> 16U);
     gid[14] = static_cast<std::uint8_t>((host + 1) >> 8U);
     gid[15] = static_cast<std::uint8_t>(host + 1);
@@ -27,7 +28,9 @@ std::array<std::uint8_t, 16> gid_of(std::size_t host) {
 std::size_t host_of(const std::array<std::uint8_t, 16>& gid) {
     const std::size_t host =
         (std::size_t{gid[13]} << 16U | std::size_t{gid[14]} << 8U | gid[15]) - 1;
-    return gid == gid_of(host) ? host : Network::kNowhere;
+    return gid == gid_of(host, static_cast<std::uint8_t>(gid[12] - kFirstNetwork))
+               ? host
+               : Network::kNowhere;
 }
 
 std::size_t size_of(std::span<const Piece> pieces) {
@@ -59,7 +62,7 @@ Device::Device(Host& host, const DeviceOptions& options, const Config& config)
     const std::uint32_t mtu = config.mtu == 0 ? options.mtu : std::min(config.mtu, options.mtu);
     info_.kind = DatapathKind::kVerbs;
     info_.device = options.name;
-    info_.address = {.host = gid_of(host.index()),
+    info_.address = {.host = gid_of(host.index(), host.renumberings_),
                      .port = options.port,
                      .qkey = kQkey,
                      .pkey = 0xffff,
@@ -153,8 +156,9 @@ void Device::accept(const Post& post) {
     const Destination& destination = post.destination;
     HostRoute& route = *static_cast<HostRoute*>(destination.route);
     const std::size_t to = route.host;
-    const bool exists = to < network.host_count() && destination.qkey == kQkey &&
-                        destination.port == network.host(to).options().device.port;
+    const bool exists =
+        network.has_host(to) && network.host(to).renumberings_ == route.renumberings &&
+        destination.qkey == kQkey && destination.port == network.host(to).options().device.port;
     posted.route = destination.route;
     posted.packet.from = host_.index();
     posted.packet.to = exists ? to : Network::kNowhere;
@@ -245,7 +249,40 @@ void Device::fail() {
     dead_ = true;
     on_news(is_armed_);
     advance();
+    call_for_maintenance();
+}
+
+void Device::call_for_maintenance() {
+    constexpr Nanos kMaintenanceInterval = 10 * kMillisecond;
     host_.wake();
+    if (host_.owner().cards().size() > 1)
+        host_.network().after(kMaintenanceInterval, host_.owner(), [] {});
+}
+
+void Device::on_renumbered() {
+    ++cards_.version;
+    call_for_maintenance();
+}
+
+const Cards* Device::cards(Nanos /*max_age*/) noexcept {
+    return host_.owner().cards().size() > 1 ? &cards_ : nullptr;
+}
+
+DeviceAddress Device::current_address() const noexcept {
+    DeviceAddress address = info_.address;
+    address.host = gid_of(host_.index(), host_.renumberings_);
+    return address;
+}
+
+void Device::abandon_posts() noexcept {
+    ++errors_;
+    finished_ = read_ = posts_.size();
+    signals_.clear();
+    on_news(wants_sends_);
+}
+
+bool Device::owns(const std::byte* data) const noexcept {
+    return retained_.contains(data) || std::ranges::count(batch_view_, data, &Received::data) > 0;
 }
 
 std::uint32_t Device::reap() noexcept {
@@ -355,6 +392,7 @@ Result<Route*> Device::create_route(const DeviceAddress& peer) noexcept {
     }
     auto route = std::make_unique<HostRoute>();
     route->host = host_of(peer.host);
+    route->renumberings = static_cast<std::uint8_t>(peer.host[12] - kFirstNetwork);
     route->made_at = host_.network().now();
     Route* handle = route.get();
     routes_.emplace(handle, std::move(route));
@@ -376,6 +414,7 @@ Result<Route*> Device::create_path(Route* first, std::uint32_t path) noexcept {
     ++origin.further_paths;
     auto route = std::make_unique<HostRoute>();
     route->host = origin.host;
+    route->renumberings = origin.renumberings;
     route->flow_label = path;
     route->made_at = now;
     route->first = &origin;

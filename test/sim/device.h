@@ -103,10 +103,15 @@ class Device final : public Datapath {
     void post(std::span<const Post> posts) noexcept override;
     std::uint32_t reap() noexcept override;
     void signal_tail() noexcept override;
+    void abandon_posts() noexcept override;
     ReceivedBatch poll() noexcept override;
     const std::byte* retain(const Received& packet) noexcept override;
     void release(const std::byte* retained) noexcept override;
+    [[nodiscard]] bool owns(const std::byte* data) const noexcept override;
     void set_aside(const Received& packet) noexcept override;
+    /// Only for a card of a bond.
+    [[nodiscard]] const Cards* cards(Nanos max_age) noexcept override;
+    [[nodiscard]] DeviceAddress current_address() const noexcept override;
     Error check_reachable(const DeviceAddress& peer) const noexcept override;
     Result<Route*> create_route(const DeviceAddress& peer) noexcept override;
     [[nodiscard]] std::uint32_t count_paths(const Route* /*route*/) const noexcept override {
@@ -129,6 +134,7 @@ class Device final : public Datapath {
 
     struct HostRoute : Route {
         std::size_t host = 0;
+        std::uint8_t renumberings = 0;
         std::uint32_t flow_label = 0;
         std::uint32_t posts = 0;
         Nanos made_at = 0;
@@ -163,6 +169,9 @@ class Device final : public Datapath {
     /// False if the packet is dropped.
     bool receive(Packet& packet);
 
+    void on_renumbered();
+    /// A real device has an event that makes its interface call maintain().
+    void call_for_maintenance();
     /// Raises the event if it is `asked` for.
     void on_news(bool asked);
 
@@ -179,6 +188,7 @@ class Device final : public Datapath {
     Host& host_;
     DeviceOptions options_;
     DatapathInfo info_;
+    Cards cards_;
     DeviceCounters counters_;
     std::size_t headroom_;
     std::uint64_t errors_ = 0;

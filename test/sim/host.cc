@@ -4,6 +4,7 @@
 
 #include "sim/network.h"
 #include "uct_ud/api/stepping.h"
+#include "uct_ud/datapath/bond/bond.h"
 #include "uct_ud/iface/environment.h"
 
 namespace uct_ud::sim {
@@ -38,10 +39,29 @@ Host::Host(Network& network, std::size_t index, HostOptions options)
       downlink_{options_.link} {}
 
 std::unique_ptr<Device> Host::open_datapath() {
-    auto device = std::make_unique<Device>(*this, options_.device, options_.config);
+    auto device = std::make_unique<Device>(*this, options_.device, owner_->options_.config);
     device_ = device.get();
     killed_ = false;
     return device;
+}
+
+std::unique_ptr<Datapath> Host::open_cards() {
+    if (cards_.size() == 1) return open_datapath();
+    std::vector<BondMember<Datapath>> members;
+    for (Host* card : cards_) {
+        members.push_back(
+            {card->open_datapath(),
+             members.empty() ? std::uint8_t{} : options_.more_cards[members.size() - 1].tier});
+    }
+    return *open_bond(
+        std::move(members),
+        {.rails = count_rails(options_.config.rails, 0), .pins_twice = options_.pins_twice}, this,
+        log_);
+}
+
+void Host::renumber() {
+    renumberings_ = static_cast<std::uint8_t>((renumberings_ + 1) % 100);
+    if (device_ != nullptr) device_->on_renumbered();
 }
 
 Error Host::open() {
@@ -49,7 +69,7 @@ Error Host::open() {
     Random seeds{Random{network_.seed()}.next() ^ (index_ << 32U | ++openings_)};
     Config config = options_.config;
     config.background_progress = false;  // Polling::kBackground stands in for the thread
-    auto opened = open_iface(config, {.datapath = open_datapath(),
+    auto opened = open_iface(config, {.datapath = open_cards(),
                                       .clock = this,
                                       .seed = seeds.next(),
                                       .first_psn = options_.first_psn,
@@ -64,8 +84,10 @@ Error Host::open() {
 void Host::kill() {
     if (iface_ == nullptr || killed_) return;
     network_.note(name_ + " is killed");
-    killed_ = true;
-    device_->advance();
+    for (Host* card : cards_) {
+        card->killed_ = true;
+        card->device_->advance();
+    }
     static_cast<void>(iface_->close());
 }
 
@@ -82,9 +104,9 @@ void Host::set_polling(Polling polling) {
 void Host::check_leaks() {
     if (iface_ == nullptr) return;
     const IfaceStats stats = iface_->stats();
-    if (device_->routes() > stats.address_handles)
+    if (sum(&Device::routes) > stats.address_handles)
         network_.add_violation(name_ + ": leaked a route");
-    if (device_->retained_buffers() > stats.rx_spare_buffers_in_use) {
+    if (sum(&Device::retained_buffers) > stats.rx_spare_buffers_in_use) {
         network_.add_violation(name_ + ": leaked a receive buffer");
     }
 }
@@ -112,6 +134,7 @@ void Host::sleep(Nanos duration) noexcept {
 }
 
 void Host::wake() {
+    if (owner_ != this) return owner_->wake();
     if (ready_ || depth_ > 0) return;
     ready_ = true;
     network_.ready_.push_back(this);
@@ -140,11 +163,11 @@ void Host::compute(Nanos duration) {
 }
 
 unsigned Host::poll_once() {
-    const std::size_t waiting = device_->waiting_packets();
+    const std::size_t waiting = waiting_packets();
     ++depth_;
     const bool with_user = runs_user();
     const unsigned work = with_user ? iface_->progress() : progress_without_callbacks(*iface_);
-    const std::size_t left = device_ == nullptr ? 0 : std::min(waiting, device_->waiting_packets());
+    const std::size_t left = std::min(waiting, waiting_packets());
     if (with_user && loop_ && iface_ != nullptr) loop_();
     if (kAsserts && options_.validates && iface_ != nullptr) validate_if_due();
     --depth_;
@@ -164,8 +187,10 @@ void Host::validate_if_due() {
 
 void Host::take_turn() {
     ready_ = false;
-    if (device_ != nullptr && device_timer_ == kNever && device_->unfinished_posts() > 0) {
-        device_->advance();
+    for (Host* card : cards_) {
+        Device* const device = card->device_;
+        if (device != nullptr && card->device_timer_ == kNever && device->unfinished_posts() > 0)
+            device->advance();
     }
     int polls_in_vain = 0;
     for (int polls = 0; polls < kMaxPollsPerInstant && polls_in_vain < 2; ++polls) {
@@ -179,8 +204,7 @@ void Host::take_turn() {
         ++depth_;  // idle_time() reads the clock, which must not ask for another turn
         // A completion that came during this call woke nobody. It gets one more call, as the
         // interface may not want it.
-        const bool news =
-            device_->waiting_packets() > 0 || (work > 0 && device_->has_completions());
+        const bool news = waiting_packets() > 0 || (work > 0 && sum(&Device::has_completions) > 0);
         const Nanos idle = news ? 0 : idle_time(*iface_, runs_user());
         --depth_;
         if (idle > 0 || work > 0) spin_time_ = 0;
@@ -200,7 +224,7 @@ void Host::take_turn() {
 void Host::poll_before_arrival() {
     const Nanos now = network_.now();
     if (!may_poll() || primed_at_ == now || busy_until_ > now || options_.poll_interval > 0) return;
-    if (options_.poll_jitter > 0 && device_->waiting_packets() > 0) return;
+    if (options_.poll_jitter > 0 && waiting_packets() > 0) return;
     primed_at_ = now;
     // The interface dates an empty poll by the clock reading of the call before it.
     poll_once();
@@ -208,8 +232,8 @@ void Host::poll_before_arrival() {
 }
 
 bool Host::receive(Packet& packet) {
-    if (options_.poll_jitter > 0) {
-        take_turn_at(network_.now() + network_.random().below(options_.poll_jitter));
+    if (const Nanos jitter = owner_->options_.poll_jitter; jitter > 0) {
+        owner_->take_turn_at(network_.now() + network_.random().below(jitter));
     } else {
         wake();
     }

@@ -1,6 +1,7 @@
 // One machine of the simulated network: an interface, its device, its clock and its polling loop.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <optional>
 #include <string>
@@ -13,10 +14,19 @@ namespace uct_ud::sim {
 
 class Network;
 
+struct CardOptions {
+    LinkOptions link;
+    std::uint8_t tier = 0;
+};
+
 struct HostOptions {
     Config config;
     DeviceOptions device;
     LinkOptions link;  ///< To the switch and back: a packet crosses two links.
+    /// With any, the interface is on a bond. Each is a Host with a device and links but no
+    /// interface.
+    std::vector<CardOptions> more_cards;
+    bool pins_twice = true;
     /// From Network::add_bottleneck(): packets from hosts that are not behind it cross it too.
     std::optional<std::size_t> behind;
     /// The index of a host in the same machine, with which Network::block() cuts this one off.
@@ -56,6 +66,29 @@ class Host final : private Clock {
     /// The costs apply at once, the links never, and the rest at the next open().
     HostOptions& options() noexcept { return options_; }
     [[nodiscard]] const Link& downlink() const noexcept { return downlink_; }
+
+    /// The first is the host itself.
+    [[nodiscard]] const std::vector<Host*>& cards() const noexcept { return cards_; }
+    [[nodiscard]] Host& card(std::size_t place) const { return *cards_.at(place); }
+    [[nodiscard]] Host& owner() const noexcept { return *owner_; }
+    /// Gives a card of a bond another address. What is sent to the old one is lost.
+    void renumber();
+    /// Whether `holds` for the device of any card.
+    template <class Predicate>
+    [[nodiscard]] bool any_device(Predicate holds) const {
+        return std::ranges::any_of(
+            cards_, [&](Host* card) { return card->device_ != nullptr && holds(*card->device_); });
+    }
+    /// Of `count(device)` over its cards.
+    template <class Count>
+    [[nodiscard]] std::uint64_t sum(Count count) const {
+        std::uint64_t total = 0;
+        for (const Host* card : cards_)
+            total += card->device_ != nullptr ? std::invoke(count, *card->device_) : 0;
+        return total;
+    }
+    /// What the bond has logged.
+    Log& log() noexcept { return log_; }
 
     /// Opens a new interface at the same device address. The last one must be gone.
     Error open();
@@ -104,6 +137,8 @@ class Host final : private Clock {
     /// What passes on the network while its own clock shows `duration`.
     [[nodiscard]] Nanos true_time(Nanos duration) const noexcept;
 
+    [[nodiscard]] std::unique_ptr<Datapath> open_cards();
+    [[nodiscard]] std::uint64_t waiting_packets() const { return sum(&Device::waiting_packets); }
     [[nodiscard]] bool may_poll() const noexcept;
     [[nodiscard]] bool runs_user() const noexcept {
         return polling_ == Polling::kBusy && !computing_;
@@ -127,6 +162,10 @@ class Host final : private Clock {
     Link uplink_;
     Link downlink_;
     std::function<void()> loop_;
+    Host* owner_ = this;
+    std::vector<Host*> cards_{this};
+    std::uint8_t renumberings_ = 0;
+    Log log_;
 
     Iface* iface_ = nullptr;
     Device* device_ = nullptr;

@@ -18,7 +18,15 @@ std::string format_time(Nanos time) {
 
 Host& Network::add_closed_host(const HostOptions& options) {
     burst_left_.push_back(0);
-    return *hosts_.emplace_back(std::make_unique<Host>(*this, hosts_.size(), options));
+    Host& added = *hosts_.emplace_back(std::make_unique<Host>(*this, hosts_.size(), options));
+    for (const CardOptions& card : options.more_cards) {
+        HostOptions own{.device = options.device, .link = card.link, .machine = added.machine()};
+        own.device.name += std::to_string(added.cards_.size());
+        cards_.push_back(std::make_unique<Host>(*this, kFirstCard + cards_.size(), own));
+        cards_.back()->owner_ = &added;
+        added.cards_.push_back(cards_.back().get());
+    }
+    return added;
 }
 
 Host& Network::add_host(const HostOptions& options) {
@@ -91,9 +99,9 @@ void Network::after(Nanos delay, Host& host, std::function<void()> action) {
 
 void Network::handle(const Event& event) {
     if (event.step == Step::kTurn) {
-        hosts_[event.subject]->on_turn_timer();
+        host(event.subject).on_turn_timer();
     } else if (event.step == Step::kDevice) {
-        hosts_[event.subject]->on_device_timer();
+        host(event.subject).on_device_timer();
     } else if (event.step == Step::kAction) {
         actions_.take(event.subject)();
         wake_all();
@@ -105,7 +113,7 @@ void Network::handle(const Event& event) {
 }
 
 void Network::forward(Packet packet, Step step) {
-    Host& receiver = *hosts_[packet.to];
+    Host& receiver = host(packet.to);
     if (step == Step::kLeaf || step == Step::kSpine) {
         cross_cable(std::move(packet), step);
     } else if (step == Step::kBottleneck) {
@@ -114,13 +122,13 @@ void Network::forward(Packet packet, Step step) {
     } else if (step == Step::kDownlink) {
         cross(receiver.downlink_, std::move(packet), Step::kArrival);
     } else {
-        receiver.poll_before_arrival();
+        receiver.owner().poll_before_arrival();
         deliver(std::move(packet));
     }
 }
 
 void Network::transmit(Packet packet) {
-    Host& sender = *hosts_[packet.from];
+    Host& sender = host(packet.from);
     ++counters_.sent;
     counters_.sent_sequenced += packet.is_sequenced() ? 1U : 0U;
     const Way way = way_of(packet);
@@ -131,8 +139,8 @@ void Network::transmit(Packet packet) {
         held_.push_back(std::move(packet));
     } else if (fate == Fate::kDrop) {
         lose(packet, " (dropped)");
-    } else if (packet.to >= hosts_.size() ||
-               blocked_.contains({sender.machine(), hosts_[packet.to]->machine()})) {
+    } else if (!has_host(packet.to) ||
+               blocked_.contains({sender.machine(), host(packet.to).machine()})) {
         lose(packet, " (no path)");
     } else if (packet.bytes.size() > faults_.path_mtu) {
         lose(packet, " (too large)");
@@ -155,7 +163,7 @@ Way Network::way_of(const Packet& packet) const {
 }
 
 bool Network::is_lost_by_chance(const Packet& packet) {
-    unsigned& burst_left = burst_left_[packet.from];
+    unsigned& burst_left = burst_left_[host(packet.from).owner().index()];
     if (faults_.burst == 0) burst_left = 0;
     if (burst_left == 0 && random_.chance(faults_.burst)) burst_left = faults_.burst_length;
     if (burst_left == 0) return random_.chance(faults_.loss);
@@ -165,13 +173,13 @@ bool Network::is_lost_by_chance(const Packet& packet) {
 
 void Network::enter_switch(Packet packet, Nanos time) {
     if (random_.chance(faults_.reorder)) time += 1 + random_.below(faults_.reorder_delay);
-    const Host& receiver = *hosts_[packet.to];
+    const Host& receiver = host(packet.to);
     Step step = Step::kDownlink;
     if (leaf_spine_ && leaf_spine_->leaf_of(receiver.machine()) !=
-                           leaf_spine_->leaf_of(hosts_[packet.from]->machine())) {
+                           leaf_spine_->leaf_of(host(packet.from).machine())) {
         step = Step::kLeaf;
     } else if (receiver.options_.behind &&
-               receiver.options_.behind != hosts_[packet.from]->options_.behind) {
+               receiver.options_.behind != host(packet.from).options_.behind) {
         step = Step::kBottleneck;
     } else if (receiver.downlink_.options().gigabits == 0) {
         step = Step::kArrival;
@@ -185,7 +193,7 @@ void Network::cross_cable(Packet packet, Step step) {
     if (goes_up) {
         packet.spine = static_cast<std::uint32_t>(leaf_spine_->choose_spine(packet, random_));
     }
-    const Host& end = *hosts_[goes_up ? packet.from : packet.to];
+    const Host& end = host(goes_up ? packet.from : packet.to);
     Cable& cable = leaf_spine_->cable(leaf_spine_->leaf_of(end.machine()), packet.spine);
     if (random_.chance(cable.loss)) {
         ++counters_.lost_on_cable;
@@ -217,15 +225,15 @@ void Network::release_held() {
 }
 
 void Network::inject(Packet packet, Nanos delay) {
-    if (packet.to >= hosts_.size()) return;
+    if (!has_host(packet.to)) return;
     record(packet, " (injected)");
     schedule(now_ + delay, Step::kArrival, in_flight_.put(std::move(packet)));
 }
 
 void Network::deliver(Packet packet) {
-    if (packet.to >= hosts_.size() || hosts_[packet.to]->device_ == nullptr) {
+    if (!has_host(packet.to) || host(packet.to).device_ == nullptr) {
         lose(packet, " (nobody there)");
-    } else if (hosts_[packet.to]->receive(packet)) {
+    } else if (host(packet.to).receive(packet)) {
         ++counters_.delivered;
         counters_.marked += packet.marked ? 1U : 0U;
     } else {
@@ -243,7 +251,7 @@ void Network::lose(const Packet& packet, const char* cause) {
 void Network::record(const Packet& packet, const char* remark) {
     if (trace_limit_ == 0) return;
     const auto name = [this](std::size_t index) {
-        return index < hosts_.size() ? hosts_[index]->name() : "?";
+        return has_host(index) ? host(index).name() : "?";
     };
     note(name(packet.from) + ">" + name(packet.to) + " " + packet.describe() + remark);
 }

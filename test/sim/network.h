@@ -81,7 +81,14 @@ class Network {
     LeafSpine& add_leaf_spine(const LeafSpineOptions& options) {
         return leaf_spine_.emplace(options, seed_);
     }
-    Host& host(std::size_t index) { return *hosts_[index]; }
+    /// Also a further card, by its own index.
+    [[nodiscard]] Host& host(std::size_t index) const {
+        return index < kFirstCard ? *hosts_[index] : *cards_[index - kFirstCard];
+    }
+    [[nodiscard]] bool has_host(std::size_t index) const noexcept {
+        return index < hosts_.size() || index - kFirstCard < cards_.size();
+    }
+    /// Without further cards.
     [[nodiscard]] std::size_t host_count() const noexcept { return hosts_.size(); }
     void kill_all();
 
@@ -138,6 +145,8 @@ class Network {
   private:
     friend class Device;
     friend class Host;
+
+    static constexpr std::size_t kFirstCard = std::size_t{1} << 20U;
 
     enum class Step : std::uint8_t {
         kTurn,
@@ -204,6 +213,7 @@ class Network {
     Random random_;
     Nanos now_ = 0;
     std::vector<std::unique_ptr<Host>> hosts_;
+    std::vector<std::unique_ptr<Host>> cards_;
     std::vector<Link> bottlenecks_;
     std::optional<LeafSpine> leaf_spine_;
 

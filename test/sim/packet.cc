@@ -2,6 +2,8 @@
 
 #include <charconv>
 
+#include "uct_ud/wire/ping.h"
+
 namespace uct_ud::sim {
 namespace {
 
@@ -27,6 +29,8 @@ const char* name_of(wire::Type type) {
             return "REFERRAL";
         case wire::Type::kFragment:
             return "FRAGMENT";
+        case wire::Type::kPing:
+            return "PING";
         case wire::Type::kMtuProbe:
             return "PROBE";
         case wire::Type::kAck:
@@ -122,6 +126,10 @@ std::string Packet::describe() const {
         return start + field("psn", head.psn.raw()) +
                field(head.stamped ? "stamp" : "ack", head.ack.raw()) +
                describe_body(head, std::span{bytes}.subspan(wire::kHeaderSize));
+    }
+    if (const auto ping = wire::read_ping(bytes, {.link = LinkKind::kRoceV2})) {
+        return start + (ping->token != 0 ? " asks" : "") +
+               (ping->echoed_token != 0 ? " answers" : "") + field("flags", ping->flags);
     }
     if (const auto parsed = control()) return start + describe_control(*parsed);
     return start + (is(wire::Type::kMtuProbe) ? "" : " invalid") + field("length", bytes.size());

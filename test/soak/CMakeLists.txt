@@ -1,4 +1,4 @@
-add_executable(ud_soak main.cc paths.cc run.cc)
+add_executable(ud_soak cards.cc main.cc paths.cc run.cc)
 target_link_libraries(ud_soak PRIVATE uct_ud_model uct_ud_model_options)
 uctud_build_as_one(ud_soak)
 target_compile_options(ud_soak PRIVATE -O0 -fno-sanitize=all)

@@ -4,6 +4,7 @@
 
 #include "common/random.h"
 #include "model/actor.h"
+#include "soak/cards.h"
 #include "soak/paths.h"
 
 namespace uct_ud::soak {
@@ -27,9 +28,11 @@ enum class Fault : std::uint8_t {
     kRestart,
     kDeviceDeath,
     kBadPath,
+    kBadCard,
 };
 
 Nanos choose_timeout(sim::Random& random) {
+    if (random.chance(0.08)) return Cards::kPeerTimeout;
     if (random.chance(0.03)) return 30 * kSecond;
     return (2 + random.below<Nanos>(7)) * kMillisecond;
 }
@@ -45,8 +48,12 @@ class Run {
     std::uint64_t play() {
         // Most faults need few steps, and short runs explore more beginnings.
         const std::size_t scale = world_.one_in(1000) ? 40 : world_.one_in(40) ? 4 : 1;
-        if (world_.one_in(2)) paths_.emplace(world_);
-        world_.favours_bulk = world_.one_in(paths_ ? 3 : 16);
+        if (world_.peer_timeout == Cards::kPeerTimeout) {
+            cards_.emplace(world_);
+        } else if (world_.one_in(2)) {
+            paths_.emplace(world_);
+        }
+        world_.favours_bulk = world_.one_in(paths_ || cards_ ? 3 : 16);
         add_hosts(2 +
                   world_.choose(scale == 40  ? model::kMaxHosts - 1
                                 : scale == 4 ? 4
@@ -85,6 +92,7 @@ class Run {
         for (std::size_t i = 0; i < count; ++i) {
             sim::HostOptions options = model::choose_host(world_);
             if (paths_) paths_->equip(options.device);
+            if (cards_) cards_->equip(options);
             apps_.push_back(&model::open(world_, net_.add_closed_host(options)));
         }
     }
@@ -105,6 +113,7 @@ class Run {
             }
         }
         if (paths_ && !world_.one_in(4)) spoil_paths();
+        if (cards_) spoil_cards();
         replays_ = std::ranges::count(faults_, Fault::kReplay) > 0;
     }
 
@@ -114,6 +123,16 @@ class Run {
         faults_.insert(faults_.end(), 1 + faults_.size(), Fault::kBadPath);
         net_.faults().loss = std::min(net_.faults().loss, 0.02);
         net_.faults().burst = 0;
+    }
+
+    // The faults of a whole device would be those of one card here.
+    void spoil_cards() {
+        cards_->lay();
+        std::erase_if(faults_, [](Fault fault) {
+            return fault == Fault::kStall || fault == Fault::kNoRoute ||
+                   fault == Fault::kDeviceDeath;
+        });
+        faults_.insert(faults_.end(), 2 + 2 * faults_.size(), Fault::kBadCard);
     }
 
     void step(model::Actor& actor) {
@@ -139,6 +158,7 @@ class Run {
 
     void pass_time() {
         if (world_.one_in(3)) return;
+        if (cards_ && world_.one_in(4)) return wait(random_.below(500 * kMillisecond), 100);
         if (world_.one_in(60)) {
             return wait(random_.below(2 * world_.peer_timeout), world_.one_in(4) ? 150 : 20);
         }
@@ -228,6 +248,8 @@ class Run {
                 return host.device().fail();
             case Fault::kBadPath:
                 return after(duration, paths_->spoil(host, duration));
+            case Fault::kBadCard:
+                return after(duration, cards_->spoil(host));
         }
     }
 
@@ -242,6 +264,7 @@ class Run {
     sim::Network& net_;
     std::vector<App*> apps_;  // the latest of each host
     std::optional<Paths> paths_;
+    std::optional<Cards> cards_;
     std::vector<Fault> faults_;
     bool replays_ = false;
     std::vector<sim::Packet> remembered_;

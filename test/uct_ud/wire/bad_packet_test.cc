@@ -335,7 +335,7 @@ TEST_F(BadPackets, AnotherVersionIsRefusedAtOnceAndByName) {
 TEST_F(BadPackets, UnknownFeatureBitsAreIgnored) {
     watch([](Packet& packet) {
         if (packet.is(Type::kConnectRequest) || packet.is(Type::kConnectReply)) {
-            packet = changed(packet, [](wire::Control& control) { control.hello.features = ~0U; });
+            packet = changed(packet, [](wire::Control& control) { control.hello.network = ~0U; });
         }
         return Fate::kDeliver;
     });

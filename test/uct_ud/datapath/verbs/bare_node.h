@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "uct_ud/datapath/verbs/discovery.h"
-#include "uct_ud/datapath/verbs/verbs_datapath.h"
+#include "uct_ud/datapath/verbs/verbs_domain.h"
 
 namespace uct_ud::verbs_test {
 
