@@ -13,7 +13,8 @@ constexpr unsigned kMostFutilePolls = 16;
 constexpr Nanos kTimeoutsToFinish = 100;
 
 std::uint64_t activity_of(App& app) {
-    return app.callbacks + app.host->sum([](const sim::Device& card) {
+    // A held part is joined to its message without a callback.
+    return app.callbacks - (app.iface->stats().rx_spare_buffers_in_use << 32U) + app.host->sum([](const sim::Device& card) {
         return card.counters().posts + card.counters().polled + card.counters().tail_signals;
     });
 }
@@ -200,9 +201,9 @@ void check_world(World& world) {
         expect(stats.tx_overflow_bytes <= most_heap, app, "it holds too much heap for sending");
         expect(stats.rx_spare_buffers_in_use <= most_spares, app,
                "it holds too many received packets");
-        expect(world.forged || stats.dropped_malformed + stats.dropped_out_of_window +
-                                       stats.dropped_foreign + stats.dropped_version ==
-                                   0,
+        // What is meant for an earlier opening names that one's addresses.
+        const std::uint64_t foreign = world.is_renumbered[app.host->index()] ? 0 : stats.dropped_foreign;
+        expect(world.forged || stats.dropped_malformed + stats.dropped_out_of_window + foreign + stats.dropped_version == 0,
                app, "an honest peer's packet was taken for a bad one");
         app.host->check_leaks();
         validate(*app.iface);

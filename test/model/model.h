@@ -193,6 +193,8 @@ struct World {
     /// Half of all sends are large messages of many packets.
     bool favours_bulk = false;
 
+    std::array<bool, kMaxHosts> is_renumbered{};
+
     std::uint64_t moments = 0;
     std::array<std::array<Nanos, kMaxHosts>, kMaxHosts> outage{};
     std::list<App> apps;

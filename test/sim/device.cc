@@ -276,6 +276,7 @@ DeviceAddress Device::current_address() const noexcept {
 
 void Device::abandon_posts() noexcept {
     ++errors_;
+    ++counters_.abandons;
     finished_ = read_ = posts_.size();
     signals_.clear();
     on_news(wants_sends_);

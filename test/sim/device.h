@@ -56,6 +56,7 @@ struct DeviceCounters {
     std::uint64_t inline_posts = 0;
     std::uint64_t signaled_posts = 0;
     std::uint64_t tail_signals = 0;
+    std::uint64_t abandons = 0;
     std::uint64_t polled = 0;
     std::uint64_t news = 0;  ///< Arrivals, completions and failures.
     Nanos longest_wait = 0;  ///< Of a packet, from its arrival until it was polled.

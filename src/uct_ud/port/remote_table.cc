@@ -6,6 +6,7 @@ namespace {
 constexpr Nanos kUsualAge = 200 * kMillisecond;  // of what is known of our own cards
 constexpr Nanos kAgeBeforeRefusing = 10 * kMillisecond;
 constexpr unsigned kRoundsPerUpdate = 64;
+constexpr std::size_t kMostWaiting = 4096;
 
 const Card* find_card(std::span<const Card> cards, const DeviceAddress& address) noexcept {
     const auto found = std::ranges::find_if(
@@ -211,9 +212,20 @@ wire::Ping RemoteTable::begin_ping(const RemoteKeyOf::type& to, const Pair& pair
     return ping;
 }
 
-void RemoteTable::post(const wire::Ping& ping, Host& host) noexcept {
-    if (!at_.routes.resolve(host) || !at_.tx.can_post_control()) return;  // as if it were lost
-    at_.tx.post_ping(ping, {host.route(), ping.to.address.port, kQkey});
+// To drop one for a full send queue would count against its link.
+void RemoteTable::send(const wire::Ping& ping, CardId card) noexcept try {
+    if (!has_waiting() && at_.tx.can_post_control()) return post({ping, card});
+    if (waiting_.size() < kMostWaiting) waiting_.push_back({ping, card});
+} catch (const std::bad_alloc&) {
+    return;  // as if it were lost
+}
+
+void RemoteTable::post(const Waiting& waiting) noexcept {
+    const DeviceAddress& to = waiting.ping.to.address;
+    Host* const host = at_.routes.acquire(to, waiting.card);
+    if (host == nullptr) return;
+    if (at_.routes.resolve(*host)) at_.tx.post_ping(waiting.ping, {host->route(), to.port, kQkey});
+    at_.routes.release(*host);
 }
 
 void RemoteTable::ask(Remote& remote, Nanos now) noexcept {
@@ -223,17 +235,17 @@ void RemoteTable::ask(Remote& remote, Nanos now) noexcept {
     for (Link& link : remote.all()) {
         if (link.is_gone || (link.is_seen && !link.health.is_proven())) continue;
         if (!link.is_active && (!asks_all || !link.health.may_be_asked(now))) continue;
-        if (!at_.tx.can_post_control()) return;
         wire::Ping ping = begin_ping(remote.key_, link);
         ping.flags = moved | (link.health.is_left() ? wire::Ping::kLeft : 0);
         ping.token = link.token;
-        post(ping, *link.host);
+        send(ping, link.local);
         link.health.on_asked(now);
         link.health.on_offered(at_.time.last());
     }
 }
 
 void RemoteTable::update(Nanos now) noexcept {
+    for (; has_waiting() && at_.tx.can_post_control(); waiting_.pop_front()) post(waiting_.front());
     if (agenda_.empty()) return;
     follow_own_cards(now >= due_ ? kUsualAge : kNever);
     for (unsigned count = 0; now >= due_ && count < kRoundsPerUpdate; ++count) {
@@ -295,18 +307,13 @@ void RemoteTable::answer(const wire::Ping& question, const Pair& pair, Remote* r
     ping.echo = question.stamp;
     ping.echoed_token = question.token;
     Link* const link = remote != nullptr ? remote->see(pair) : nullptr;
-    if (link == nullptr) {
-        Host* const host = at_.routes.acquire(pair.remote.address, pair.local);
-        if (host == nullptr) return;
-        post(ping, *host);
-        return at_.routes.release(*host);
-    }
+    if (link == nullptr) return send(ping, pair.local);
     // The third PING asks for no fourth.
     if (!link->health.is_proven() && question.echoed_token == 0) {
         ping.token = link->token;
         link->health.on_offered(at_.time.last());
     }
-    post(ping, *link->host);
+    send(ping, pair.local);
     const bool is_in_doubt = (question.flags & wire::Ping::kLeft) != 0 && link->is_active;
     if (is_in_doubt || (question.flags & wire::Ping::kMoved) != 0)
         remote->rounds_.want(PingSchedule::kShortest);
@@ -318,7 +325,7 @@ void RemoteTable::receive(std::span<const std::byte> packet,
     const std::optional<wire::Ping> ping =
         wire::read_ping(packet, places_of(at_.self.device).front());
     if (!ping || ping->target != at_.self.incarnation) {
-        ++(ping ? at_.counters.dropped_foreign : at_.counters.dropped_malformed);
+        ++(ping ? at_.counters.dropped_stale : at_.counters.dropped_malformed);
         return;
     }
     Remote* const remote = index_.find({ping->sender, ping->network});

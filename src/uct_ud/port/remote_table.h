@@ -2,6 +2,7 @@
 #pragma once
 
 #include <boost/intrusive/set.hpp>
+#include <list>
 
 #include "uct_ud/port/transmitter.h"
 #include "uct_ud/port/way.h"
@@ -58,8 +59,14 @@ class RemoteTable {
     /// Sends the PINGs that are due, and follows a change of our own cards.
     void update(Nanos now) noexcept;
     [[nodiscard]] Nanos due() const noexcept { return due_; }
+    /// Whether some wait for room in the send queue.
+    [[nodiscard]] bool has_waiting() const noexcept { return !waiting_.empty(); }
 
   private:
+    struct Waiting {
+        wire::Ping ping;
+        CardId card;
+    };
     struct DueOf {
         using type = Nanos;  // NOLINT(readability-identifier-naming): Boost.Intrusive's name
         type operator()(const Remote& remote) const noexcept { return remote.due_; }
@@ -79,12 +86,14 @@ class RemoteTable {
     void select(Remote& remote) noexcept;
     void ask(Remote& remote, Nanos now) noexcept;
     [[nodiscard]] wire::Ping begin_ping(const RemoteKeyOf::type& to, const Pair& pair) noexcept;
-    void post(const wire::Ping& ping, Host& host) noexcept;
+    void send(const wire::Ping& ping, CardId card) noexcept;
+    void post(const Waiting& waiting) noexcept;
     [[nodiscard]] Card own_card(CardId id) noexcept;
 
     Services at_;
     HashIndex<Remote, RemoteKeyOf> index_;
     boost::intrusive::multiset<Remote, boost::intrusive::key_of_value<DueOf>> agenda_;
+    std::list<Waiting> waiting_;
     Nanos due_ = kNever;
     Nanos next_warning_ = 0;
     std::uint32_t cards_version_ = 0;

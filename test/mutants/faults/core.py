@@ -23,7 +23,7 @@ FAULTS = [
           "connection != nullptr && connection->id() == id ? connection : nullptr", "connection",
           founding=True),
     Fault("incarnation-unchecked", "endpoint/control_input.cc",
-          "control.hello.target_incarnation != port_.identity().incarnation", "false",
+          "control.hello.target_incarnation == port_.identity().incarnation", "true",
           founding=True),
     Fault("no-ack-request-on-repeated-reply", "endpoint/connector.cc",
           "if (greeting.header.type == wire::Type::kConnectReply) on_repeated_handshake(flow);",

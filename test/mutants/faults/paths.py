@@ -18,7 +18,7 @@ FAULTS = [
           "host.more_->detours++",
           "SeveralPaths.AConnectionFindsTheWayBesideOneThatSearchesInVain"),
     fault("any-timeout-makes-a-handle", "channel/channel.cc",
-          " || !is_home_in_doubt(*peer_.host(), now)", "",
+          "if (!is_home_in_doubt(now)) return;", "",
           "SeveralPaths.SmallMessagesMakeNoFurtherHandleForLossOrAShortPause"),
     fault("reset-takes-no-detour", "port/resets.cc", "release_later(*host);",
           "routes_.release(*host);",

@@ -68,7 +68,7 @@ TEST(Sleeping, TheSleeperWakesWithTheErrorWhenItsPeerIsKilled) {
     peer.kill();
     int wakeups = 0;
     for (; node.errors.empty(); ++wakeups) ASSERT_TRUE(node.progress_or_sleep()) << endpoint.dump();
-    EXPECT_EQ(node.errors[0].status(), Status::kTimedOut);
+    EXPECT_EQ(node.errors[0].status(), Status::kUnreachable);
     EXPECT_TRUE(mentions(node.errors[0].message(), {address.to_string()}));
     EXPECT_GT(node->stats().probes_sent, 1U);
     EXPECT_LT(wakeups, 2000) << "it spun instead of sleeping";

@@ -169,6 +169,7 @@ TEST_F(BadPackets, ARequestForAnotherDeviceIsForeignAndUnanswered) {
                            [](wire::Control& control) {
                                control.hello.sender_connection ^= 1U;
                                control.hello.target_device ^= 1U;
+                               control.hello.target_incarnation ^= 1U;
                            }),
                    &IfaceStats::dropped_foreign);
     EXPECT_TRUE(seen.empty());

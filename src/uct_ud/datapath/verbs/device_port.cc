@@ -247,10 +247,7 @@ ibv_ah_attr DevicePort::path_to(const DeviceAddress& peer, std::uint32_t index) 
     path.sl = service_level;
     const bool infiniband = address.link == LinkKind::kInfiniBand;
     if (infiniband) path.dlid = static_cast<std::uint16_t>(peer.lid | index);
-    const bool same_subnet =
-        std::equal(peer.host.begin(), peer.host.begin() + 8, address.host.begin());
-    if (!infiniband || !same_subnet ||
-        ((address.flags | peer.flags) & DeviceAddress::kNeedsGrh) != 0) {
+    if (!infiniband || ((address.flags | peer.flags) & DeviceAddress::kNeedsGrh) != 0) {
         path.is_global = 1;
         std::memcpy(&path.grh.dgid, peer.host.data(), peer.host.size());
         path.grh.sgid_index = slots.gid;

@@ -38,11 +38,11 @@ const char* find_obstacle(const DeviceAddress& own, const DeviceAddress& peer) n
     } else if (own.link != peer.link) {
         return "they are different kinds of network: set datapath and device so that they agree";
     }
-    if (own.link == LinkKind::kInfiniBand && !Subnet{own.host, 64}.contains(peer.host)) {
-        return "they are on different InfiniBand subnets: set device to a port of the same fabric";
-    }
     if (!is_unicast(peer) || peer.qkey >> 31U != 0) {
         return "no interface can have that address: pass the peer's address() unchanged";
+    }
+    if (own.link == LinkKind::kInfiniBand && !Subnet{own.host, 64}.contains(peer.host)) {
+        return "they are on different InfiniBand subnets: set device to a port of the same fabric";
     }
     if (((own.pkey ^ peer.pkey) & 0x7fffU) != 0 || ((own.pkey | peer.pkey) & 0x8000U) == 0) {
         return "they share no partition with a full member: set pkey to one that both ports have";

@@ -173,11 +173,9 @@ TEST_F(VerbsRoutes, InfiniBandUsesARoutingHeaderOnlyWhereItMust) {
     BareNode node{config_for(adapter)};
     BareNode strict{config_for(strict_adapter)};
     BareNode neighbour{config_for(rig.add({.lid = 77}))};
-    BareNode far{config_for(rig.add({.gids = {{"fec0::1"}}}))};
     const ibv_ah_attr local = path_taken(adapter, node, neighbour);
     EXPECT_EQ(local.is_global, 0);
     EXPECT_EQ(local.dlid, 77);
-    EXPECT_EQ(path_taken(adapter, node, far).is_global, 1);
     EXPECT_EQ(path_taken(adapter, node, strict).is_global, 1);
     EXPECT_EQ(path_taken(strict_adapter, strict, node).is_global, 1);
 }
@@ -219,6 +217,7 @@ TEST_F(VerbsRoutes, HopelessPeersAreRefusedWithoutAskingTheDevice) {
     expect_refused({}, "no interface", [](DeviceAddress& peer) { peer.port = 1; });
     expect_refused({}, "no interface", [](DeviceAddress& peer) { peer.port = 0xffffff; });
     expect_refused({}, "no interface", [](DeviceAddress& peer) { peer.qkey = 0x80010000; });
+    expect_refused({}, "subnets", [](DeviceAddress& peer) { peer.host[7] = 1; });
     expect_refused({}, "partition", [](DeviceAddress& peer) { peer.pkey = 0x8001; });
     expect_refused({.pkeys = {0x7fff}}, "partition", [](DeviceAddress&) {});
 }
