@@ -14,9 +14,10 @@ constexpr Nanos kTimeoutsToFinish = 100;
 
 std::uint64_t activity_of(App& app) {
     // A held part is joined to its message without a callback.
-    return app.callbacks - (app.iface->stats().rx_spare_buffers_in_use << 32U) + app.host->sum([](const sim::Device& card) {
-        return card.counters().posts + card.counters().polled + card.counters().tail_signals;
-    });
+    return app.callbacks - (app.iface->stats().rx_spare_buffers_in_use << 32U) +
+           app.host->sum([](const sim::Device& card) {
+               return card.counters().posts + card.counters().polled + card.counters().tail_signals;
+           });
 }
 
 bool is_running(const App& app) { return app.iface != nullptr && !app.closing; }
@@ -202,8 +203,11 @@ void check_world(World& world) {
         expect(stats.rx_spare_buffers_in_use <= most_spares, app,
                "it holds too many received packets");
         // What is meant for an earlier opening names that one's addresses.
-        const std::uint64_t foreign = world.is_renumbered[app.host->index()] ? 0 : stats.dropped_foreign;
-        expect(world.forged || stats.dropped_malformed + stats.dropped_out_of_window + foreign + stats.dropped_version == 0,
+        const std::uint64_t foreign =
+            world.is_renumbered[app.host->index()] ? 0 : stats.dropped_foreign;
+        expect(world.forged || stats.dropped_malformed + stats.dropped_out_of_window + foreign +
+                                       stats.dropped_version ==
+                                   0,
                app, "an honest peer's packet was taken for a bad one");
         app.host->check_leaks();
         validate(*app.iface);

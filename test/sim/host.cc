@@ -105,7 +105,8 @@ void Host::check_leaks() {
     if (iface_ == nullptr) return;
     const IfaceStats stats = iface_->stats();
     // A bond keeps the route of a trial, and the first to its host, until that has finished.
-    const std::uint64_t of_trials = sum([](const Device& card) { return card.counters().abandons > 0 ? 2U : 0U; });
+    const std::uint64_t of_trials =
+        sum([](const Device& card) { return card.counters().abandons > 0 ? 2U : 0U; });
     if (sum(&Device::routes) > stats.address_handles + of_trials)
         network_.add_violation(name_ + ": leaked a route");
     if (sum(&Device::retained_buffers) > stats.rx_spare_buffers_in_use) {

@@ -10,7 +10,8 @@ void prefetch_flow(Task& task) noexcept { static_cast<Flow&>(task).prefetch(); }
 
 bool ProgressLoop::waits_for_returns() const noexcept {
     return scheduler_.has_blocked() || scheduler_.has_turns() || operations_.has_draining() ||
-           flushes_.is_waiting() || port_.routes().has_retired() || port_.resets().has_waiting() || port_.remotes().has_waiting();
+           flushes_.is_waiting() || port_.routes().has_retired() || port_.resets().has_waiting() ||
+           port_.remotes().has_waiting();
 }
 
 Nanos ProgressLoop::next_background_time() const noexcept {

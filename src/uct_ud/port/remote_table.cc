@@ -213,19 +213,18 @@ wire::Ping RemoteTable::begin_ping(const RemoteKeyOf::type& to, const Pair& pair
 }
 
 // To drop one for a full send queue would count against its link.
-void RemoteTable::send(const wire::Ping& ping, CardId card) noexcept try {
-    if (!has_waiting() && at_.tx.can_post_control()) return post({ping, card});
-    if (waiting_.size() < kMostWaiting) waiting_.push_back({ping, card});
+void RemoteTable::send(const wire::Ping& ping, Host& host) noexcept try {
+    if (!at_.routes.resolve(host)) return;  // as if it were lost
+    if (!has_waiting() && at_.tx.can_post_control()) return post({ping, &host});
+    if (waiting_.size() == kMostWaiting) return;
+    waiting_.push_back({ping, &host});
+    RouteTable::acquire_again(host);
 } catch (const std::bad_alloc&) {
-    return;  // as if it were lost
+    return;
 }
 
 void RemoteTable::post(const Waiting& waiting) noexcept {
-    const DeviceAddress& to = waiting.ping.to.address;
-    Host* const host = at_.routes.acquire(to, waiting.card);
-    if (host == nullptr) return;
-    if (at_.routes.resolve(*host)) at_.tx.post_ping(waiting.ping, {host->route(), to.port, kQkey});
-    at_.routes.release(*host);
+    at_.tx.post_ping(waiting.ping, {waiting.host->route(), waiting.ping.to.address.port, kQkey});
 }
 
 void RemoteTable::ask(Remote& remote, Nanos now) noexcept {
@@ -238,14 +237,17 @@ void RemoteTable::ask(Remote& remote, Nanos now) noexcept {
         wire::Ping ping = begin_ping(remote.key_, link);
         ping.flags = moved | (link.health.is_left() ? wire::Ping::kLeft : 0);
         ping.token = link.token;
-        send(ping, link.local);
+        send(ping, *link.host);
         link.health.on_asked(now);
         link.health.on_offered(at_.time.last());
     }
 }
 
 void RemoteTable::update(Nanos now) noexcept {
-    for (; has_waiting() && at_.tx.can_post_control(); waiting_.pop_front()) post(waiting_.front());
+    for (; has_waiting() && at_.tx.can_post_control(); waiting_.pop_front()) {
+        post(waiting_.front());
+        at_.routes.release(*waiting_.front().host);
+    }
     if (agenda_.empty()) return;
     follow_own_cards(now >= due_ ? kUsualAge : kNever);
     for (unsigned count = 0; now >= due_ && count < kRoundsPerUpdate; ++count) {
@@ -282,7 +284,7 @@ void RemoteTable::on_answer(Remote& remote, const wire::Ping& ping) noexcept {
     const Nanos now = at_.time.last();
     const std::span links = remote.all();
     const auto link = std::ranges::find(links, ping.echoed_token, &Link::token);
-    if (link == links.end()) return;
+    if (link == links.end() || link->host->route() == nullptr) return;
     const bool is_unasked_proof = !link->health.is_proven() && !link->health.is_asked();
     if (!link->health.on_answer(ping.echo, now)) return;
     remote.rounds_.on_answer(now);
@@ -307,13 +309,18 @@ void RemoteTable::answer(const wire::Ping& question, const Pair& pair, Remote* r
     ping.echo = question.stamp;
     ping.echoed_token = question.token;
     Link* const link = remote != nullptr ? remote->see(pair) : nullptr;
-    if (link == nullptr) return send(ping, pair.local);
+    if (link == nullptr) {
+        Host* const host = at_.routes.acquire(pair.remote.address, pair.local);
+        if (host == nullptr) return;
+        send(ping, *host);
+        return at_.routes.release(*host);
+    }
     // The third PING asks for no fourth.
     if (!link->health.is_proven() && question.echoed_token == 0) {
         ping.token = link->token;
         link->health.on_offered(at_.time.last());
     }
-    send(ping, pair.local);
+    send(ping, *link->host);
     const bool is_in_doubt = (question.flags & wire::Ping::kLeft) != 0 && link->is_active;
     if (is_in_doubt || (question.flags & wire::Ping::kMoved) != 0)
         remote->rounds_.want(PingSchedule::kShortest);

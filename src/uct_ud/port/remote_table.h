@@ -34,6 +34,11 @@ class RemoteTable {
     };
 
     explicit RemoteTable(const Services& services) noexcept : at_{services} {}
+    RemoteTable(const RemoteTable&) = delete;
+    RemoteTable& operator=(const RemoteTable&) = delete;
+    ~RemoteTable() {
+        for (const Waiting& waiting : waiting_) at_.routes.release(*waiting.host);
+    }
 
     /// As Datapath::check_reachable(), for any address of the peer.
     Error check_reachable(const DeviceAddress& peer, const Approach& approach = {}) noexcept;
@@ -65,7 +70,7 @@ class RemoteTable {
   private:
     struct Waiting {
         wire::Ping ping;
-        CardId card;
+        Host* host;  ///< Has been acquired for it.
     };
     struct DueOf {
         using type = Nanos;  // NOLINT(readability-identifier-naming): Boost.Intrusive's name
@@ -86,7 +91,7 @@ class RemoteTable {
     void select(Remote& remote) noexcept;
     void ask(Remote& remote, Nanos now) noexcept;
     [[nodiscard]] wire::Ping begin_ping(const RemoteKeyOf::type& to, const Pair& pair) noexcept;
-    void send(const wire::Ping& ping, CardId card) noexcept;
+    void send(const wire::Ping& ping, Host& host) noexcept;
     void post(const Waiting& waiting) noexcept;
     [[nodiscard]] Card own_card(CardId id) noexcept;
 

@@ -84,6 +84,7 @@ class RouteTable {
 
     /// Makes no route yet. Null if there is no memory.
     [[nodiscard]] Host* acquire(const DeviceAddress& peer, CardId card = kAnyCard) noexcept;
+    static void acquire_again(Host& host) noexcept { ++host.users_; }
     /// The route is destroyed by a later collect(), once the device is done with it.
     void release(Host& host) noexcept;
 

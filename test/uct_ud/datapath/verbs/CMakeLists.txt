@@ -1,7 +1,7 @@
 uctud_add_gtest(verbs_test
                 SOURCES adapter_test.cc discovery_test.cc domain_test.cc fabric_test.cc
                         memory_test.cc ownership_test.cc paths_test.cc queues_test.cc
-                        recovery_test.cc silent_hosts_test.cc vendors_test.cc
+                        rails_test.cc recovery_test.cc silent_hosts_test.cc vendors_test.cc
                 LIBRARIES shmverbs_linked uct_ud_internal uct_ud_rig LABELS plain threads)
 uctud_add_test(verbs_test_old_kernel COMMAND verbs_test --gtest_filter=VerbsFork.*
                ENVIRONMENT SHMVERBS_NEEDS_FORK_INIT=1)

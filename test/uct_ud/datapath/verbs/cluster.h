@@ -38,6 +38,11 @@ class Cluster : public test::Rig {
         config.device = adapter.name();
         return add();
     }
+    test::Node& add_on(const std::array<Adapter*, 2>& cards) {
+        adapters_.insert(adapters_.end(), cards.begin(), cards.end());
+        config.device = cards[0]->name() + ',' + cards[1]->name();
+        return add();
+    }
 
     /// The stream delivers `count` more messages.
     [[nodiscard]] bool carries(Stream& stream, std::uint32_t count = 20,

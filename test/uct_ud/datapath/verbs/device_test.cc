@@ -181,5 +181,41 @@ TEST(RealLink, AStreamSurvivesItBeingDownForHalfThePeerTimeout) {
     EXPECT_TRUE(a.failures.empty() && b.failures.empty());
 }
 
+TEST(RealLink, TwoCardsASideOutliveTheLossOfEither) {
+    if (std::getenv("TEST_IN_GUEST") == nullptr) GTEST_SKIP() << "needs the Soft-RoCE guest";
+    test::Rig net{test::Medium::kVerbs};
+    net.config.device = "rxe0,rxe2";
+    test::Node& a = net.add();
+    net.config.device = "rxe1,rxe3";
+    test::Node& b = net.add();
+    test::Stream& out = net.establish(a, b);
+    const test::Memory source = net.memory(a, 2 << 20);
+    test::fill_pattern(source.bytes, 1);
+    for (const std::string cable : {"net0", "net2"}) {
+        const std::span target = net.buffer(source.bytes.size());
+        b.on_offer = [&](Message&, Offer& offer) {
+            EXPECT_EQ(offer.accept(target, net.done()), Status::kInProgress);
+        };
+        test::Done& finished = net.done();
+        ASSERT_EQ(out->am_large(test::kTextId, {}, source, &finished), Status::kInProgress);
+        ASSERT_TRUE(net.wait([&] {
+            return target[100'000] == source.bytes[100'000] &&
+                   target[100'001] == source.bytes[100'001];
+        }));
+        ASSERT_FALSE(finished.fired);
+        const std::uint64_t moves = a->stats().link_moves;
+        ASSERT_EQ(std::system(("tc qdisc add dev " + cable + " root netem loss 100%").c_str()), 0);
+        EXPECT_EQ(net.wait(finished, 120 * kSecond), Status::kOk) << out->dump();
+        EXPECT_TRUE(test::has_pattern(target, 1));
+        EXPECT_TRUE(net.wait([&] { return a->stats().link_moves > moves; }));
+        out.send(100, 1000);
+        EXPECT_TRUE(net.deliver(out));
+        const std::uint64_t before_return = a->stats().link_moves;
+        ASSERT_EQ(std::system(("tc qdisc del dev " + cable + " root").c_str()), 0);
+        EXPECT_TRUE(net.wait([&] { return a->stats().link_moves > before_return; }));
+    }
+    EXPECT_TRUE(a.failures.empty() && b.failures.empty());
+}
+
 }  // namespace
 }  // namespace uct_ud::verbs_test
