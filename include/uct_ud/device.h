@@ -23,6 +23,8 @@ struct DeviceInfo {
     std::uint32_t max_sge = 0;
     std::uint64_t locked_bytes = 0;     ///< Memory that an interface would pin.
     std::uint64_t bits_per_second = 0;  ///< The link's speed; 0 if it is not known.
+    std::string card;                   ///< The RDMA port, or the network interface: "eth0".
+    bool chosen = false;                ///< An interface on this datapath would use it.
 };
 
 /// Every device of both datapaths, as `config` would use it; preferred ones first.

@@ -25,7 +25,8 @@ class Domain {
     /// Ends this handle. The device and the regions stay until its last interface has closed too.
     UCTUD_EXPORT void close() noexcept;
 
-    /// Like Iface::open(), but `datapath` and `device` are the domain's.
+    /// Like Iface::open(), but `datapath` and `device` are the domain's. A UDP domain that
+    /// names no device lets each interface name its own.
     UCTUD_EXPORT Result<Iface::Ptr> open_iface(const Config& config = {}) noexcept;
     /// The same with the background thread of `worker`.
     UCTUD_EXPORT Result<Iface::Ptr> open_iface(const Config& config, Worker& worker) noexcept;

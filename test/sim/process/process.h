@@ -21,7 +21,9 @@ struct ProcessOptions {
                                      .link_layer = "RoCE",
                                      .address = "10.0.0.1",
                                      .gid_index = 0,
-                                     .mtu = 4096}};
+                                     .mtu = 4096,
+                                     .card = "sim0:1",
+                                     .chosen = true}};
     /// The longest that a polling application pauses. From 4 ms on, the thread takes it for absent.
     Nanos poll_interval = 2 * kMillisecond;
     /// Only its own code makes the descriptor of its sleep readable, never a device or a timer. So

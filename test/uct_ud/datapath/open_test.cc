@@ -72,6 +72,22 @@ TEST(Open, AUdpDomainLendsItsDeviceToEachDatapath) {
     EXPECT_EQ((*datapath)->info().device, "127.0.0.7");
 }
 
+TEST(Open, AUdpDomainWithoutADeviceLetsEachDatapathNameOne) {
+    const auto domain = open_domain({.datapath = DatapathKind::kUdp});
+    ASSERT_TRUE(domain);
+    const Log log;
+    const auto datapath = open_datapath(**domain, {.device = "127.0.0.7"}, log);
+    ASSERT_TRUE(datapath);
+    EXPECT_EQ((*datapath)->info().device, "127.0.0.7");
+}
+
+TEST(ListDevices, MarksWhatTheDeviceSettingChooses) {
+    const auto devices = list_devices({.device = "127.0.0.7"});
+    ASSERT_TRUE(devices);
+    ASSERT_EQ(std::ranges::count_if(*devices, &DeviceInfo::chosen), 1);
+    EXPECT_EQ(std::ranges::find_if(*devices, &DeviceInfo::chosen)->card, "lo");
+}
+
 TEST(ListDevices, ShowsLoopbackUnderANameThatOpens) {
     const auto devices = list_devices({.mtu = 512});
     ASSERT_TRUE(devices);

@@ -47,6 +47,15 @@ std::string describe_role(const LocalAddress& local, const udp::Binding& binding
     return text + describe_tier(card->tier, cards.all.front().tier);
 }
 
+// All of 127.0.0.0/8 is listed as one address.
+bool is_among(const LocalAddress& local, const udp::Binding& binding) noexcept {
+    return std::ranges::any_of(binding.cards, [&](const LocalAddress& card) {
+        return card.interface == local.interface &&
+               (card.ip == local.ip || (is_loopback(card.ip) && is_ipv4(card.ip) &&
+                                        is_loopback(local.ip) && is_ipv4(local.ip)));
+    });
+}
+
 }  // namespace
 
 Result<std::vector<DeviceInfo>> list_udp_devices(const Config& config) {
@@ -69,7 +78,9 @@ Result<std::vector<DeviceInfo>> list_udp_devices(const Config& config) {
                         .note = obstacle.empty() ? note : obstacle,
                         .mtu = udp::datagram_mtu(local, config.mtu),
                         .max_sge = kMaxPieces,
-                        .bits_per_second = link_bits_per_second(local.interface)});
+                        .bits_per_second = link_bits_per_second(local.interface),
+                        .card = local.interface,
+                        .chosen = binding && is_among(local, *binding)});
     }
     return devices;
 }

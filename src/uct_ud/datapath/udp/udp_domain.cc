@@ -15,7 +15,7 @@ class UdpDomain final : public DeviceDomain {
 
     Result<std::unique_ptr<Datapath>> open_datapath(const Config& config, const Log& log) override {
         Config on_device = config;
-        on_device.device = device_;
+        if (!device_.empty()) on_device.device = device_;
         return open_udp_datapath(on_device, log);
     }
     Result<Registration*> register_memory(std::span<const std::byte> /*bytes*/) noexcept override {

@@ -140,7 +140,8 @@ Error no_active_port(const DeviceList& list, const Config& config) {
 }
 
 DeviceInfo summarize(const DevicePort& port, const Error& problem, const Config& config) {
-    DeviceInfo info{.datapath = DatapathKind::kVerbs, .name = port.name, .usable = !problem};
+    DeviceInfo info{
+        .datapath = DatapathKind::kVerbs, .name = port.name, .usable = !problem, .card = port.name};
     if (port.attributes.state != IBV_PORT_NOP) {
         info.link_layer = port.is_roce() ? "RoCE" : "InfiniBand";
         if (port.is_efa()) info.link_layer = "EFA";
@@ -221,9 +222,16 @@ std::vector<DeviceInfo> list_verbs_devices(const Config& config) {
                      verbs::summarize(port, problem, config));
         if (!problem) usable.push_back(port);
     }
+    for (const std::string_view name : text::split_list(config.device)) {
+        const auto named = std::ranges::find_if(infos, [name](const DeviceInfo& info) {
+            return info.usable && (info.name + ':').starts_with(std::string{name} + ':');
+        });
+        if (named != infos.end()) named->chosen = true;
+    }
     if (usable.empty() || !config.device.empty()) return infos;
     infos.front().note += "; chosen for verbs as the fastest port that works";
     const auto chosen = verbs::choose_ports(usable, count_rails(config.rails, 0), false);
+    for (const verbs::ChosenPort& port : chosen) infos[port.index].chosen = true;
     const std::uint8_t best = std::ranges::min(chosen, {}, &verbs::ChosenPort::tier).tier;
     for (std::size_t i = 0; i < usable.size() && usable.size() > 1; ++i) {
         const auto found = std::ranges::find(chosen, i, &verbs::ChosenPort::index);
