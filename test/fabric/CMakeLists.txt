@@ -23,7 +23,14 @@ uctud_add_gtest(fabric_test
             setup_test.cc
     LIBRARIES fabric_node uct_ud::uct_ud ${CMAKE_DL_LIBS}
     DEPENDS uctud-fi ENVIRONMENT ${plain_crashes})
-target_include_directories(fabric_test PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(fabric_test PRIVATE ${PROJECT_SOURCE_DIR}/src
+                           ${PROJECT_SOURCE_DIR}/test/uct_ud)
+uctud_add_gtest(fabric_cards_test SOURCES cards_test.cc LIBRARIES fabric_node shmverbs_linked
+                LABELS release DEPENDS uctud-fi ENVIRONMENT ${plain_crashes})
+target_include_directories(fabric_cards_test PRIVATE ${PROJECT_SOURCE_DIR}/src
+                           ${PROJECT_SOURCE_DIR}/test/uct_ud)
+# The library, which the provider loads, is to find the fake verbs device in the program.
+set_target_properties(fabric_cards_test PROPERTIES ENABLE_EXPORTS ON)
 uctud_add_gtest(fabric_threads_test SOURCES threads_test.cc LIBRARIES fabric_node
                 LABELS plain threads DEPENDS uctud-fi ENVIRONMENT ${plain_crashes})
 uctud_add_gtest(fabric_unload_test SOURCES unload_test.cc

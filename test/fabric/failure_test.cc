@@ -380,6 +380,16 @@ TEST_F(LeavingPeer, ThatHasEverythingCausesNoError) {
     EXPECT_TRUE(a.events.empty());
 }
 
+TEST(ClosedPort, FailsAReceiveThatNamesThePeer) {
+    const Setting datapath{"UCTUD_DATAPATH", "udp"};
+    const Setting device{"UCTUD_DEVICE", "127.0.0.1"};
+    Node node;
+    Bytes probe;
+    const fi_addr_t gone = node.insert(Node{});
+    node.receive(probe, 1, gone);
+    EXPECT_EQ(Network{&node}.next(node).err, FI_EHOSTUNREACH);
+}
+
 TEST_F(LeavingPeer, OfAnotherKindIsUnreachable) {
     const Setting datapath{"UCTUD_DATAPATH", "udp"};
     const Setting device{"UCTUD_DEVICE", "[::1]"};

@@ -3,6 +3,7 @@
 
 #include <cstring>
 
+#include "datapath/udp/hosts.h"
 #include "node.h"
 
 namespace fabric_test {
@@ -101,6 +102,76 @@ TEST(HostAndPort, OfTheSocketFormatAreNeverTheWildcard) {
     const auto* source = static_cast<sockaddr_in*>(info->src_addr);
     EXPECT_NE(source->sin_addr.s_addr, INADDR_ANY);
     EXPECT_EQ(ntohs(source->sin_port), 7000);
+}
+
+using uct_ud::test::TestHost;
+
+/// Two hosts that share eth1. Each has the same address on eth0, and a default route to nowhere.
+class TwoHosts : public uct_ud::test::HostsTest {
+  protected:
+    void SetUp() override {
+        HostsTest::SetUp();
+        if (IsSkipped()) return;
+        for (std::optional<TestHost>* host : {&here, &there}) {
+            const TestHost& uplink = uplinks_.emplace_back();
+            TestHost::join({host->emplace(), "eth0", "10.0.2.15/24"}, {uplink, "eth0", ""});
+            (*host)->run("ip route add default via 10.0.2.254");
+        }
+        TestHost::join({*here, "eth1", "10.7.0.1/24 fd00::1/64"},
+                       {*there, "eth1", "10.7.0.2/24 fd00::2/64"});
+    }
+    static Node open(const TestHost& host, const Node::Options& options = {}) {
+        return host.call([&] { return Node{options}; });
+    }
+    /// `to` must take the message for one from `source`.
+    void expect_delivery(Node& from, fi_addr_t destination, Node& to,
+                         fi_addr_t source = FI_ADDR_UNSPEC) const {
+        Bytes none;
+        to.receive(none, 1, source);
+        EXPECT_EQ(here->call([&] { return inject_patiently(from, destination); }), 0);
+        EXPECT_EQ((Network{&from, &to}.next(to).err), 0);
+    }
+
+    std::optional<TestHost> here, there;
+
+  private:
+    std::deque<TestHost> uplinks_;
+    Setting datapath_{"UCTUD_DATAPATH", "udp"};
+    Setting device_{"UCTUD_DEVICE", nullptr};
+};
+
+TEST_F(TwoHosts, MeetOnTheirSecondNetwork) {
+    Node a = open(*here), b = open(*there);
+    expect_delivery(a, a.insert(b), b, b.insert(a));
+}
+
+TEST_F(TwoHosts, KnowAPeerByANameFromBeforeItsAddressesChanged) {
+    Node a = open(*here), b = open(*there);
+    const Name old = a.name();
+    here->run("ip address delete 10.0.2.15/24 dev eth0");
+    Network{&a}.run_until([&] { return here->call([&] { return a.name(); }) != old; });
+    for (const Name& name : {old, a.name()}) expect_delivery(a, a.insert(b), b, b.insert(name));
+}
+
+TEST_F(TwoHosts, ReachAServiceByEitherIpVersion) {
+    // Not through the hints, where libfabric's rxm clears the port of a wildcard.
+    Node server =
+        open(*there, {.edit_info = listening(nullptr, "7000", FI_FORMAT_UNSPEC).edit_hints});
+    for (const char* host : {"10.7.0.2", "fd00::2"}) {
+        Node client = open(*here);
+        fi_addr_t to = FI_ADDR_NOTAVAIL;
+        ASSERT_EQ(fi_av_insertsvc(client.av, host, "7000", &to, 0, nullptr), 1);
+        expect_delivery(client, to, server);
+    }
+}
+
+TEST_F(TwoHosts, ExchangeNamesOfTheIpv6SocketFormat) {
+    Node a = open(*here, listening(nullptr, "0", FI_SOCKADDR_IN6));
+    Node b = open(*there, listening(nullptr, "7000", FI_SOCKADDR_IN6));
+    std::array<char, 64> text{};
+    std::size_t size = text.size();
+    EXPECT_STREQ(fi_av_straddr(a.av, b.name().data(), text.data(), &size), "[fd00::2]:7000");
+    expect_delivery(a, a.insert(b), b);
 }
 
 }  // namespace

@@ -73,6 +73,7 @@ Node::Node(const Options& options) {
     if (options.edit_hints) options.edit_hints(*hints);
     info = get_info(hints);
     if (!info) check(-FI_ENODATA);
+    if (options.edit_info) options.edit_info(*info);
     fi_av_attr av_attr{};
     fi_cq_attr cq_attr{.format = options.format, .wait_obj = options.wait};
     check(fi_fabric(info->fabric_attr, &fabric, nullptr));

@@ -65,6 +65,7 @@ struct Event : fi_cq_err_entry {
 struct Node {
     struct Options {
         std::function<void(fi_info&)> edit_hints;
+        std::function<void(fi_info&)> edit_info;
         std::uint64_t bind_flags = FI_TRANSMIT | FI_RECV;
         fi_cq_format format = FI_CQ_FORMAT_TAGGED;
         fi_wait_obj wait = FI_WAIT_NONE;

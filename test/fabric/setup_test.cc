@@ -95,17 +95,20 @@ TEST(Discovery, AnswersOnlyAJobThatAsksForIt) {
     EXPECT_TRUE(answers(nullptr, "", make_hints()));
 }
 
-TEST(Discovery, PicksADeviceOrTakesTheOneInTheHints) {
+TEST(Discovery, SpansTheCardsOrTakesTheOneInTheHints) {
     const Setting datapath{"UCTUD_DATAPATH", "udp"};
     const Setting device{"UCTUD_DEVICE", nullptr};
     const Info hints = make_hints();
     const Info picked = get_info(hints);
     ASSERT_TRUE(picked);
-    EXPECT_STRNE(picked->domain_attr->name, "");
-    hints->domain_attr->name = strdup("127.0.0.1");
-    const Info named = get_info(hints);
-    ASSERT_TRUE(named);
-    EXPECT_STREQ(named->domain_attr->name, "127.0.0.1");
+    EXPECT_STREQ(picked->domain_attr->name, "any");
+    EXPECT_TRUE(get_info(picked));
+    for (const char* name : {"127.0.0.1", "lo", "lo,127.0.0.1"}) {
+        std::free(std::exchange(hints->domain_attr->name, strdup(name)));
+        const Info named = get_info(hints);
+        ASSERT_TRUE(named) << name;
+        EXPECT_STREQ(named->domain_attr->name, name);
+    }
 }
 
 TEST(Discovery, NamesTheDatapathThatADeviceImplies) {

@@ -120,18 +120,18 @@ char* duplicate(const char* text) {
     return static_cast<char*>(duplicate(text, std::strlen(text) + 1));
 }
 
-/// Where peers can most likely reach this host. Nothing if it has no IPv4 address.
-Name own_host(const Config& config) {
-    const auto devices = list_devices(config);
+/// Where peers can most likely reach this host. Nothing if it has no address of that format.
+Name own_host(const Config& config, std::uint32_t format, std::uint16_t port) {
+    auto devices = list_devices(config);
     if (!devices) return {};
-    Name best{};
+    std::ranges::stable_partition(*devices, &DeviceInfo::chosen);
     for (const DeviceInfo& device : *devices) {
-        if (!device.usable || device.link_layer != "IPv4") continue;
-        if (best != Name{} && device.name != config.device) continue;
-        const auto location = Location::look_up(device.address.c_str(), nullptr, FI_NUMERICHOST);
-        if (location) best = location->name();
+        if (!device.usable || device.datapath != DatapathKind::kUdp) continue;
+        const auto location = Location::look_up(
+            device.address.c_str(), std::to_string(port).c_str(), FI_NUMERICHOST, format);
+        if (location) return location->name();
     }
-    return best;
+    return {};
 }
 
 /// Sets the two addresses, from the arguments of fi_getinfo.
@@ -139,21 +139,15 @@ Error set_names(fi_info& info, const Config& config, const char* node, const cha
                 std::uint64_t flags, const fi_info& hints) {
     Name source = make_name(hints.src_addr, hints.src_addrlen);
     Name destination = make_name(hints.dest_addr, hints.dest_addrlen);
-    const bool uses_sockets = is_socket_format(info.addr_format);
     if (node != nullptr || service != nullptr) {
-        const Result<Location> location = Location::look_up(node, service, flags);
+        const auto location = Location::look_up(node, service, flags, info.addr_format);
         if (!location) return location.error();
-        if (uses_sockets && !location->is_ipv4()) {
-            return {Status::kInvalidArgument, "an IPv6 host needs addr_format FI_FORMAT_UNSPEC"};
-        }
         (has_any(flags, FI_SOURCE) ? source : destination) = location->name();
     }
-    sockaddr_in own{};
-    std::memcpy(&own, source.data(), sizeof own);
-    if (uses_sockets && own.sin_addr.s_addr == INADDR_ANY) {
-        // The name goes to peers, to whom the wildcard would mean nothing.
-        source = own_host(config);
-        std::memcpy(&source[offsetof(sockaddr_in, sin_port)], &own.sin_port, sizeof own.sin_port);
+    // The name goes to peers, to whom the wildcard would mean nothing.
+    if (const Location own = Location::parse(source).value_or(Location{});
+        is_socket_format(info.addr_format) && own.is_wildcard()) {
+        source = own_host(config, info.addr_format, own.port());
     }
     info.src_addrlen = name_size(info.addr_format);
     info.src_addr = duplicate(source.data(), info.src_addrlen);
@@ -262,7 +256,7 @@ void follow(fi_info& info, const fi_info& hints) {
         }
     }
     if (is_socket_format(hints.addr_format)) {
-        info.addr_format = FI_SOCKADDR_IN;
+        info.addr_format = hints.addr_format == FI_SOCKADDR_IN6 ? FI_SOCKADDR_IN6 : FI_SOCKADDR_IN;
         info.caps &= ~FI_SOURCE;
         info.rx_attr->caps &= ~FI_SOURCE;
     }
@@ -302,7 +296,8 @@ int get_info(std::uint32_t version, const char* node, const char* service, std::
             return -FI_ENODATA;
         }
         info->fabric_attr->name = duplicate(to_string(config->datapath));
-        info->domain_attr->name = duplicate(config->device.c_str());
+        info->domain_attr->name =
+            duplicate(config->device.empty() ? kAnyDevice.data() : config->device.c_str());
         *result = info.release();
         return 0;
     });

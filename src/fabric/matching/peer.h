@@ -28,8 +28,8 @@ class Route : public ListLink<Route> {
     ~Route() = default;
 };
 
-/// There is one for each address, so comparing pointers compares sources. It leaves its table when
-/// no index, connection, receive or message refers to it.
+/// There is one for each interface, so comparing pointers compares sources. It leaves its table
+/// when no index, connection, receive or message refers to it.
 struct Peer
     : boost::intrusive_ref_counter<Peer, boost::thread_unsafe_counter>,
       boost::intrusive::set_base_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>> {

@@ -3,10 +3,10 @@
 namespace uct_ud::fabric {
 
 PeerRef PeerTable::named(const Address& address) {
-    const auto known = by_address_.find(key_of(address));
-    if (known != by_address_.end()) return &*known;
+    const auto known = by_id_.find(address.iface_id());
+    if (known != by_id_.end()) return &*known;
     PeerRef peer{new Peer{address}};
-    by_address_.insert(*peer);
+    by_id_.insert(*peer);
     return peer;
 }
 
@@ -15,6 +15,7 @@ int PeerTable::look_up(fi_addr_t index) {
     if (index >= by_index_.size()) by_index_.resize(index + 1);
     by_index_[index] = named(*addresses_->find(index));
     Peer* peer = by_index_[index].get();
+    peer->address = *addresses_->find(index);  // It may be newer than the one that we knew.
     peer->index = std::min(peer->index, index);
     return 0;
 }

@@ -1,4 +1,4 @@
-// An endpoint's peers, by address and by index in the address vector.
+// An endpoint's peers, by interface and by index in the address vector.
 #pragma once
 
 #include <algorithm>
@@ -36,9 +36,9 @@ class PeerTable final : public AddressVector::Listener {
     [[nodiscard]] fi_addr_t index_of(const Peer& peer) const noexcept;
 
   private:
-    struct AddressOf {
-        using type = std::string_view;
-        type operator()(const Peer& peer) const noexcept { return key_of(peer.address); }
+    struct IdOf {
+        using type = std::uint64_t;
+        type operator()(const Peer& peer) const noexcept { return peer.address.iface_id(); }
     };
 
     [[gnu::noinline]] int look_up(fi_addr_t index);
@@ -46,10 +46,9 @@ class PeerTable final : public AddressVector::Listener {
     void forget(fi_addr_t index) noexcept override;
 
     AddressVector* addresses_ = nullptr;
-    boost::intrusive::set<Peer, boost::intrusive::key_of_value<AddressOf>,
-
+    boost::intrusive::set<Peer, boost::intrusive::key_of_value<IdOf>,
                           boost::intrusive::constant_time_size<false>>
-        by_address_;
+        by_id_;
     std::vector<PeerRef> by_index_;
 };
 

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cstdio>
 #include <cstring>
 #include <utility>
 
@@ -30,10 +29,12 @@ std::optional<Location> Location::parse(const Name& name) noexcept {
     return {};
 }
 
-Result<Location> Location::look_up(const char* node, const char* service,
-                                   std::uint64_t flags) noexcept {
+Result<Location> Location::look_up(const char* node, const char* service, std::uint64_t flags,
+                                   std::uint32_t format) noexcept {
+    const int family = format == FI_SOCKADDR_IN6 ? AF_INET6 : AF_INET;
     const addrinfo wanted{.ai_flags = ((flags & FI_SOURCE) != 0 ? AI_PASSIVE : 0) |
                                       ((flags & FI_NUMERICHOST) != 0 ? AI_NUMERICHOST : 0),
+                          .ai_family = is_socket_format(format) ? family : AF_UNSPEC,
                           .ai_socktype = SOCK_DGRAM};
     addrinfo* found = nullptr;
     if (const int error = getaddrinfo(node, service, &wanted, &found)) {
@@ -42,10 +43,11 @@ Result<Location> Location::look_up(const char* node, const char* service,
                      gai_strerror(error)};
     }
     Location location = *parse(make_name(found->ai_addr, found->ai_addrlen));
-    for (const addrinfo* next = found; next != nullptr && !location.is_ipv4();
-         next = next->ai_next) {
-        if (next->ai_family == AF_INET)
-            location = *parse(make_name(next->ai_addr, next->ai_addrlen));
+    for (const addrinfo* next = found->ai_next; next != nullptr; next = next->ai_next) {
+        const Location other = *parse(make_name(next->ai_addr, next->ai_addrlen));
+        const bool takes_both = other.is_wildcard() && other.check_binding() != -EAFNOSUPPORT;
+        if (other.is_ipv4() ? !location.is_ipv4() && !other.is_wildcard() : takes_both)
+            location = other;
     }
     freeaddrinfo(found);
     return location;
@@ -62,10 +64,8 @@ int Location::check_binding() const noexcept {
 std::string Location::to_string() const {
     std::array<char, NI_MAXHOST> host{};
     getnameinfo(get(), size(), host.data(), host.size(), nullptr, 0, NI_NUMERICHOST);
-    std::array<char, 2 * NI_MAXHOST> text{};
-    static_cast<void>(std::snprintf(text.data(), text.size(), is_ipv4() ? "%s:%u" : "[%s]:%u",
-                                    host.data(), ntohs(address_.sin6_port)));
-    return text.data();
+    const std::string ip = host.data();
+    return (is_ipv4() ? ip : '[' + ip + ']') + ':' + std::to_string(port());
 }
 
 }  // namespace uct_ud::fabric

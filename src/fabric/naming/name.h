@@ -18,11 +18,12 @@ namespace uct_ud::fabric {
 using Name = std::array<std::byte, kMaxAddressSize>;
 
 [[nodiscard]] constexpr bool is_socket_format(std::uint32_t format) noexcept {
-    return format == FI_SOCKADDR || format == FI_SOCKADDR_IN;
+    return format == FI_SOCKADDR || format == FI_SOCKADDR_IN || format == FI_SOCKADDR_IN6;
 }
 
 /// How much of a Name the program sees.
 [[nodiscard]] constexpr std::size_t name_size(std::uint32_t format) noexcept {
+    if (format == FI_SOCKADDR_IN6) return sizeof(sockaddr_in6);
     return is_socket_format(format) ? sizeof(sockaddr_in) : sizeof(Name);
 }
 
@@ -38,9 +39,11 @@ class Location {
   public:
     /// Nothing if the name is no sockaddr.
     [[nodiscard]] static std::optional<Location> parse(const Name& name) noexcept;
-    /// Prefers IPv4. A null `node` is the wildcard with FI_SOURCE in `flags`, else the loopback.
+    /// A null `node` is the wildcard with FI_SOURCE in `flags`, else the loopback. Where `format`
+    /// allows both IP versions, a host prefers IPv4 and the wildcard takes both.
     [[nodiscard]] static Result<Location> look_up(const char* node, const char* service,
-                                                  std::uint64_t flags) noexcept;
+                                                  std::uint64_t flags,
+                                                  std::uint32_t format) noexcept;
 
     [[nodiscard]] Name name() const noexcept { return make_name(&address_, size()); }
     [[nodiscard]] const sockaddr* get() const noexcept {
@@ -51,7 +54,12 @@ class Location {
         return is_ipv4() ? sizeof(sockaddr_in) : sizeof address_;
     }
     /// Both families keep it in the same place.
-    [[nodiscard]] bool has_port() const noexcept { return address_.sin6_port != 0; }
+    [[nodiscard]] std::uint16_t port() const noexcept { return ntohs(address_.sin6_port); }
+    /// An IPv4 address lies where IPv6 has its flow label.
+    [[nodiscard]] bool is_wildcard() const noexcept {
+        return is_ipv4() ? address_.sin6_flowinfo == INADDR_ANY
+                         : IN6_IS_ADDR_UNSPECIFIED(&address_.sin6_addr);
+    }
     /// 0 if a UDP socket can be bound to it, or the negative errno.
     [[nodiscard]] int check_binding() const noexcept;
     void set_port(std::uint16_t port) noexcept { address_.sin6_port = htons(port); }

@@ -8,10 +8,6 @@
 namespace uct_ud::fabric {
 namespace {
 
-std::size_t hash_of(const Address& address) noexcept {
-    return std::hash<std::string_view>{}(key_of(address));
-}
-
 AddressVector& self(fid_av* av) noexcept { return static_cast<AddressVector&>(*av); }
 
 const char* print_name(fid_av* av, const void* bytes, char* text, std::size_t* size) noexcept {
@@ -30,7 +26,8 @@ const char* print_name(fid_av* av, const void* bytes, char* text, std::size_t* s
 
 int insert_service(fid_av* av, const char* node, const char* service, fi_addr_t* index,
                    std::uint64_t flags, void* context) noexcept {
-    const Result<Location> location = Location::look_up(node, service, 0);
+    const Result<Location> location =
+        Location::look_up(node, service, 0, self(av).domain()->address_format());
     if (!location) return refuse(location.error());
     return self(av).insert(location->name().data(), 1, index, flags, context);
 }
@@ -97,7 +94,7 @@ int AddressVector::add(const Name& name, fi_addr_t& index) {
     }
     const std::optional<Location> location = Location::parse(name);
     const bool fits = location && location->size() <= name_size(domain_->address_format());
-    if (fits && location->has_port()) {
+    if (fits && location->port() != 0) {
         searches_.emplace(unused_.top(), *location);
     } else if (const Result<Address> address = Address::parse(name)) {
         set_address(unused_.top(), *address);
@@ -110,7 +107,7 @@ int AddressVector::add(const Name& name, fi_addr_t& index) {
 }
 
 void AddressVector::set_address(fi_addr_t index, const Address& address) {
-    indices_.emplace(hash_of(address), index);
+    indices_.emplace(address.iface_id(), index);
     addresses_[index] = address;
 }
 
@@ -121,7 +118,7 @@ int AddressVector::remove(std::span<const fi_addr_t> indices) noexcept {
             if (find(index) == nullptr && !searches_.contains(index)) return -FI_EINVAL;
             unused_.push(index);
             searches_.erase(index);
-            indices_.erase({hash_of(std::exchange(addresses_[index], {})), index});
+            indices_.erase({std::exchange(addresses_[index], {}).iface_id(), index});
             for (Listener* listener : listeners_) listener->forget(index);
         }
         return 0;
@@ -155,12 +152,8 @@ const Address* AddressVector::find(fi_addr_t index) const noexcept {
 }
 
 fi_addr_t AddressVector::index_of(const Address& address) const noexcept {
-    const std::size_t hash = hash_of(address);
-    for (auto at = indices_.lower_bound({hash, 0}); at != indices_.end() && at->first == hash;
-         ++at) {
-        if (addresses_[at->second] == address) return at->second;
-    }
-    return FI_ADDR_NOTAVAIL;
+    const auto at = indices_.lower_bound({address.iface_id(), 0});
+    return at != indices_.end() && at->first == address.iface_id() ? at->second : FI_ADDR_NOTAVAIL;
 }
 
 }  // namespace uct_ud::fabric

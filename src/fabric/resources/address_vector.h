@@ -4,7 +4,6 @@
 #include <functional>
 #include <queue>
 #include <set>
-#include <string_view>
 #include <unordered_map>
 #include <vector>
 
@@ -13,11 +12,6 @@
 #include "uct_ud/address.h"
 
 namespace uct_ud::fabric {
-
-/// For hashing and ordering.
-[[nodiscard]] inline std::string_view key_of(const Address& address) noexcept {
-    return {reinterpret_cast<const char*>(address.bytes().data()), address.bytes().size()};
-}
 
 class AddressVector : public fid_av {
   public:
@@ -47,7 +41,7 @@ class AddressVector : public fid_av {
     [[nodiscard]] int resolve(fi_addr_t index);
     /// Null if the index is not in use, or not resolved.
     [[nodiscard]] const Address* find(fi_addr_t index) const noexcept;
-    /// The lowest index that has this address, or FI_ADDR_NOTAVAIL.
+    /// The lowest index that names the same interface, or FI_ADDR_NOTAVAIL.
     [[nodiscard]] fi_addr_t index_of(const Address& address) const noexcept;
     /// May throw std::bad_alloc.
     void attach(Listener& listener) { listeners_.push_back(&listener); }
@@ -62,7 +56,7 @@ class AddressVector : public fid_av {
     std::vector<Address> addresses_;
     /// FI_AV_TABLE promises that the lowest is used first.
     std::priority_queue<fi_addr_t, std::vector<fi_addr_t>, std::greater<>> unused_;
-    std::set<std::pair<std::size_t, fi_addr_t>> indices_;  ///< By the hash of their address.
+    std::set<std::pair<std::uint64_t, fi_addr_t>> indices_;  ///< By Address::iface_id().
     std::vector<Listener*> listeners_;
     std::unordered_map<fi_addr_t, Search> searches_;  ///< The indices that are a host and port.
 };

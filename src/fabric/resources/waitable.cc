@@ -1,6 +1,7 @@
 #include "fabric/resources/waitable.h"
 
 #include <linux/futex.h>
+#include <sys/eventfd.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
@@ -18,8 +19,9 @@ int Waitable::control(int command, void* argument) noexcept {
     }
     if (kind != FI_WAIT_FD) return -FI_ENODATA;
     const std::lock_guard held{*this};
-    if (!descriptor_.is_open()) {
-        if (const int error = descriptor_.open()) return error;
+    if (!descriptor_) {
+        descriptor_ = FileDescriptor{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+        if (!descriptor_) return -errno;
         if (has_news()) wake();
     }
     *static_cast<int*>(argument) = descriptor_.get();
@@ -75,14 +77,15 @@ int Waitable::sleep_for(Clock::duration limit) noexcept {
         wake_ups_.fetch_add(1, std::memory_order_relaxed);
         syscall(SYS_futex, &wake_ups_, FUTEX_WAKE_PRIVATE, INT_MAX);
     }
-    if (raised_ || !descriptor_.is_open()) return;
+    if (raised_ || !descriptor_) return;
     raised_ = true;
-    descriptor_.raise();
+    eventfd_write(descriptor_.get(), 1);
 }
 
 [[gnu::noinline]] void Waitable::lower() noexcept {
     raised_ = false;
-    descriptor_.lower();
+    eventfd_t count = 0;
+    eventfd_read(descriptor_.get(), &count);
 }
 
 }  // namespace uct_ud::fabric

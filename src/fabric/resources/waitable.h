@@ -7,7 +7,7 @@
 #include <thread>
 #include <vector>
 
-#include "fabric/base/descriptor.h"
+#include "common/file_descriptor.h"
 #include "fabric/base/object.h"
 
 namespace uct_ud::fabric {
@@ -49,7 +49,7 @@ class Waitable {
     void detach(Driver& driver) noexcept { std::erase(drivers_, &driver); }
     /// Wakes whoever sleeps on it, also without news.
     void notify() noexcept {
-        if (sleepers_ != 0 || descriptor_.is_open()) [[unlikely]]
+        if (sleepers_ != 0 || descriptor_) [[unlikely]]
             wake();
     }
     /// The object cannot close while a poll set or a region has pinned it.
@@ -114,7 +114,7 @@ class Waitable {
     std::vector<Driver*> drivers_;
     unsigned sleepers_ = 0;
     unsigned pins_ = 0;
-    EventFd descriptor_;
+    FileDescriptor descriptor_;  ///< An eventfd, once it has been asked for.
     bool raised_ = false;
     fi_wait_obj kind_;
     std::atomic<std::uint32_t> wake_ups_{0};  ///< The futex of the sleepers.

@@ -97,7 +97,7 @@ int RdmEndpoint::listen(const fi_info& info) {
     const bool is_its_name = is_socket_format(domain_->address_format());
     auto location = Location::parse(make_name(info.src_addr, info.src_addrlen));
     if (!location) return is_its_name ? -FI_EINVAL : 0;
-    if (!is_its_name && !location->has_port()) return 0;
+    if (!is_its_name && location->port() == 0) return 0;
     Result<Listener::Ptr> listener = Listener::open(location->to_string(), transport_.address());
     if (listener) {
         listener_ = std::move(*listener);
