@@ -123,9 +123,10 @@ ucs_status_t connect_to_endpoint(uct_ep_h ep, const uct_device_addr_t* /*device*
 int is_connected(uct_ep_h ep, const abi::ConnectedQuery* query) noexcept {
     const void* address = nullptr;
     if ((query->field_mask & abi::ConnectedQuery::kIface) != 0) address = query->iface;
-    if ((query->field_mask & abi::ConnectedQuery::kEndpoint) != 0) address = query->endpoint;
+    const bool is_endpoint = (query->field_mask & abi::ConnectedQuery::kEndpoint) != 0;
+    if (is_endpoint) address = query->endpoint;
     const Result<Address> peer = Interface::of(ep->iface).parse_address(address);
-    return peer && Locked(ep)->is_connected_to(*peer) ? 1 : 0;
+    return peer && Locked(ep)->is_connected_to(*peer, is_endpoint) ? 1 : 0;
 }
 
 int is_reachable(uct_iface_h handle, const abi::PeerQuery* query) noexcept {
@@ -138,7 +139,7 @@ int is_reachable(uct_iface_h handle, const abi::PeerQuery* query) noexcept {
     // Behind a listener, UCP also asks about the address of its connection manager.
     const bool is_foreign =
         (has(Query::kDeviceSize) && query->device_size != sizeof(DeviceAddress)) ||
-        (has(Query::kIfaceSize) && query->iface_size != iface.address().bytes().size());
+        (has(Query::kIfaceSize) && query->iface_size != iface.address_size());
     Error error = is_foreign
                       ? Error{Status::kUnreachable, "the address is not one of uctud's"}
                       : iface.check_reachable(device, has(Query::kIface) ? query->iface : nullptr);
@@ -189,12 +190,11 @@ void add_interface_calls(uct_iface_ops_t& calls) {
         return UCS_OK;
     };
     calls.iface_get_device_address = [](uct_iface_h iface, uct_device_addr_t* address) {
-        *reinterpret_cast<DeviceAddress*>(address) = Interface::of(iface).device_address();
+        Interface::of(iface).get_device_address(address);
         return UCS_OK;
     };
     calls.iface_get_address = [](uct_iface_h iface, uct_iface_addr_t* address) {
-        std::ranges::copy(Interface::of(iface).address().bytes(),
-                          reinterpret_cast<std::byte*>(address));
+        Interface::of(iface).get_address(address);
         return UCS_OK;
     };
     calls.iface_is_reachable = [](uct_iface_h iface, const uct_device_addr_t* device,
@@ -246,12 +246,7 @@ auto internal_calls() {
     return slots;
 }
 
-Error check_params(const MemoryDomain& domain, const uct_iface_params_t& params) {
-    const std::string& name = domain.device().name;
-    if ((params.open_mode & UCT_IFACE_OPEN_MODE_DEVICE) == 0 ||
-        name != params.mode.device.dev_name) {
-        return {Status::kNoDevice, "this memory domain opens only the device %s", name.c_str()};
-    }
+Error check_alignment(const uct_iface_params_t& params) {
     if ((params.field_mask & UCT_IFACE_PARAM_FIELD_AM_ALIGNMENT) != 0 &&
         (!std::has_single_bit(params.am_alignment) || params.am_alignment > kMostAlignment)) {
         return {Status::kInvalidArgument, "am_alignment is %zu: use a power of two up to %zu",
@@ -271,8 +266,16 @@ ucs_status_t open_interface(uct_md_h domain, uct_worker_h worker, const uct_ifac
                             const uct_iface_config_t* config, uct_iface_h* result) noexcept try {
     static uct_iface_ops_t calls = public_calls();
     static auto internal = internal_calls();
-    if (const Error error = check_params(MemoryDomain::of(domain), *params)) return report(error);
-    auto iface = std::make_unique<Interface>(MemoryDomain::of(domain), worker, *params);
+    const std::vector<Device>& devices = MemoryDomain::of(domain).devices();
+    const bool is_named = (params->open_mode & UCT_IFACE_OPEN_MODE_DEVICE) != 0;
+    const char* name = is_named ? params->mode.device.dev_name : "";
+    const auto device = std::ranges::find(devices, std::string_view{name}, &Device::name);
+    if (device == devices.end()) {
+        return report({Status::kNoDevice,
+                       "this memory domain has no device \"%s\": ucx_info -d lists them", name});
+    }
+    if (const Error error = check_alignment(*params)) return report(error);
+    auto iface = std::make_unique<Interface>(MemoryDomain::of(domain), *device, worker, *params);
     int levels = 1;
     const ucs_status_t status =
         abi::uct_base_iface_t_init(iface.get(), &abi::uct_base_iface_t_class, &levels, &calls,

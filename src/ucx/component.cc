@@ -21,7 +21,7 @@ T* allocate_for_ucx(std::size_t count) {
 }
 
 // An error here would stop UCP from using any transport.
-std::size_t count_devices() {
+std::size_t count_domains() {
     if (!is_visible_to_caller()) return 0;
     const auto devices = find_devices();
     if (!devices) report(devices.error());
@@ -30,7 +30,7 @@ std::size_t count_devices() {
 
 ucs_status_t list_domains(abi::Component* /*component*/, uct_md_resource_desc_t** domains,
                           unsigned* count) noexcept try {
-    *count = static_cast<unsigned>(count_devices());
+    *count = static_cast<unsigned>(count_domains());
     *domains = allocate_for_ucx<uct_md_resource_desc_t>(*count);
     for (unsigned i = 0; i < *count; ++i) {
         domain_name(i).copy((*domains)[i].md_name, UCT_MD_NAME_MAX - 1);
@@ -53,10 +53,12 @@ ucs_status_t open_domain(abi::Component* component, const char* name,
     for (std::size_t i = 0; i < devices->size(); ++i) {
         if (domain_name(i) != name) continue;
         if (i == 0) warn_of_unknown_variables();
-        Device& device = (*devices)[i];
-        auto shared = Domain::open(device.config);
+        Config config = (*devices)[i].front().config;
+        if (config.datapath == DatapathKind::kUdp) config.device.clear();  // Each names its own.
+        auto shared = Domain::open(config);
         if (!shared) return report(shared.error());
-        abi::Domain* domain = new MemoryDomain{*component, std::move(device), *std::move(shared)};
+        abi::Domain* domain =
+            new MemoryDomain{*component, std::move((*devices)[i]), *std::move(shared)};
         *result = reinterpret_cast<uct_md_h>(domain);
         return UCS_OK;
     }
@@ -65,11 +67,14 @@ ucs_status_t open_domain(abi::Component* component, const char* name,
     return UCS_ERR_NO_MEMORY;
 }
 
-ucs_status_t list_devices_of(uct_md_h domain, abi::Device** device, unsigned* count) noexcept try {
-    *device = allocate_for_ucx<abi::Device>(1);
-    **device = {.type = UCT_DEVICE_TYPE_NET, .system_device = UCS_SYS_DEVICE_ID_UNKNOWN};
-    MemoryDomain::of(domain).device().name.copy((*device)->name, UCT_DEVICE_NAME_MAX - 1);
-    *count = 1;
+ucs_status_t list_devices_of(uct_md_h domain, abi::Device** list, unsigned* count) noexcept try {
+    const std::vector<Device>& devices = MemoryDomain::of(domain).devices();
+    *count = static_cast<unsigned>(devices.size());
+    *list = allocate_for_ucx<abi::Device>(*count);
+    for (unsigned i = 0; i < *count; ++i) {
+        (*list)[i] = {.type = UCT_DEVICE_TYPE_NET, .system_device = devices[i].place};
+        devices[i].name.copy((*list)[i].name, UCT_DEVICE_NAME_MAX - 1);
+    }
     return UCS_OK;
 } catch (const std::bad_alloc&) {
     return UCS_ERR_NO_MEMORY;

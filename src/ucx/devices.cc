@@ -1,117 +1,131 @@
 #include "ucx/devices.h"
 
-#include <arpa/inet.h>
-#include <ifaddrs.h>
-#include <net/if.h>
+#include <sys/stat.h>
+#include <ucs/sys/uid.h>
 
 #include <algorithm>
-#include <bit>
-#include <cstdlib>
-#include <cstring>
-#include <memory>
-#include <optional>
+#include <filesystem>
 
 #include "ucx/selection.h"
 
 namespace uct_ud::ucx {
 namespace {
 
-constexpr unsigned kMappedPrefixBits = 96;
-constexpr Ip kMappedPrefix{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
+using Cards = std::vector<DeviceInfo>;
 
-std::optional<Ip> parse_ip(const std::string& text) {
-    Ip ip = kMappedPrefix;
-    if (inet_pton(AF_INET, text.c_str(), &ip[kMappedPrefixBits / 8]) == 1) return ip;
-    if (inet_pton(AF_INET6, text.c_str(), ip.data()) == 1) return ip;
-    return {};
-}
+// UCX 1.22 takes 16 memory domains of a component, and UCP's wire-up message lists every device.
+constexpr std::size_t kMostPorts = 14;
+constexpr std::size_t kMostCardsWithRdma = 24;
+constexpr std::size_t kMostCards = 48;
 
-// An IPv4 address ends `ip`, and leaves the rest.
-Ip overlay(Ip ip, const sockaddr& address) {
-    if (address.sa_family == AF_INET) {
-        std::memcpy(&ip[kMappedPrefixBits / 8],
-                    &reinterpret_cast<const sockaddr_in&>(address).sin_addr, sizeof(in_addr));
-    } else if (address.sa_family == AF_INET6) {
-        std::memcpy(ip.data(), &reinterpret_cast<const sockaddr_in6&>(address).sin6_addr,
-                    sizeof ip);
-    }
-    return ip;
-}
+bool is_named(const DeviceInfo& info) { return ucx_setting_names("NET_DEVICES", info.card); }
+bool is_loopback(const DeviceInfo& info) { return info.card == "lo"; }
 
-// Finds the network interface that has the device's address.
-bool locate(Device& device, const ifaddrs* entry) {
-    for (; entry != nullptr; entry = entry->ifa_next) {
-        if (entry->ifa_addr == nullptr || entry->ifa_netmask == nullptr ||
-            overlay(kMappedPrefix, *entry->ifa_addr) != device.address.ip) {
-            continue;
+// One entry for each, with those first that must survive a limit on their number.
+Cards list_cards(const Cards& all, const Config& config) {
+    Cards cards;
+    for (const DeviceInfo& info : all) {
+        if (!info.usable || info.datapath != config.datapath) continue;
+        const bool is_link_local =
+            info.name.starts_with("169.254.") || info.name.starts_with("[fe80:");
+        if ((config.device.empty() ? !is_link_local || is_named(info) : info.chosen) &&
+            std::ranges::count(cards, info.card, &DeviceInfo::card) == 0) {
+            cards.push_back(info);
         }
-        Ip all_ones;
-        all_ones.fill(0xff);
-        for (const std::uint8_t byte : overlay(all_ones, *entry->ifa_netmask)) {
-            device.address.prefix_bits += static_cast<std::uint8_t>(std::popcount(byte));
-        }
-        const std::string_view label = entry->ifa_name;
-        device.name = label.substr(0, label.find(':'));
-        const bool loopback = (entry->ifa_flags & IFF_LOOPBACK) != 0;
-        device.address.scope = loopback ? DeviceAddress::kHost : DeviceAddress::kSubnet;
-        return (entry->ifa_flags & IFF_RUNNING) != 0;
     }
-    return false;
+    std::ranges::stable_partition(cards, is_named);
+    return cards;
 }
 
-// `setting` is a name, an address or a subnet, with or without ports after it.
-bool is_meant_by(const std::string& setting, const Device& device, const DeviceInfo& info) {
-    if (const std::size_t slash = setting.find('/'); slash != std::string::npos) {
-        std::string network = setting.substr(0, slash);
-        std::erase_if(network, [](char letter) { return letter == '[' || letter == ']'; });
-        const auto bits = static_cast<unsigned>(std::strtoul(&setting[slash + 1], nullptr, 10));
-        const unsigned before = network.find(':') == std::string::npos ? kMappedPrefixBits : 0;
-        const std::optional<Ip> ip = parse_ip(network);
-        return ip && info.datapath == DatapathKind::kUdp &&
-               share_prefix(*ip, device.address.ip, before + bits);
+// The last PCI address on the card's path in sysfs is its own.
+ucs_sys_device_t place_of(const Cards& cards) {
+    ucs_sys_device_t place = UCS_SYS_DEVICE_ID_UNKNOWN;
+    if (cards.size() != 1) return place;
+    const DeviceInfo& info = cards.front();
+    const std::string folder = info.datapath == DatapathKind::kUdp ? "net/" : "infiniband/";
+    std::error_code missing;
+    auto path = std::filesystem::canonical(
+        "/sys/class/" + folder + info.card.substr(0, info.card.find(':')) + "/device", missing);
+    while (path.has_relative_path() &&
+           ucs_topo_find_device_by_bdf_name(path.filename().c_str(), &place) != UCS_OK) {
+        path = path.parent_path();
     }
-    const std::string ended = setting + ':';
-    return ended.starts_with(device.name + ':') || ended.starts_with(info.name + ':') ||
-           device.name.starts_with(ended);
+    return place;
+}
+
+// Only equally fast cards carry a message together.
+std::uint64_t speed_of(const Cards& cards, const Config& config) {
+    std::uint64_t fastest = 0;
+    for (const DeviceInfo& info : cards) fastest = std::max(fastest, info.bits_per_second);
+    const std::uint32_t usual = config.device.empty() ? 2 : UINT32_MAX;
+    const auto equals = std::ranges::count(cards, fastest, &DeviceInfo::bits_per_second);
+    return fastest *
+           std::min(static_cast<std::uint32_t>(equals), config.rails != 0 ? config.rails : usual);
+}
+
+Device make_device(const std::string& name, const Config& config, const Cards& cards, bool spans) {
+    struct stat name_space{};
+    stat("/proc/thread-self/ns/net", &name_space);
+    const DeviceAddress address{ucs_get_system_id() ^ name_space.st_ino,
+                                static_cast<std::uint32_t>(std::hash<std::string>{}(name)),
+                                !config.device.empty() && std::ranges::all_of(cards, is_loopback)};
+    return {name, config, speed_of(cards, config), address, place_of(cards), spans};
+}
+
+// UCP drops what UCX_NET_DEVICES does not list, so under that it takes the name of its first card.
+std::vector<Device> span(Cards cards, Config config) {
+    const std::string name = to_string(config.datapath);
+    const bool is_lone =
+        cards.size() == 1 && (config.datapath == DatapathKind::kVerbs || !config.device.empty());
+    const bool is_listed = ucx_setting_names("NET_DEVICES", name);
+    const auto is_barred = [](const DeviceInfo& info) { return !ucx_allows_device(info.card); };
+    const bool is_limited =
+        !is_listed && (std::erase_if(cards, is_barred) > 0 || !ucx_allows_device(name));
+    if (cards.empty()) return {};
+    std::erase_if(cards, [](const DeviceInfo& info) { return !info.chosen && !is_named(info); });
+    if (is_listed || !(is_limited || is_lone)) return {make_device(name, config, cards, true)};
+    if (cards.empty()) return {};
+    if (config.device.empty()) {
+        for (const DeviceInfo& info : cards) config.device += info.card + ',';
+        config.device.pop_back();
+    }
+    return {make_device(cards.front().card, config, cards, true)};
 }
 
 }  // namespace
 
-Result<std::vector<Device>> find_devices() {
+Result<std::vector<std::vector<Device>>> find_devices() {
     Config config;
     config.keepalive = config.idle_timeout = kIdleHorizon;
     if (const Error error = config.read_environment()) return error;
     config.max_offers = UINT32_MAX;  // A put may have to wait, and later messages must not.
     config.thread_mode = ThreadMode::kSingle;  // The async lock serialises the calls.
-    const auto infos = list_devices(config);
-    if (!infos) return infos.error();
-    ifaddrs* first = nullptr;
-    static_cast<void>(getifaddrs(&first));
-    const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> interfaces{first, freeifaddrs};
+    const auto all = list_devices(config);
+    if (!all) return all.error();
 
-    std::vector<Device> devices;
-    bool has_default = false;
-    for (const DeviceInfo& info : *infos) {
-        const bool excluded =
-            config.datapath != DatapathKind::kAuto && config.datapath != info.datapath;
-        if (!info.usable || excluded) continue;
-        Device device{info.name,
-                      config,
-                      info.bits_per_second,
-                      {.host = this_host(), .ip = parse_ip(info.address).value_or(Ip{})}};
-        if (info.datapath == DatapathKind::kUdp && !locate(device, first)) continue;
-        if (std::ranges::count(devices, device.name, &Device::name) > 0) continue;
-        if (!config.device.empty() && !is_meant_by(config.device, device, info)) continue;
-        if (device.address.scope == DeviceAddress::kSubnet &&
-            (!std::exchange(has_default, true) || ucx_setting_names("NET_DEVICES", device.name))) {
-            device.address.scope = DeviceAddress::kRouted;
+    std::vector<std::vector<Device>> domains;
+    for (const DatapathKind datapath : {DatapathKind::kVerbs, DatapathKind::kUdp}) {
+        if (config.datapath != DatapathKind::kAuto && config.datapath != datapath) continue;
+        const bool is_udp = datapath == DatapathKind::kUdp;
+        Config own = config;
+        own.datapath = datapath;
+        const Cards cards = list_cards(*all, own);
+        const std::size_t room = !is_udp           ? kMostPorts
+                                 : domains.empty() ? kMostCards
+                                                   : kMostCardsWithRdma - domains.size();
+        std::vector<Device> devices = span(cards, own);
+        const std::string taken = devices.empty() ? "" : devices.front().name;
+        for (std::size_t i = 0; i < cards.size(); ++i) {
+            if (cards[i].card == taken || (i >= room && !is_loopback(cards[i]))) continue;
+            // On UDP, UCTUD_DEVICE may name an address and ports too.
+            if (!is_udp || config.device.empty()) own.device = cards[i].card;
+            devices.push_back(make_device(cards[i].card, own, {cards[i]}, false));
         }
-        device.config.datapath = info.datapath;
-        if (config.device.empty()) device.config.device = info.name;
-        devices.push_back(std::move(device));
-        if (!config.device.empty()) return devices;
+        // Sockets need no registration, so they share one domain.
+        if (is_udp && !devices.empty()) domains.push_back(std::exchange(devices, {}));
+        for (const Device& device : devices) domains.push_back({device});
     }
-    if (config.device.empty()) return devices;
+    if (!domains.empty() || config.device.empty()) return domains;
     return Error{Status::kNoDevice,
                  "UCTUD_DEVICE is \"%s\", which is no usable device: ud_info lists them",
                  config.device.c_str()};

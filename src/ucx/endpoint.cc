@@ -90,9 +90,10 @@ ucs_status_t Endpoint::connect(const Address& peer) noexcept {
     return UCS_OK;
 }
 
-bool Endpoint::is_connected_to(const Address& peer) const noexcept {
-    return connection_ != nullptr && ((partner_ != nullptr && *partner_ == peer) ||
-                                      connection_->endpoint().peer_address() == peer);
+bool Endpoint::is_connected_to(const Address& peer, bool is_endpoint) const noexcept {
+    if (connection_ == nullptr) return false;
+    return is_endpoint ? partner_ != nullptr && *partner_ == peer
+                       : connection_->endpoint().peer_address().iface_id() == peer.iface_id();
 }
 
 inline bool Endpoint::may_send() const noexcept {
@@ -319,9 +320,9 @@ void Endpoint::on_end(const Error& error, Connection::End end) noexcept {
     accesses_.drop_questions(error.status());
     if (state_ != State::kOpen) return reset_connection();
     lost_data_ = end == End::kLostData;
-    const bool is_asked_for = completions_.has_failed() || checks_.has_failed() ||
-                              accesses_.completions().has_failed() ||
-                              (context_.has_keepalive && error.status() == Status::kTimedOut);
+    const bool is_asked_for =
+        completions_.has_failed() || checks_.has_failed() || accesses_.completions().has_failed() ||
+        (context_.has_keepalive && to_ucs(error.status()) == UCS_ERR_ENDPOINT_TIMEOUT);
     const bool peer_left = end == End::kPeerLeft || (end == End::kPeerReset && paired_);
     if (lost_data_ || is_asked_for || (peer_left && !pending_.empty())) return fail(error);
     // Processes of a job leave one by one, and with UCX's own UD nobody takes that for an error.
@@ -335,7 +336,8 @@ void Endpoint::fail(const Error& error) noexcept {
 }
 
 void Endpoint::fail(const Error& error, ucs_log_level_t level) noexcept {
-    failure_ = report(error, level);
+    report(error, level);
+    failure_ = to_ucs(error.status());
     cause_.reset(new (std::nothrow) Error{error});
     last_message_ = context_.deferred;
     state_ = State::kFailing;

@@ -23,7 +23,7 @@ class Endpoint final : public Task,
 
     ucs_status_t get_address(uct_ep_addr_t* address) const noexcept;
     ucs_status_t connect(const Address& peer) noexcept;
-    [[nodiscard]] bool is_connected_to(const Address& peer) const noexcept;
+    [[nodiscard]] bool is_connected_to(const Address& peer, bool is_endpoint) const noexcept;
 
     ucs_status_t am_short(HandlerId id, std::span<const Bytes> pieces) noexcept;
     ssize_t am_bcopy(HandlerId id, uct_pack_callback_t pack, void* arg) noexcept;

@@ -1,9 +1,12 @@
 #include "ucx/interface.h"
 
+#include <unistd.h>
+
+#include <map>
 #include <mutex>
 
 #include "ucx/estimates.h"
-#include "ucx/shared_worker.h"
+#include "ucx/selection.h"
 #include "ucx/status.h"
 
 namespace uct_ud::ucx {
@@ -12,6 +15,28 @@ namespace {
 // The library holds back a peer whose messages are kept in numbers, and UCP keeps an unexpected
 // message until it is received, perhaps after a later one. Beyond this share UCP has to copy.
 constexpr std::size_t kSpareBuffersPerKeptMessage = 4;
+
+// An entrance carries only the wire-up, so it pins little.
+constexpr std::uint32_t kBuffersOfEntrance = 128;
+
+// The open interfaces whose devices span, with their workers. UCP opens them before the others.
+std::mutex spanning_mutex;
+auto& spanning = *new std::map<const Interface*, std::pair<uct_worker_h, DatapathKind>>;
+
+// All interfaces in the process have one background thread, which ends with the last of them.
+Result<std::shared_ptr<Worker>> share_worker() {
+    static std::mutex mutex;
+    static std::weak_ptr<Worker> shared;
+    static pid_t creator = 0;  // a forked child has no use for its parent's
+    const std::lock_guard guard{mutex};
+    std::shared_ptr<Worker> worker = shared.lock();
+    if (worker != nullptr && creator == getpid()) return worker;
+    auto opened = Worker::open();
+    if (!opened) return opened.error();
+    shared = worker = *std::move(opened);
+    creator = getpid();
+    return worker;
+}
 
 void write_to_ucx_log(void* /*arg*/, LogLevel level, const char* text) {
     // The library's errors are failed connections; Endpoint reports those that have a user.
@@ -28,22 +53,36 @@ void on_connection_error(void* /*arg*/, uct_ud::Endpoint& endpoint, const Error&
 
 }  // namespace
 
-Interface::Interface(MemoryDomain& domain, uct_worker_h worker, const uct_iface_params_t& params)
+Interface::Interface(MemoryDomain& domain, const Device& device, uct_worker_h worker,
+                     const uct_iface_params_t& params)
     : abi::BaseIface{},
       context_{.lock = AsyncLock{worker}, .iface = handle(), .keys = domain.keys()},
       inbox_{*this, context_, params},
-      domain_{domain} {}
+      domain_{domain},
+      device_{device} {
+    const std::pair place{worker, device.config.datapath};
+    const auto is_beside = [&](const auto& other) { return other.second == place; };
+    const bool is_for_ucp = is_called_by_ucp();
+    const std::lock_guard guard{spanning_mutex};
+    is_entrance_ = is_for_ucp && std::ranges::any_of(spanning, is_beside);
+    if (device.spans) spanning.emplace(this, place);
+}
 
 Error Interface::open(const abi::IfaceConfig& config) {
     auto shared = share_worker();
     if (!shared) return shared.error();
     worker_ = *std::move(shared);
-    Config settings = domain_.device().config;
+    Config settings = device_.config;
+    if (is_entrance_ && settings.datapath == DatapathKind::kVerbs) {
+        settings.tx_buffers = settings.rx_spare_buffers = kBuffersOfEntrance;
+        settings.tx_queue_depth = settings.rx_queue_depth = kBuffersOfEntrance;
+    }
     settings.rx_headroom = static_cast<std::uint32_t>(std::min<std::size_t>(inbox_.room(), ~0U));
     auto opened = domain_.shared().open_iface(settings, *worker_);
     if (!opened) return opened.error();
     context_.library = *std::move(opened);
-    address_ = context_.library->address();
+    const Address address = context_.library->address();
+    address_size_ = address.bytes().size();
     const Capabilities& capabilities = context_.library->capabilities();
     context_.sizes = Sizes::of(capabilities);
     context_.scratch.resize(context_.sizes.fragment);
@@ -56,14 +95,14 @@ Error Interface::open(const abi::IfaceConfig& config) {
         write_to_ucx_log, nullptr);
     context_.library->set_error_handler(on_connection_error, nullptr);
     inbox_.listen(settings.rx_spare_buffers / kSpareBuffersPerKeptMessage);
-    ucs_debug("uctud: opened %s as %s", domain_.device().name.c_str(),
-              address_.to_string().c_str());
+    ucs_debug("uctud: opened %s as %s", device_.name.c_str(), address.to_string().c_str());
     const std::lock_guard guard{lock()};
     if (lock().has_thread()) context_.library->set_stand_in(&background_);
     return {};
 }
 
 Interface::~Interface() {
+    if (const std::lock_guard guard{spanning_mutex}; device_.spans) spanning.erase(this);
     if (context_.library == nullptr) return;
     abi::uct_base_iface_progress_disable(handle(), UCT_PROGRESS_SEND | UCT_PROGRESS_RECV);
     {
@@ -86,8 +125,8 @@ void Interface::query(uct_iface_attr_t& attributes) noexcept {
     attributes.cap.flags =
         UCT_IFACE_FLAG_AM_SHORT | UCT_IFACE_FLAG_AM_BCOPY | UCT_IFACE_FLAG_AM_ZCOPY |
         UCT_IFACE_FLAG_PUT_ZCOPY | UCT_IFACE_FLAG_GET_ZCOPY | UCT_IFACE_FLAG_PENDING |
-        UCT_IFACE_FLAG_CONNECT_TO_IFACE | UCT_IFACE_FLAG_CONNECT_TO_EP | UCT_IFACE_FLAG_EP_CHECK |
-        UCT_IFACE_FLAG_ERRHANDLE_PEER_FAILURE | UCT_IFACE_FLAG_CB_SYNC |
+        (is_entrance_ ? 0 : UCT_IFACE_FLAG_CONNECT_TO_IFACE) | UCT_IFACE_FLAG_CONNECT_TO_EP |
+        UCT_IFACE_FLAG_EP_CHECK | UCT_IFACE_FLAG_ERRHANDLE_PEER_FAILURE | UCT_IFACE_FLAG_CB_SYNC |
         (has_async_callbacks ? UCT_IFACE_FLAG_CB_ASYNC : 0);
 #ifdef UCT_IFACE_FLAG_INTER_NODE
     attributes.cap.flags |= UCT_IFACE_FLAG_INTER_NODE;
@@ -111,26 +150,36 @@ void Interface::query(uct_iface_attr_t& attributes) noexcept {
     };
     describe_access(attributes.cap.put, max_iov_);
     describe_access(attributes.cap.get, 1);
-    attributes.device_addr_len = sizeof(DeviceAddress);
-    attributes.iface_addr_len = attributes.ep_addr_len = address_.bytes().size();
+    attributes.device_addr_len = is_entrance_ ? 0 : sizeof(DeviceAddress);
+    attributes.iface_addr_len = is_entrance_ ? 0 : address_size_;
+    attributes.ep_addr_len = address_size_;
     attributes.max_num_eps =
-        std::min<std::size_t>(attributes.max_num_eps, domain_.device().config.max_endpoints);
-    estimate_performance(context_.library->capabilities(), domain_.device().bits_per_second,
-                         attributes);
+        std::min<std::size_t>(attributes.max_num_eps, device_.config.max_endpoints);
+    estimate_performance(context_.library->capabilities(), device_.bits_per_second, attributes);
+}
+
+void Interface::get_device_address(uct_device_addr_t* address) const noexcept {
+    if (!is_entrance_) std::memcpy(address, &device_.address, sizeof device_.address);
+}
+
+void Interface::get_address(uct_iface_addr_t* address) noexcept {
+    const std::lock_guard guard{lock()};
+    const Address own = context_.library->address();
+    if (!is_entrance_) std::memcpy(address, own.bytes().data(), address_size_);
 }
 
 Result<Address> Interface::parse_address(const void* bytes) const noexcept {
     if (bytes == nullptr) return Error{Status::kInvalidArgument, "the peer's address is missing"};
-    return Address::parse({static_cast<const std::byte*>(bytes), address_.bytes().size()});
+    return Address::parse({static_cast<const std::byte*>(bytes), address_size_});
 }
 
 Error Interface::check_reachable(const uct_device_addr_t* device,
                                  const uct_iface_addr_t* iface) noexcept {
-    if (device != nullptr) {
-        const auto& peer = *reinterpret_cast<const DeviceAddress*>(device);
-        if (const char* obstacle = obstacle_between(device_address(), peer)) {
-            return {Status::kUnreachable, "%s", obstacle};
-        }
+    if (is_entrance_) return {Status::kUnreachable, "this device only serves listeners"};
+    const auto* other = reinterpret_cast<const DeviceAddress*>(device);
+    if (other != nullptr && other->host != device_.address.host &&
+        (other->is_loopback != 0 || device_.address.is_loopback != 0)) {
+        return {Status::kUnreachable, "loopback does not reach another host"};
     }
     const Result<Address> peer = parse_address(iface);
     if (!peer) return peer.error();

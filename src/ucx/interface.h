@@ -12,7 +12,8 @@ namespace uct_ud::ucx {
 class Interface final : public abi::BaseIface {
   public:
     /// Then initialise the base, and call open().
-    Interface(MemoryDomain& domain, uct_worker_h worker, const uct_iface_params_t& params);
+    Interface(MemoryDomain& domain, const Device& device, uct_worker_h worker,
+              const uct_iface_params_t& params);
     ~Interface();
     Error open(const abi::IfaceConfig& config);
 
@@ -24,10 +25,10 @@ class Interface final : public abi::BaseIface {
     [[nodiscard]] std::size_t max_iov() const noexcept { return max_iov_; }
 
     void query(uct_iface_attr_t& attributes) noexcept;
-    [[nodiscard]] const DeviceAddress& device_address() const noexcept {
-        return domain_.device().address;
-    }
-    [[nodiscard]] const Address& address() const noexcept { return address_; }
+    [[nodiscard]] const DeviceAddress& device_address() const noexcept { return device_.address; }
+    [[nodiscard]] std::size_t address_size() const noexcept { return address_size_; }
+    void get_device_address(uct_device_addr_t* address) const noexcept;
+    void get_address(uct_iface_addr_t* address) noexcept;
     /// Reads an interface's or an endpoint's address; the two have the same size.
     Result<Address> parse_address(const void* bytes) const noexcept;
     Error check_reachable(const uct_device_addr_t* device, const uct_iface_addr_t* iface) noexcept;
@@ -60,7 +61,11 @@ class Interface final : public abi::BaseIface {
     bool in_progress_ = false;
     Inbox inbox_;
     MemoryDomain& domain_;
-    Address address_;
+    const Device& device_;
+    /// UCP has the device that spans this card too, and needs this one only to start a connection
+    /// through a listener. So it reaches no peer, and has no addresses to swell UCP's.
+    bool is_entrance_ = false;
+    std::size_t address_size_ = 0;
     std::size_t max_iov_ = 0;
     Background background_{*this};
     std::shared_ptr<Worker> worker_;

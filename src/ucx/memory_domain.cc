@@ -7,9 +7,10 @@
 
 namespace uct_ud::ucx {
 
-MemoryDomain::MemoryDomain(abi::Component& owner, Device device, uct_ud::Domain::Ptr domain)
+MemoryDomain::MemoryDomain(abi::Component& owner, std::vector<Device> devices,
+                           uct_ud::Domain::Ptr domain)
     : abi::Domain{.component = &owner},
-      device_{std::move(device)},
+      devices_{std::move(devices)},
       domain_{std::move(domain)},
       registration_seconds_{measure_registration()} {
     static const auto kOperations = [] {

@@ -1,4 +1,4 @@
-// A UCT memory domain: one device, and the memory that is registered with it.
+// A UCT memory domain: devices, and the memory that is registered with them.
 #pragma once
 
 #include <mutex>
@@ -14,13 +14,13 @@ namespace uct_ud::ucx {
 /// Any thread may use it.
 class MemoryDomain : public abi::Domain {
   public:
-    MemoryDomain(abi::Component& owner, Device device, uct_ud::Domain::Ptr domain);
+    MemoryDomain(abi::Component& owner, std::vector<Device> devices, uct_ud::Domain::Ptr domain);
 
     static MemoryDomain& of(uct_md_h handle) noexcept {
         return static_cast<MemoryDomain&>(*reinterpret_cast<abi::Domain*>(handle));
     }
 
-    [[nodiscard]] const Device& device() const noexcept { return device_; }
+    [[nodiscard]] const std::vector<Device>& devices() const noexcept { return devices_; }
     [[nodiscard]] uct_ud::Domain& shared() const noexcept { return *domain_; }
     [[nodiscard]] KeyTable& keys() noexcept { return keys_; }
 
@@ -33,7 +33,7 @@ class MemoryDomain : public abi::Domain {
     static ucs_status_t pack_key(uct_md_h handle, uct_mem_h memory, void* buffer) noexcept;
     ucs_linear_func_t measure_registration() const;
 
-    Device device_;
+    std::vector<Device> devices_;
     uct_ud::Domain::Ptr domain_;
     ucs_linear_func_t registration_seconds_;
     KeyTable keys_;

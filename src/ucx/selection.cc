@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <span>
 #include <sstream>
 #include <string>
@@ -29,31 +30,39 @@ std::string read_ucx_setting(const char* setting) {
     return text;
 }
 
+bool lists(const std::string& text, std::string_view item) {
+    std::istringstream list{text};
+    for (std::string word; std::getline(list, word, ',');) {
+        // A backslash turns UCX's aliases off, and ":aux" asks for the wire-up only.
+        if (word.starts_with('\\')) word.erase(0, 1);
+        if (word == item || word == std::string{item} + ":aux") return true;
+        if (word == item.substr(0, item.find(':'))) return true;  // All ports of an adapter.
+    }
+    return false;
+}
+
 }  // namespace
 
 // UCT's calls do not say who makes them, but the stack does.
 bool is_called_by_ucp() {
     std::array<void*, 8> frames{};
     const auto count = static_cast<std::size_t>(backtrace(frames.data(), frames.size()));
-    return count < 3 || std::ranges::any_of(
-                            std::span{frames}.first(count),
-                            [](void* frame) {
-                                Dl_info object{};
-                                return dladdr(frame, &object) != 0 &&
-                                       std::string_view{object.dli_fname}.find("libucp") !=
-                                           std::string_view::npos;
-                            });
+    const auto is_in_ucp = [](void* frame) {
+        Dl_info object{};
+        return dladdr(frame, &object) != 0 && std::strstr(object.dli_fname, "libucp") != nullptr;
+    };
+    return count < 3 || std::ranges::any_of(std::span{frames}.first(count), is_in_ucp);
 }
 
 bool ucx_setting_names(const char* setting, std::string_view item) {
-    std::istringstream list{read_ucx_setting(setting)};
-    if (list.peek() == '^') return false;
-    for (std::string word; std::getline(list, word, ',');) {
-        // A backslash turns UCX's aliases off, and ":aux" asks for the wire-up only.
-        if (word.starts_with('\\')) word.erase(0, 1);
-        if (word == item || word == std::string{item} + ":aux") return true;
-    }
-    return false;
+    const std::string list = read_ucx_setting(setting);
+    return !list.starts_with('^') && lists(list, item);
+}
+
+bool ucx_allows_device(std::string_view name) {
+    const std::string list = read_ucx_setting("NET_DEVICES");
+    return list.starts_with('^') ? !lists(list.substr(1), name)
+                                 : list == "all" || lists(list, name);
 }
 
 bool is_visible_to_caller() {

@@ -30,8 +30,8 @@ constexpr ucs_status_t to_ucs(Status status) noexcept {
         case Status::kLimitReached:
             return UCS_ERR_EXCEEDS_LIMIT;
         case Status::kVersionMismatch:
-        case Status::kUnreachable:
             return UCS_ERR_UNREACHABLE;
+        case Status::kUnreachable:  // Programs know a peer that has died by this status.
         case Status::kTimedOut:
             return UCS_ERR_ENDPOINT_TIMEOUT;
         case Status::kClosedByPeer:
@@ -48,7 +48,7 @@ constexpr ucs_status_t to_ucs(Status status) noexcept {
 inline ucs_status_t report(const Error& error,
                            ucs_log_level_t level = UCS_LOG_LEVEL_ERROR) noexcept {
     ucs_log(level, "uctud: %s", error.message());
-    return to_ucs(error.status());
+    return error.status() == Status::kUnreachable ? UCS_ERR_UNREACHABLE : to_ucs(error.status());
 }
 
 }  // namespace uct_ud::ucx

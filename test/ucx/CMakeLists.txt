@@ -9,9 +9,10 @@ set(plain_ucx UCX_ERROR_SIGNALS= UCX_DEBUG_SIGNO=0 UCX_MEM_EVENTS=no UCX_MODULES
 function(add_ucx_test name ucx component)
     uctud_add_gtest(${name} ${ARGN} DEPENDS ${component} ENVIRONMENT ${plain_ucx}
         SOURCES access_test.cc connections_test.cc devices_test.cc events_test.cc messages_test.cc
-                ucp_test.cc uct_node.cc ${PROJECT_SOURCE_DIR}/src/ucx/device_address.cc
+                ucp_test.cc uct_node.cc
         LIBRARIES ${ucx}::ucp shmverbs_linked ${CMAKE_DL_LIBS})
-    target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+    target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/src
+                               ${PROJECT_SOURCE_DIR}/test/uct_ud)
     target_compile_definitions(${name} PRIVATE COMPONENT_FILE="$<TARGET_FILE:${component}>")
     # The library, which the component loads, is to find the fake verbs device in the program.
     set_target_properties(${name} PROPERTIES ENABLE_EXPORTS ON)

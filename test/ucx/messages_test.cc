@@ -74,6 +74,7 @@ INSTANTIATE_TEST_SUITE_P(, UctLayouts,
 class UctMessages : public UctTest {};
 
 TEST_F(UctMessages, FullPacketsArriveThoughTheSenderMakesNoFurtherCall) {
+    const Variable linger{"UCTUD_LINGER", "20ms"};  // Nobody answers the close.
     const Variable no_thread{"UCTUD_BACKGROUND_PROGRESS", "off"};
     start();
     uct_ep_h ep = a->connect(*b);

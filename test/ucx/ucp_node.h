@@ -1,4 +1,4 @@
-// A UCP context and worker that have only the component's UDP loopback to send on.
+// A UCP context and worker that send through the component.
 #pragma once
 
 #include <ucp/api/ucp.h>
@@ -9,13 +9,19 @@ namespace uct_ud::test {
 
 class UcpNode {
   public:
-    explicit UcpNode(ucs_thread_mode_t threads = UCS_THREAD_MODE_SINGLE) {
+    explicit UcpNode(ucs_thread_mode_t threads = UCS_THREAD_MODE_SINGLE,
+                     const char* devices = nullptr) {
         load_component();
         const ucp_params_t params{
             .field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED,
             .features = UCP_FEATURE_TAG | UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP,
             .mt_workers_shared = threads == UCS_THREAD_MODE_MULTI ? 1 : 0};
-        require(ucp_init(&params, nullptr, &context));
+        ucp_config_t* config = nullptr;
+        require(ucp_config_read(nullptr, nullptr, &config));
+        if (devices != nullptr) require(ucp_config_modify(config, "NET_DEVICES", devices));
+        const ucs_status_t status = ucp_init(&params, config, &context);
+        ucp_config_release(config);
+        require(status);
         const ucp_worker_params_t worker_params{.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
                                                 .thread_mode = threads};
         require(ucp_worker_create(context, &worker_params, &worker));

@@ -7,6 +7,7 @@
 
 #include <csignal>
 
+#include "two_links.h"
 #include "ucp_node.h"
 
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
@@ -74,7 +75,40 @@ class Ucp : public testing::Test {
         ASSERT_TRUE(buffer == message) << size;
     }
 
+    static void meet_at(const char* ip, UcpNode& server, UcpNode& client) {
+        ucp_conn_request_h request = nullptr;
+        const sockaddr_in any_port{.sin_family = AF_INET, .sin_addr = {inet_addr(ip)}};
+        const ucp_listener_params_t params{
+            .field_mask =
+                UCP_LISTENER_PARAM_FIELD_SOCK_ADDR | UCP_LISTENER_PARAM_FIELD_CONN_HANDLER,
+            .sockaddr = {reinterpret_cast<const sockaddr*>(&any_port), sizeof any_port},
+            .conn_handler = {[](ucp_conn_request_h arrived, void* slot) {
+                                 *static_cast<ucp_conn_request_h*>(slot) = arrived;
+                             },
+                             &request}};
+        ucp_listener_h listener = nullptr;
+        require(ucp_listener_create(server.worker, &params, &listener));
+        ucp_listener_attr_t bound{.field_mask = UCP_LISTENER_ATTR_FIELD_SOCKADDR};
+        require(ucp_listener_query(listener, &bound));
+
+        ucp_ep_h up = client.connect(
+            {.field_mask = UCP_EP_PARAM_FIELD_FLAGS | UCP_EP_PARAM_FIELD_SOCK_ADDR,
+             .flags = UCP_EP_PARAMS_FLAGS_CLIENT_SERVER,
+             .sockaddr = {reinterpret_cast<sockaddr*>(&bound.sockaddr), sizeof any_port}});
+        wait_until([&] { return request != nullptr; }, [&] { server.progress(&client); });
+        ucp_ep_h down = server.connect(
+            {.field_mask = UCP_EP_PARAM_FIELD_CONN_REQUEST, .conn_request = request});
+        transfer(client, up, server, 300'000);
+        transfer(server, down, client, 300'000);
+        EXPECT_EQ(client.wait(UcpNode::close(up), &server), UCS_OK);
+        wait_until([&] { return !server.failures.empty(); }, [&] { server.progress(&client); });
+        EXPECT_EQ(std::exchange(server.failures, {}), std::vector{UCS_ERR_CONNECTION_RESET});
+        server.wait(UcpNode::close(down, true), &client);
+        ucp_listener_destroy(listener);
+    }
+
     Log log;
+    const Variable manager{"UCX_SOCKADDR_TLS_PRIORITY", "tcp"};
     const Variable transports{"UCX_TLS", "uctud"};
     const Variable devices{"UCX_NET_DEVICES", "lo"};
 };
@@ -230,37 +264,26 @@ TEST_F(Ucp, TenThousandRoundsOfConnectAndCloseLeaveMemoryFlat) {
 }
 
 TEST_F(Ucp, AClientConnectsThroughAListener) {
-    const Variable manager{"UCX_SOCKADDR_TLS_PRIORITY", "tcp"};
     UcpNode server;
     UcpNode client;
-    ucp_conn_request_h request = nullptr;
-    const sockaddr_in any_port{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    const ucp_listener_params_t params{
-        .field_mask = UCP_LISTENER_PARAM_FIELD_SOCK_ADDR | UCP_LISTENER_PARAM_FIELD_CONN_HANDLER,
-        .sockaddr = {reinterpret_cast<const sockaddr*>(&any_port), sizeof any_port},
-        .conn_handler = {[](ucp_conn_request_h arrived, void* slot) {
-                             *static_cast<ucp_conn_request_h*>(slot) = arrived;
-                         },
-                         &request}};
-    ucp_listener_h listener = nullptr;
-    require(ucp_listener_create(server.worker, &params, &listener));
-    ucp_listener_attr_t bound{.field_mask = UCP_LISTENER_ATTR_FIELD_SOCKADDR};
-    require(ucp_listener_query(listener, &bound));
+    meet_at("127.0.0.1", server, client);
+}
 
-    ucp_ep_h up = client.connect(
-        {.field_mask = UCP_EP_PARAM_FIELD_FLAGS | UCP_EP_PARAM_FIELD_SOCK_ADDR,
-         .flags = UCP_EP_PARAMS_FLAGS_CLIENT_SERVER,
-         .sockaddr = {reinterpret_cast<sockaddr*>(&bound.sockaddr), sizeof any_port}});
-    wait_until([&] { return request != nullptr; }, [&] { server.progress(&client); });
-    ucp_ep_h down =
-        server.connect({.field_mask = UCP_EP_PARAM_FIELD_CONN_REQUEST, .conn_request = request});
-    transfer(client, up, server, 300'000);
-    transfer(server, down, client, 300'000);
-    EXPECT_EQ(client.wait(UcpNode::close(up), &server), UCS_OK);
-    wait_until([&] { return !server.failures.empty(); }, [&] { server.progress(&client); });
-    EXPECT_EQ(server.failures, std::vector{UCS_ERR_CONNECTION_RESET});
-    server.wait(UcpNode::close(down, true), &client);
-    ucp_listener_destroy(listener);
+TEST_F(Ucp, AListenerWorksOnAnyOfManyNetworks) {
+    if (!TestHost::is_possible()) GTEST_SKIP() << "network namespaces need root";
+    const Variable all{"UCX_NET_DEVICES", nullptr};
+    const Variable udp{"UCTUD_DATAPATH", "udp"};
+    const TestHost host;
+    host.run(
+        "for n in $(seq 18); do echo link add a$n up type veth peer name b$n; echo link set b$n up;"
+        "echo address add 10.1.$n.1/24 dev a$n; echo address add 10.2.$n.1/24 dev b$n; done | ip "
+        "-batch -");
+    host.call([] {
+        UcpNode server;
+        UcpNode client;
+        EXPECT_LT(server.address().size(), 1000U) << "it is to fit a small packet";
+        for (const char* ip : {"10.1.1.1", "10.2.18.1", "127.0.0.1"}) meet_at(ip, server, client);
+    });
 }
 
 TEST_F(Ucp, ThreadsShareAWorker) {
@@ -283,6 +306,57 @@ TEST_F(Ucp, ThreadsShareAWorker) {
     stream(2);
     other.join();
 }
+
+class UcpOnTwoLinks : public TwoLinksTest {
+  protected:
+    struct Connected {
+        std::unique_ptr<UcpNode> sender, receiver;
+        ucp_ep_h ep;
+
+        ~Connected() { EXPECT_EQ(sender->wait(UcpNode::close(ep), receiver.get()), UCS_OK); }
+        void transfer(const std::function<void()>& meanwhile) const {
+            const std::string message = pattern(kSize, 1);
+            std::string buffer(kSize, 0);
+            ucs_status_ptr_t sent = UcpNode::send(ep, message, 1);
+            ucs_status_ptr_t received = receiver->receive(buffer, 1);
+            wait_until([&] { return ucp_request_check_status(received) != UCS_INPROGRESS; },
+                       [&] { sender->progress(receiver.get()), meanwhile(); });
+            EXPECT_EQ(receiver->wait(received), UCS_OK);
+            EXPECT_EQ(sender->wait(sent, receiver.get()), UCS_OK);
+            EXPECT_TRUE(buffer == message);
+        }
+    };
+
+    [[nodiscard]] Connected connect(const char* devices_in_code = nullptr) const {
+        const auto open = [&] {
+            return std::make_unique<UcpNode>(UCS_THREAD_MODE_SINGLE, devices_in_code);
+        };
+        auto sender = here->call(open);
+        auto receiver = there->call(open);
+        ucp_ep_h ep = sender->connect_plainly(receiver->address());
+        return {std::move(sender), std::move(receiver), ep};
+    }
+
+  private:
+    Variable transports_{"UCX_TLS", "uctud"};
+    Variable udp_{"UCTUD_DATAPATH", "udp"};
+};
+
+TEST_P(UcpOnTwoLinks, UsesBothAndOutlivesEither) {
+    const Variable devices{"UCX_NET_DEVICES", GetParam() == 0 ? nullptr : "eth0,eth1"};
+    const Connected pair = connect();
+    expect_both_used_and_neither_needed([&](const auto& meanwhile) { pair.transfer(meanwhile); });
+}
+
+TEST_P(UcpOnTwoLinks, KeepsToTheOneThatIsNamedInTheEnvironmentOrInCode) {
+    const bool is_in_code = GetParam() == 1;
+    const Variable devices{"UCX_NET_DEVICES", is_in_code ? nullptr : "eth0"};
+    connect(is_in_code ? "eth1" : nullptr).transfer([] {});
+    EXPECT_GT(sent(GetParam()), kSize);
+    EXPECT_LT(sent(1 - GetParam()), kSize / 1000);
+}
+
+INSTANTIATE_TEST_SUITE_P(Link, UcpOnTwoLinks, testing::Values(0, 1));
 
 }  // namespace
 }  // namespace uct_ud::test

@@ -21,8 +21,8 @@ uct_component_h find_component() {
     return found;
 }
 
-// Returns the first domain whose device `wanted` accepts.
-uct_md_h open_domain(const std::function<bool(const std::string&)>& wanted) {
+// Returns the first domain with a device that `wanted` accepts.
+uct_md_h open_domain(const std::function<bool(const uct_tl_resource_desc_t&)>& wanted) {
     uct_component_h component = find_component();
     uct_component_attr_t attributes{.field_mask = UCT_COMPONENT_ATTR_FIELD_MD_RESOURCE_COUNT};
     require(uct_component_query(component, &attributes));
@@ -40,9 +40,9 @@ uct_md_h open_domain(const std::function<bool(const std::string&)>& wanted) {
         uct_tl_resource_desc_t* transports = nullptr;
         unsigned count = 0;
         require(uct_md_query_tl_resources(domain, &transports, &count));
-        const std::string device = transports->dev_name;
+        const bool is_wanted = std::ranges::any_of(std::span{transports, count}, wanted);
         uct_release_tl_resource_list(transports);
-        if (wanted(device)) return domain;
+        if (is_wanted) return domain;
         uct_md_close(domain);
     }
     return nullptr;
@@ -57,14 +57,23 @@ Address* as(const std::vector<char>& bytes) {
 
 std::vector<std::string> list_uct_devices() {
     std::vector<std::string> names;
-    open_domain([&](const std::string& name) { return names.push_back(name), false; });
+    open_domain([&](const auto& device) { return names.emplace_back(device.dev_name), false; });
     return names;
+}
+
+ucs_sys_device_t place_of_uct_device(const std::string& name) {
+    ucs_sys_device_t place = UCS_SYS_DEVICE_ID_UNKNOWN;
+    open_domain([&](const auto& device) {
+        if (device.dev_name == name) place = device.sys_device;
+        return false;
+    });
+    return place;
 }
 
 UctNode::UctNode(const std::string& device, const UctOptions& options)
     : device_{device},
       handles_errors_{options.handles_errors},
-      domain_{open_domain([&](const std::string& name) { return name == device; })} {
+      domain_{open_domain([&](const auto& each) { return each.dev_name == device; })} {
     if (domain_ == nullptr) throw std::runtime_error{"no device " + device};
     require(ucs_async_context_create(options.async_mode, &async_));
     require(uct_worker_create(async_, UCS_THREAD_MODE_SINGLE, &worker_));

@@ -35,6 +35,7 @@ struct UctOptions {
 
 /// The names of the component's devices.
 std::vector<std::string> list_uct_devices();
+ucs_sys_device_t place_of_uct_device(const std::string& name);
 
 class UctNode {
   public:
