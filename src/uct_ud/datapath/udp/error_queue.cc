@@ -5,7 +5,7 @@
 #include <cerrno>
 #include <cstring>
 
-#include "uct_ud/datapath/udp/socket.h"
+#include "uct_ud/datapath/udp/local_network.h"
 
 namespace uct_ud::udp {
 
@@ -27,10 +27,22 @@ bool ErrorQueue::read(int fd, bool is_first_path) noexcept {
         if (error.ee_errno != ECONNREFUSED) continue;
         refusal.to = {.host = to.ip(), .port = to.port()};
         refusal.size = static_cast<std::uint8_t>(size);
-        if (refusals_.size() < refusals_.capacity()) refusals_.emplace_back();
-        refusals_[count_++ % refusals_.capacity()] = refusal;
+        if (refusals_.size() == kMostKept) drop_oldest();
+        refusals_.push_back(refusal);
+        read_at_.push_back(coarse_time());
     }
     return has_report;
+}
+
+std::span<const Refusal> ErrorQueue::refusals(Nanos now) noexcept {
+    constexpr Nanos kLifetime = 10 * kSecond;
+    while (!read_at_.empty() && now - read_at_.front() > kLifetime) drop_oldest();
+    return {refusals_.data(), refusals_.size()};
+}
+
+void ErrorQueue::drop_oldest() noexcept {
+    refusals_.erase(refusals_.begin());
+    read_at_.erase(read_at_.begin());
 }
 
 }  // namespace uct_ud::udp

@@ -12,13 +12,16 @@ class ErrorQueue {
   public:
     /// Reads what waits at this socket. Returns whether that held a report from the network.
     bool read(int fd, bool is_first_path) noexcept;
-    [[nodiscard]] std::span<const Refusal> refusals() const noexcept {
-        return {refusals_.data(), refusals_.size()};
-    }
+    /// The recent ones, by coarse_time(). The stamp in an old one would seem new once it wraps.
+    [[nodiscard]] std::span<const Refusal> refusals(Nanos now) noexcept;
 
   private:
-    boost::container::static_vector<Refusal, 64> refusals_;
-    std::size_t count_ = 0;
+    static constexpr std::size_t kMostKept = 64;
+
+    void drop_oldest() noexcept;
+
+    boost::container::static_vector<Refusal, kMostKept> refusals_;
+    boost::container::static_vector<Nanos, kMostKept> read_at_;
 };
 
 }  // namespace uct_ud::udp

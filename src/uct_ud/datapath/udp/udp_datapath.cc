@@ -144,11 +144,12 @@ class UdpDatapath final : public Datapath {
         writer_.on_loss(static_cast<PathRoute*>(route)->target());
     }
     [[nodiscard]] std::span<const Refusal> refusals() noexcept override {
-        if (const Nanos now = coarse_time(); now - reports_read_at_ >= kReportInterval) {
+        const Nanos now = coarse_time();
+        if (now - reports_read_at_ >= kReportInterval) {
             reports_read_at_ = now;
             writer_.read_reports();
         }
-        return reports_.refusals();
+        return reports_.refusals(now);
     }
 
     void close_inherited() noexcept override { writer_.close_inherited(); }

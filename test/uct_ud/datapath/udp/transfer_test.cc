@@ -7,6 +7,8 @@
 
 #include "datapath/checks.h"
 #include "datapath/port.h"
+#include "uct_ud/datapath/udp/error_queue.h"
+#include "uct_ud/datapath/udp/local_network.h"
 
 namespace {
 
@@ -294,6 +296,18 @@ TEST_F(Udp, TheTrafficClassBecomesTheTosByteWithoutItsEcnBits) {
     if (!has_ipv6_loopback()) GTEST_SKIP() << "no IPv6";
     config.device = "::1";
     EXPECT_EQ(get_option(Port{config}, IPPROTO_IPV6, IPV6_TCLASS), 0x68);
+}
+
+TEST(UdpReports, ARefusalIsForgottenLongBeforeItsStampWraps) {
+    Port from;
+    from.aim_at(Port{});
+    from.send_one("unheard");
+    udp::ErrorQueue reports;
+    pollfd input{from.fd()};
+    ASSERT_EQ(poll(&input, 1, 10'000), 1);
+    ASSERT_TRUE(reports.read(from.fd(), true));
+    EXPECT_EQ(reports.refusals(udp::coarse_time()).size(), 1U);
+    EXPECT_TRUE(reports.refusals(udp::coarse_time() + 60 * kSecond).empty());
 }
 
 }  // namespace
