@@ -35,7 +35,7 @@ struct DeviceAddress {
     static constexpr unsigned kLmcMask = 7;
     /// On verbs: the interface has further cards.
     static constexpr std::uint8_t kSeveralCards = 0x40;
-    /// On UDP: the interface listens on every address of its host.
+    /// On UDP: the socket is bound to every address of its host, and takes what comes by loopback.
     static constexpr std::uint8_t kEveryAddress = 1;
 
     /// A GID, or an IP address; IPv4 as ::ffff:a.b.c.d. It may be packed; see places_of().

@@ -29,8 +29,8 @@ auto preference(const LocalAddress& local, const HostNetwork& host) noexcept {
 }  // namespace
 
 bool is_private_bridge(const LocalAddress& local) noexcept {
-    constexpr std::array kPrefixes{"docker", "podman", "cni",   "flannel",
-                                   "virbr",  "lxcbr",  "lxdbr", "kube-ipvs"};
+    constexpr std::array kPrefixes{"docker", "podman", "cni",       "flannel", "virbr",
+                                   "lxcbr",  "lxdbr",  "kube-ipvs", "cilium",  "vxlan.calico"};
     // Docker names a network br- and 12 hex digits, unlike a host's own br-storage.
     const std::string& name = local.interface;
     const bool is_dockers = name.size() == 15 && name.starts_with("br-") &&

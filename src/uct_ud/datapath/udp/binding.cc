@@ -13,6 +13,7 @@ namespace uct_ud::udp {
 namespace {
 
 constexpr std::size_t kNowhere = std::string_view::npos;
+constexpr std::size_t kLongestShown = 64;
 
 /// One name in Config::device. A part that is empty fits anything.
 struct Wanted {
@@ -20,6 +21,7 @@ struct Wanted {
     std::string interface;
     std::uint16_t first_port = 0;
     std::uint16_t last_port = 0;
+    std::string_view text;
 };
 
 std::optional<IpAddress> parse_ip(const std::string& text) noexcept {
@@ -76,7 +78,7 @@ std::optional<Wanted> parse_name(std::string_view device) {
     const bool bare_ipv6 = address_end == kNowhere && std::ranges::count(device, ':') > 1;
     const std::size_t colon =
         bare_ipv6 ? kNowhere : device.find(':', address_end == kNowhere ? 0 : address_end);
-    Wanted wanted;
+    Wanted wanted{.text = device};
     if (colon != kNowhere && !parse_ports(device.substr(colon + 1), wanted)) return std::nullopt;
     if (!parse_host(std::string{device.substr(0, colon)}, wanted)) return std::nullopt;
     return wanted;
@@ -124,8 +126,7 @@ std::string list_names(std::span<const LocalAddress> addresses) {
 }
 
 /// The preferred address that fits.
-Result<LocalAddress> find_address(const Wanted& wanted, const std::string& shown,
-                                  const HostNetwork& host) {
+Result<LocalAddress> find_address(const Wanted& wanted, const HostNetwork& host) {
     const LocalAddress* found = nullptr;
     for (const LocalAddress& local : host.addresses()) {
         if (!fits(wanted, local)) continue;
@@ -137,7 +138,8 @@ Result<LocalAddress> find_address(const Wanted& wanted, const std::string& shown
         return Error{Status::kNoDevice,
                      "no device \"%s\": set device (UCTUD_DEVICE) to one that ud_info lists. "
                      "Network interfaces with an address here: %s",
-                     shown.c_str(), list_names(host.addresses()).c_str()};
+                     std::string{wanted.text.substr(0, kLongestShown)}.c_str(),
+                     list_names(host.addresses()).c_str()};
     }
     LocalAddress local = *found;
     if (names_one_address(wanted)) local.ip = wanted.subnet->base;
@@ -186,6 +188,32 @@ void add_other_addresses(Binding& binding) {
     add_those_unlike_all([](auto&, auto&) { return false; });
 }
 
+// An idle interface learns of a new address only from a packet, which must therefore get in.
+Admission admit(const Binding& binding, std::span<const Wanted> named, const HostNetwork& host) {
+    constexpr std::size_t kMostRefused = 64;  // a socket's filter has little room
+    constexpr std::uint32_t kLoopbackIndex = 1;
+    Admission admission{.interfaces = {kLoopbackIndex}};
+    for (const Wanted& wanted : named) {
+        if (wanted.subnet) admission.subnets.push_back(*wanted.subnet);
+    }
+    for (const LocalAddress& local : host.addresses()) {
+        const auto fits_it = [&](const Wanted& wanted) { return fits(wanted, local); };
+        if (!is_loopback(local.ip) && std::ranges::none_of(named, fits_it) &&
+            admission.refused.size() < kMostRefused) {
+            admission.refused.push_back(local.ip);
+        }
+    }
+    for (const LocalAddress& card : binding.cards) {
+        const auto names_its_interface = [&](const Wanted& wanted) {
+            return !wanted.subnet && fits(wanted, card);
+        };
+        if (std::ranges::none_of(named, names_its_interface)) continue;
+        admission.subnets.push_back({card.ip, 128});
+        admission.interfaces.push_back(card.interface_index);
+    }
+    return admission;
+}
+
 }  // namespace
 
 std::uint32_t datagram_mtu(const LocalAddress& local, std::uint32_t limit) noexcept {
@@ -203,7 +231,7 @@ std::string obstacle_of(const LocalAddress& local) {
 }
 
 Result<Binding> choose_binding(std::string_view device, const HostNetwork& host, bool needs_all) {
-    const std::string shown{device.substr(0, 64)};
+    const std::string shown{device.substr(0, kLongestShown)};
     Binding binding;
     const auto named = parse_device(device, binding);
     if (!named) {
@@ -216,7 +244,7 @@ Result<Binding> choose_binding(std::string_view device, const HostNetwork& host,
     std::optional<LocalAddress> chosen;
     Error missing;
     for (const Wanted& wanted : named->empty() ? std::vector<Wanted>(1) : *named) {
-        const Result<LocalAddress> found = find_address(wanted, shown, host);
+        const Result<LocalAddress> found = find_address(wanted, host);
         if (!found && needs_all) return found.error();
         if (!found) missing = found.error();
         if (found && (!chosen || (!chosen->has_carrier && found->has_carrier))) chosen = *found;
@@ -236,6 +264,7 @@ Result<Binding> choose_binding(std::string_view device, const HostNetwork& host,
     const bool is_fixed = named->size() == 1 && binding.cards.size() == 1 &&
                           (names_one_address(named->front()) || binding.first_port != 0);
     binding.is_wildcard = named->empty() || (reaches_far(chosen->ip) && !is_fixed);
+    if (binding.is_wildcard && !named->empty()) binding.admission = admit(binding, *named, host);
     return binding;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,6 +16,13 @@ namespace uct_ud::udp {
 /// Why the address cannot be used, and the cure; empty if it can.
 [[nodiscard]] std::string obstacle_of(const LocalAddress& local);
 
+/// Which datagrams a wildcard socket takes. The first of these that fits decides; otherwise none.
+struct Admission {
+    std::vector<Subnet> subnets;            ///< Those that are sent there.
+    std::vector<IpAddress> refused;         ///< Not those that are sent there.
+    std::vector<std::uint32_t> interfaces;  ///< Those that arrive there.
+};
+
 struct Binding {
     LocalAddress local;
     /// Those that may be used, starting with `local`. Some may be down.
@@ -24,7 +32,8 @@ struct Binding {
     std::uint32_t names = 0;  ///< How many Config::device has.
     /// The socket is bound to no one address, and so may use those that come later.
     bool is_wildcard = false;
-    std::uint16_t first_port = 0;  ///< 0 lets the kernel choose.
+    std::optional<Admission> admission;  ///< For a wildcard with names.
+    std::uint16_t first_port = 0;        ///< 0 lets the kernel choose.
     std::uint16_t last_port = 0;
 };
 

@@ -44,6 +44,10 @@ std::string describe_role(const LocalAddress& local, const udp::Binding& binding
     }
     const auto is_other_cable = [&](const Card& other) { return other.device != card->device; };
     if (card == cards.all.end() || std::ranges::none_of(cards.all, is_other_cable)) return text;
+    if (card->tier / 2 == cards.all.front().tier / 2 && card->tier != cards.all.front().tier &&
+        udp::is_narrow(local, binding, card->address.mtu)) {
+        return text + "; a spare, as its MTU is smaller than that of the rails";
+    }
     return text + describe_tier(card->tier, cards.all.front().tier);
 }
 
@@ -62,7 +66,11 @@ Result<std::vector<DeviceInfo>> list_udp_devices(const Config& config) {
     const auto host = HostNetwork::read();
     if (!host) return host.error();
     const auto binding = udp::choose_binding(config.device, *host);
-    const Cards cards = binding ? udp::rank_cards(*binding, config.rails, {}) : Cards{};
+    Cards cards;
+    if (binding) {
+        const auto mtu = static_cast<std::uint16_t>(udp::datagram_mtu(binding->local, config.mtu));
+        cards = udp::rank_cards(*binding, config.rails, {.mtu = mtu});
+    }
     std::vector<DeviceInfo> devices;
     std::ptrdiff_t usable = 0;
     for (const LocalAddress& local : host->addresses()) {

@@ -23,6 +23,10 @@ Nanos coarse_time() noexcept {
     return now.tv_sec * kSecond + now.tv_nsec;
 }
 
+bool is_narrow(const LocalAddress& card, const Binding& binding, std::uint32_t mtu) noexcept {
+    return card.interface_mtu < binding.local.interface_mtu && datagram_mtu(card, 0) < mtu;
+}
+
 Cards rank_cards(const Binding& binding, std::uint32_t rails, const DeviceAddress& like) {
     Cards cards{.rails = count_rails(rails, binding.names)};
     std::vector<std::uint32_t> cables;
@@ -46,6 +50,7 @@ Cards rank_cards(const Binding& binding, std::uint32_t rails, const DeviceAddres
                   .device = static_cast<std::uint8_t>(cable % 16),
                   .tier = tier_of(merits[cable], merits, cards.rails)};
         card.address.host = local.ip;
+        if (is_narrow(local, binding, like.mtu)) card.tier |= 1U;  // last among its equals
         cards.all.insert(std::ranges::upper_bound(cards.all, card.tier, {}, &Card::tier), card);
     }
     return cards;
@@ -55,7 +60,7 @@ DeviceAddress address_of(const Binding& binding, const Socket& socket) noexcept 
     DeviceAddress address{.port = socket.bound.port(),
                           .mtu = static_cast<std::uint16_t>(socket.mtu)};
     static_cast<void>(set_host_addresses(address, binding.addresses));  // they were chosen to fit
-    if (binding.names == 0) address.flags |= DeviceAddress::kEveryAddress;
+    if (binding.is_wildcard) address.flags |= DeviceAddress::kEveryAddress;
     return address;
 }
 
@@ -104,7 +109,7 @@ bool LocalNetwork::update(Nanos max_age) noexcept try {
     std::optional<HostNetwork> host = read_if_due(pace_, max_age);
     if (!host || *host == host_) return false;
     if (Result<Binding> binding = choose_binding(device_, *host, false); binding && follows_) {
-        if (binding->names > 0) static_cast<void>(socket_.admit_only(binding->cards));
+        if (binding->admission) static_cast<void>(socket_.admit_only(*binding->admission));
         adopt(*std::move(binding));
     } else {
         ++cards_.version;
@@ -121,7 +126,7 @@ DeviceAddress LocalNetwork::current_address() const noexcept try {
     const std::lock_guard lock{mutex_};
     if (const std::optional<HostNetwork> host = read_if_due(address_pace_, kAgeOfAddress)) {
         if (const Result<Binding> binding = choose_binding(device_, *host, false)) {
-            if (binding->names > 0) static_cast<void>(socket_.admit_only(binding->cards));
+            if (binding->admission) static_cast<void>(socket_.admit_only(*binding->admission));
             address_ = address_of(*binding, socket_);
         }
     }
@@ -143,7 +148,7 @@ bool LocalNetwork::speaks(const IpAddress& ip) const noexcept {
         return is_ipv4(local.ip) == is_ipv4(ip);
     };
     return socket_.speaks(ip) &&
-           (std::ranges::any_of(binding_.cards, is_alike) ||
+           (std::ranges::any_of(binding_.cards, is_alike) || (follows_ && is_loopback(ip)) ||
             (binding_.names == 0 && (cards_.all.empty() || host_.has_address(ip))));
 }
 

@@ -11,6 +11,9 @@ namespace uct_ud::udp {
 /// Good to a few milliseconds, and several times cheaper than the precise clock.
 [[nodiscard]] Nanos coarse_time() noexcept;
 
+/// Whether a card cannot carry the full datagrams of an interface with this `mtu`.
+[[nodiscard]] bool is_narrow(const LocalAddress& card, const Binding& binding,
+                             std::uint32_t mtu) noexcept;
 /// Without their ids. `like` has all of their addresses but the host. May throw std::bad_alloc.
 [[nodiscard]] Cards rank_cards(const Binding& binding, std::uint32_t rails,
                                const DeviceAddress& like);

@@ -96,9 +96,11 @@ Error bind_to_free_port(Socket& socket, const Binding& binding) {
     const IpAddress wildcard{};
     socket.bound = {socket.family, binding.is_wildcard ? wildcard : local.ip,
                     local.interface_index};
-    std::string action = "bind to " + local.name() + ":" + std::to_string(binding.first_port);
+    std::string action = binding.is_wildcard ? "bind to port " : "bind to " + local.name() + ":";
+    action.append(std::to_string(binding.first_port));
     if (binding.last_port != binding.first_port)
         action.append("-").append(std::to_string(binding.last_port));
+    if (binding.is_wildcard) action.append(" on every address");
     socklen_t length = socket.bound.size();
     for (std::uint32_t port = binding.first_port; port <= binding.last_port; ++port) {
         socket.bound.set_port(port);
@@ -109,6 +111,30 @@ Error bind_to_free_port(Socket& socket, const Binding& binding) {
         if (errno != EADDRINUSE && errno != EACCES) break;
     }
     return system_error(action.c_str());
+}
+
+constexpr std::uint32_t kWholePacket = ~0U;
+
+/// For what is sent to `subnet`. Each comparison that fails skips the rest of this code.
+void add_verdict(std::vector<sock_filter>& code, const Subnet& subnet, std::uint32_t verdict) {
+    constexpr auto kIpHeader = static_cast<std::uint32_t>(SKF_NET_OFF);
+    const bool v4 = is_ipv4(subnet.base);
+    const std::size_t start = code.size();
+    code.insert(code.end(), {{.code = BPF_LD | BPF_B | BPF_ABS, .k = kIpHeader},
+                             {.code = BPF_ALU | BPF_RSH | BPF_K, .k = 4},
+                             {.code = BPF_JMP | BPF_JEQ | BPF_K, .k = v4 ? 4U : 6U}});
+    for (std::uint32_t at = v4 ? kIpv4Offset : 0; 8 * at < subnet.bits; at += 4) {
+        std::uint32_t word = 0;
+        std::memcpy(&word, &subnet.base[at], sizeof word);
+        const std::uint32_t mask = ~0U << (32 - std::min(32U, subnet.bits - 8 * at));
+        code.insert(code.end(),
+                    {{.code = BPF_LD | BPF_W | BPF_ABS, .k = kIpHeader + at + (v4 ? 4 : 24)},
+                     {.code = BPF_ALU | BPF_AND | BPF_K, .k = mask},
+                     {.code = BPF_JMP | BPF_JEQ | BPF_K, .k = ntohl(word) & mask}});
+    }
+    for (std::size_t jump = start + 2; jump < code.size(); jump += 3)
+        code[jump].jf = static_cast<std::uint8_t>(code.size() - jump);
+    code.push_back({.code = BPF_RET | BPF_K, .k = verdict});
 }
 
 }  // namespace
@@ -151,7 +177,7 @@ Result<Socket> Socket::open(const Binding& binding, const Config& config) {
         opened.fd = open_unbound(opened);
     }
     if (!opened.fd) return system_error("open a UDP socket");
-    if (binding.is_wildcard && binding.names > 0 && !opened.admit_only(binding.cards)) {
+    if (binding.admission && !opened.admit_only(*binding.admission)) {
         return system_error("restrict a socket to the named device");
     }
     const int fd = opened.fd.get();
@@ -171,26 +197,15 @@ Result<Socket> Socket::open(const Binding& binding, const Config& config) {
     return opened;
 }
 
-bool Socket::admit_only(std::span<const LocalAddress> addresses) const {
-    constexpr auto kIpHeader = static_cast<std::uint32_t>(SKF_NET_OFF);
+bool Socket::admit_only(const Admission& admission) const {
+    constexpr auto kArrival = static_cast<std::uint32_t>(SKF_AD_OFF + SKF_AD_IFINDEX);
     std::vector<sock_filter> code;
-    for (const LocalAddress& local : addresses) {
-        // Each comparison that fails skips the rest of this address.
-        const bool v4 = is_ipv4(local.ip);
-        auto rest = static_cast<std::uint8_t>(v4 ? 3 : 9);
-        code.insert(code.end(),
-                    {{.code = BPF_LD | BPF_B | BPF_ABS, .k = kIpHeader},
-                     {.code = BPF_ALU | BPF_RSH | BPF_K, .k = 4},
-                     {.code = BPF_JMP | BPF_JEQ | BPF_K, .jf = rest, .k = v4 ? 4U : 6U}});
-        for (std::uint32_t at = v4 ? kIpv4Offset : 0; at < local.ip.size(); at += 4) {
-            std::uint32_t word = 0;
-            std::memcpy(&word, &local.ip[at], sizeof word);
-            rest = static_cast<std::uint8_t>(rest - 2);
-            code.insert(code.end(),
-                        {{.code = BPF_LD | BPF_W | BPF_ABS, .k = kIpHeader + at + (v4 ? 4 : 24)},
-                         {.code = BPF_JMP | BPF_JEQ | BPF_K, .jf = rest, .k = ntohl(word)}});
-        }
-        code.push_back({.code = BPF_RET | BPF_K, .k = ~0U});
+    for (const Subnet& subnet : admission.subnets) add_verdict(code, subnet, kWholePacket);
+    for (const IpAddress& ip : admission.refused) add_verdict(code, {ip, 128}, 0);
+    for (const std::uint32_t index : admission.interfaces) {
+        code.insert(code.end(), {{.code = BPF_LD | BPF_W | BPF_ABS, .k = kArrival},
+                                 {.code = BPF_JMP | BPF_JEQ | BPF_K, .jf = 1, .k = index},
+                                 {.code = BPF_RET | BPF_K, .k = kWholePacket}});
     }
     code.push_back({.code = BPF_RET | BPF_K, .k = 0});
     const sock_fprog program{.len = static_cast<std::uint16_t>(code.size()), .filter = code.data()};

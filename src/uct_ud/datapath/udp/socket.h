@@ -5,7 +5,6 @@
 #include <sys/socket.h>
 
 #include <cstdint>
-#include <span>
 
 #include "common/file_descriptor.h"
 #include "uct_ud/config.h"
@@ -47,8 +46,8 @@ struct Socket {
     [[nodiscard]] bool speaks(const IpAddress& ip) const noexcept {
         return is_ipv4(ip) ? has_ipv4 : family == AF_INET6;
     }
-    /// Drops what is sent to any other address from now on. False if the system refuses.
-    [[nodiscard]] bool admit_only(std::span<const LocalAddress> addresses) const;
+    /// False if the system refuses. May throw std::bad_alloc.
+    [[nodiscard]] bool admit_only(const Admission& admission) const;
     /// Another socket that sends from the same address and port, and receives nothing. Not valid if
     /// the system refuses.
     [[nodiscard]] FileDescriptor open_twin() const noexcept;

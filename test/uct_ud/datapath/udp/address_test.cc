@@ -1,7 +1,7 @@
 // Which address a name means, and which peers it can reach. Nothing is sent.
 #include "datapath/checks.h"
 #include "datapath/port.h"
-#include "uct_ud/datapath/udp/socket.h"
+#include "uct_ud/datapath/udp/local_network.h"
 
 namespace uct_ud::test {
 namespace {
@@ -77,23 +77,50 @@ TEST(UdpAddress, ABridgeOfTheHostsOwnNetworkIsToldAndOneOfDockersIsNot) {
 }
 
 TEST(UdpAddress, ADeviceIsAnInterfaceAnAddressOrASubnetWithOptionalPorts) {
-    const std::map<std::string, std::string> cases{{"lo", "127.0.0.1:0"},
-                                                   {"eth1:65535", "192.0.2.7:65535"},
-                                                   {"192.0.2.3:1", "192.0.2.3:1"},
-                                                   {"127.1.2.3", "127.1.2.3:0"},
-                                                   {"::1", "[::1]:0"},
-                                                   {"[2001:DB8:0::6]:80", "[2001:db8::6]:80"},
-                                                   {"[fe80::1%eth0]:9", "[fe80::1%eth0]:9"},
-                                                   {"tap0", "[fe80::1%tap0]:0"},
-                                                   {"eth1:20000-20099", "192.0.2.7:20000-20099"},
-                                                   {"192.0.2.0/24", "192.0.2.6:0"},
-                                                   {"192.0.2.2/31:5-6", "192.0.2.3:5-6"},
-                                                   {"127.0.0.0/8", "127.0.0.1:0"},
-                                                   {"2001:db8::/32", "[2001:db8::6]:0"},
-                                                   {"::/0:80", "[2001:db8::6]:80"},
-                                                   {"[2001:db8::]/32:80", "[2001:db8::6]:80"},
-                                                   {"[2001:db8::/32]:80", "[2001:db8::6]:80"}};
+    const std::map<std::string, std::string> cases{
+        {"lo", "127.0.0.1:0"},
+        {"eth1:65535", "192.0.2.7:65535"},
+        {"192.0.2.3:1", "192.0.2.3:1"},
+        {"127.1.2.3", "127.1.2.3:0"},
+        {"::1", "[::1]:0"},
+        {"[2001:DB8:0::6]:80", "[2001:db8::6]:80"},
+        {"[fe80::1%eth0]:9", "[fe80::1%eth0]:9"},
+        {"tap0", "[fe80::1%tap0]:0"},
+        {"eth1:20000-20099", "192.0.2.7:20000-20099"},
+        {"192.0.2.0/24", "192.0.2.6:0 192.0.2.7 192.0.2.3"},
+        {"192.0.2.2/31:5-6", "192.0.2.3:5-6"},
+        {"127.0.0.0/8", "127.0.0.1:0"},
+        {"2001:db8::/32", "[2001:db8::6]:0"},
+        {"::/0:80", "[2001:db8::6]:80"},
+        {"[2001:db8::]/32:80", "[2001:db8::6]:80"},
+        {"[2001:db8::/32]:80", "[2001:db8::6]:80"}};
     for (const auto& [device, expected] : cases) EXPECT_EQ(choose(device), expected);
+}
+
+TEST(UdpAddress, AListOffersAllThatItNamesAndHasOneSetOfPorts) {
+    EXPECT_EQ(choose("eth0"), "192.0.2.6:0 2001:db8::6");
+    EXPECT_EQ(choose("eth1,eth0"), "192.0.2.7:0 2001:db8::6 192.0.2.6");
+    EXPECT_EQ(choose(" eth1 , 192.0.2.6:7000,"), "192.0.2.7:7000 192.0.2.6");
+    EXPECT_EQ(choose("down0,eth1"), "192.0.2.7:0");
+    EXPECT_TRUE(mentions(choose("eth0:1,eth1:2"), {"eth0:1,eth1:2", "optional :PORT"}));
+    EXPECT_TRUE(mentions(choose("eth0,[eth1"), {"eth0,[eth1", "optional :PORT"}));
+    EXPECT_TRUE(mentions(choose("eth0,eth9"), {"no device \"eth9\"", "eth1 = 192.0.2.7"}));
+}
+
+TEST(UdpAddress, TheOverlayOfAClusterIsNotTold) {
+    EXPECT_EQ(choose("", {local("eth0", 2, "10.0.0.2"), local("cilium_host", 3, "10.1.0.2"),
+                          local("vxlan.calico", 4, "10.2.0.2")}),
+              "10.0.0.2:0");
+}
+
+TEST(UdpAddress, ATunnelAndACardWithoutACarrierAreSpares) {
+    auto all = std::vector{local("wg0", 2, "10.0.0.2"), local("bridge0", 3, "10.1.0.2"),
+                           local("card0", 4, "10.2.0.2")};
+    all[0].on_tunnel = true;
+    const Cards cards = udp::rank_cards(*udp::choose_binding("", {all, {}}), 0, {});
+    ASSERT_EQ(cards.all.size(), 3U);
+    EXPECT_EQ(cards.all[0].address.host, ip("10.2.0.2"));
+    EXPECT_LT(cards.all[0].tier, cards.all[1].tier);
 }
 
 TEST(UdpAddress, AMalformedNameShowsTheForms) {
