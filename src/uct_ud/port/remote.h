@@ -40,6 +40,9 @@ class Remote : public Links,
                    (link.health.is_proven() || !is_dialed);
         });
     }
+    /// Its host reports few packets, so what one connection learns must serve the others.
+    void on_refused(Nanos sent_at) noexcept { refused_at_ = std::max(refused_at_, sent_at); }
+    [[nodiscard]] Nanos refused_at() const noexcept { return refused_at_; }
 
   private:
     friend class RemoteTable;
@@ -47,10 +50,12 @@ class Remote : public Links,
     RemoteKeyOf::type key_;
     boost::container::small_vector<Card, 1> cards_;
     bool has_dialed_ = false;  ///< The first of `cards_` is one that the peer has not told of.
+    bool is_sought_ = false;   ///< We have asked for a connection to it.
     bool has_moved_ = false;   ///< Since the last round.
     std::optional<std::uint32_t> version_;  ///< Of `cards_`, once a PING has brought them.
     std::uint32_t users_ = 0;
     PingSchedule rounds_;
+    Nanos refused_at_ = -kSecond;
     Nanos verdict_at_ = kNever;
     Nanos due_ = kNever;
 };

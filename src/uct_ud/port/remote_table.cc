@@ -67,6 +67,7 @@ Way RemoteTable::acquire(const wire::Identity& peer, const Approach& approach) n
         replan(*remote);
     }
     ++remote->users_;
+    remote->is_sought_ |= approach.kind != Approach::Kind::kAccept;
     return Way{*remote};
 } catch (const std::bad_alloc&) {
     return {};
@@ -95,10 +96,8 @@ bool RemoteTable::start(Remote& remote, const DeviceAddress& peer, const Approac
         add_dialed(remote, known != nullptr ? known->address : *approach.first);
     const Plan plan = plan_links(at_.datapath, span_of(remote.cards_));
     Pair guess = plan.empty() ? pair_with(at_.datapath, told.front(), nullptr) : plan.front();
-    if (approach.first &&
-        (is_stranger || plan.empty() || !at_.datapath.is_this_host(*approach.first))) {
+    if (approach.first)
         guess = pair_with(at_.datapath, known != nullptr ? *known : Card{*approach.first}, nullptr);
-    }
     if (!remote.start(guess, is_stranger)) return false;
     if (!remote.cards_.empty())
         remote.replan(plan, at_.datapath.cards(kNever), span_of(remote.cards_));
@@ -230,6 +229,9 @@ void RemoteTable::post(const Waiting& waiting) noexcept {
 void RemoteTable::ask(Remote& remote, Nanos now) noexcept {
     judge(remote);
     const bool asks_all = remote.rounds_.begin(now, remote.misses_a_link());
+    // The addresses that a stranger tells of may be anyone's.
+    const auto is_proven = [](const Link& link) { return link.health.is_proven(); };
+    if (!remote.is_sought_ && std::ranges::none_of(remote.all(), is_proven)) return;
     const std::uint8_t moved = std::exchange(remote.has_moved_, false) ? wire::Ping::kMoved : 0;
     for (Link& link : remote.all()) {
         if (link.is_gone || (link.is_seen && !link.health.is_proven())) continue;
