@@ -8,6 +8,7 @@
 #include "datapath/udp/hosts.h"
 #include "support/fixtures.h"
 #include "uct_ud/datapath/udp/socket.h"
+#include "uct_ud/wire/address_blob.h"
 #include "uct_ud/wire/query.h"
 
 namespace uct_ud::test {
@@ -23,6 +24,12 @@ class BareSocket {
     }
     [[nodiscard]] std::string name() const {
         return "127.0.0.1:" + std::to_string(address_.port());
+    }
+
+    /// Of an interface that has gone, on a host that does not say so.
+    [[nodiscard]] Address as_iface() const {
+        return wire::to_address(
+            {{{.host = address_.ip(), .port = address_.port(), .mtu = 1000}, 1}});
     }
 
     void send(std::span<const std::byte> bytes, std::uint16_t port) {
@@ -151,26 +158,34 @@ TEST_F(Listening, AClosedPortFailsLongBeforeTheTimeout) {
 TEST_F(Listening, AServerThatExitsJustAfterItsReferralFailsLongBeforeTheTimeout) {
     config.peer_timeout = 1h;
     Node& client = add();
-    Node& server = add();
-    Listener::Ptr listener = listen("127.0.0.1:0", {server.address()});
-    EXPECT_EQ(server.close(), Status::kOk);
+    const BareSocket server;
+    Listener::Ptr listener = listen("127.0.0.1:0", {server.as_iface()});
     const Endpoint& endpoint = dial(client, on("127.0.0.1", listener));
-    ASSERT_TRUE(wait([&] { return endpoint.peer_address() == server.address(); }));
+    ASSERT_TRUE(wait([&] { return endpoint.peer_address() == server.as_iface(); }));
     listener.reset();
     expect_one_failure(client, Status::kUnreachable, "nothing listens on");
+}
+
+TEST_F(Listening, AListenerThatOutlivesItsInterfaceFailsADialLongBeforeTheTimeout) {
+    config.peer_timeout = 1h;
+    Node& client = add();
+    Node& server = add();
+    const Listener::Ptr listener = listen("127.0.0.1:0", {server.address()});
+    EXPECT_EQ(server.close(), Status::kOk);
+    dial(client, on("127.0.0.1", listener));
+    expect_one_failure(client, Status::kUnreachable, "its port is closed");
 }
 
 TEST_F(Listening, AServerThatRestartsJustAfterItsReferralFailsLongBeforeTheTimeout) {
     config.peer_timeout = 1h;
     Node& client = add();
-    Node& server = add();
+    const BareSocket server;
     Node& successor = add();
     BareSocket listener;
-    EXPECT_EQ(server.close(), Status::kOk);
     const Endpoint& endpoint = dial(client, listener.name());
     const std::uint64_t token = query_at(listener);
-    listener.send(wire::write_referral(token, server.address(), 1), listener.last_sender);
-    ASSERT_TRUE(wait([&] { return endpoint.peer_address() == server.address(); }));
+    listener.send(wire::write_referral(token, server.as_iface(), 1), listener.last_sender);
+    ASSERT_TRUE(wait([&] { return endpoint.peer_address() == server.as_iface(); }));
     while (!listener.receive(0).empty()) continue;
     listener.send(wire::write_referral(query_at(listener), successor.address(), 2),
                   listener.last_sender);
@@ -247,9 +262,8 @@ TEST_F(Listening, ALateAnswerCountsOnTheFirstPortAndOnAnother) {
 TEST_F(Listening, ABalancerThatTakesEachPortToAnotherListenerIsNoRestart) {
     config.peer_timeout = 2s;  // so that ports age sooner than the listener is asked again
     Node& client = add();
-    Node& server = add();
-    const Address absent = server.address();
-    EXPECT_EQ(server.close(), Status::kOk);
+    const BareSocket server;
+    const Address absent = server.as_iface();
     BareSocket balancer;
     BareSocket silent;
     const Endpoint& endpoint = dial(client, balancer.name());
