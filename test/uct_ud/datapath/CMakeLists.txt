@@ -11,6 +11,11 @@ uctud_add_gtest(namespace_test
                         udp/paths_test.cc
                 LIBRARIES uct_ud_internal)
 
+uctud_add_gtest(networks_test
+                SOURCES udp/changes_test.cc udp/crash_test.cc udp/naming_test.cc udp/nat_test.cc
+                        udp/offload_test.cc udp/rails_test.cc
+                LIBRARIES uct_ud_internal)
+
 # It skips the programs whose plugin is not built.
 uctud_add_gtest(ecmp_programs_test SOURCES udp/ecmp_programs_test.cc LABELS release)
 target_include_directories(ecmp_programs_test PRIVATE ${PROJECT_SOURCE_DIR}/src)

@@ -62,14 +62,9 @@ class FourCablesTest : public testing::TestWithParam<int> {
 
     /// The bytes that each cable has carried towards the server.
     [[nodiscard]] Loads loads() const {
-        const std::string table =
-            net->left.call([] { return read_file("/proc/thread-self/net/dev"); });
         Loads all{};
-        for (std::size_t cable = 0; cable < kCables; ++cable) {
-            const std::string label = "cable" + std::to_string(cable) + ":";
-            std::istringstream columns{table.substr(table.find(label) + label.size())};
-            for (int column = 0; column < 9; ++column) columns >> all[cable];
-        }
+        for (std::size_t cable = 0; cable < kCables; ++cable)
+            all[cable] = net->left.bytes_sent("cable" + std::to_string(cable));
         return all;
     }
     static std::uint64_t sum_of(const Loads& carried) {

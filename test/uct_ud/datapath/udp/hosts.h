@@ -6,10 +6,12 @@
 #include <sched.h>
 
 #include <cstdlib>
+#include <sstream>
 #include <stdexcept>
 #include <string>
 
 #include "common/file_descriptor.h"
+#include "datapath/checks.h"
 
 namespace uct_ud::test {
 
@@ -41,6 +43,21 @@ class TestHost {
             throw std::runtime_error{"failed: " + script};
         }
     }
+
+    [[nodiscard]] std::uint64_t bytes_sent(const std::string& card) const {
+        const std::string table = call([] { return read_file("/proc/thread-self/net/dev"); });
+        std::istringstream columns{table.substr(table.find(card + ":") + card.size() + 1)};
+        std::uint64_t value = 0;
+        for (int column = 0; column < 9; ++column) columns >> value;
+        return value;
+    }
+
+    /// Adds a rule of nftables, such as "iifname eth0 drop", for what arrives.
+    void filter(const std::string& rule) const {
+        run("nft 'table inet faults { chain in { type filter hook input priority 0; " + rule +
+            "; }; }'");
+    }
+    void clear_filter() const { run("nft delete table inet faults"); }
 
     /// One end of a cable.
     struct Card {

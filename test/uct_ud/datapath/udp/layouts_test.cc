@@ -70,14 +70,6 @@ void expect_either_connects(const TestHost& one, const TestHost& other) {
     EXPECT_TRUE(converse(*open_on(other), *open_on(one)));
 }
 
-std::uint64_t bytes_sent_by(const TestHost& host, const std::string& card) {
-    const std::string table = host.call([] { return read_file("/proc/thread-self/net/dev"); });
-    std::istringstream columns{table.substr(table.find(card + ":") + card.size() + 1)};
-    std::uint64_t value = 0;
-    for (int column = 0; column < 9; ++column) columns >> value;
-    return value;
-}
-
 TEST_F(Layouts, AnOlderBridgeWithTheSameAddressOnBothHostsIsPassedOver) {
     for (const std::string bridge : {"docker0", "guests0"}) {
         const TestHost a;
@@ -166,7 +158,7 @@ TEST_F(Layouts, OneSubnetNamesTheRightCardOnEveryHost) {
     const Iface::Ptr to = open_on(b, "10.2.0.0/16");
     EXPECT_STREQ(to->capabilities().device, "10.2.7.2");
     EXPECT_TRUE(converse(*from, *to));
-    EXPECT_GT(bytes_sent_by(a, "eth1"), kMessages * 1000U);
+    EXPECT_GT(a.bytes_sent("eth1"), kMessages * 1000U);
 }
 
 TEST_F(Layouts, ARangeOfPortsServesAsManyInterfacesAsItHas) {
@@ -195,10 +187,10 @@ TEST_F(Layouts, PacketsLeaveByTheNamedOneOfTwoCardsOnASubnet) {
         "ip address add 10.0.0.3/24 dev lan; ip address add fd00::3/64 dev lan; "
         "ip link set lan up; until ip link show lan | grep -q 'state UP'; do sleep 0.01; done");
     for (const char* device : {"eth1", "10.0.0.2", "fd00::2"}) {
-        const std::uint64_t before = bytes_sent_by(a, "eth1");
+        const std::uint64_t before = a.bytes_sent("eth1");
         EXPECT_TRUE(converse(*open_on(a, device), *open_on(b))) << device;
-        EXPECT_GT(bytes_sent_by(a, "eth1") - before, kMessages * 1000U) << device;
-        EXPECT_LT(bytes_sent_by(a, "eth0"), 10'000U) << device;
+        EXPECT_GT(a.bytes_sent("eth1") - before, kMessages * 1000U) << device;
+        EXPECT_LT(a.bytes_sent("eth0"), 10'000U) << device;
     }
     EXPECT_TRUE(converse(*open_on(a, "eth1"), *open_on(a, "eth0")));
 }

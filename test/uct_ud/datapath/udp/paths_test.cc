@@ -254,29 +254,5 @@ TEST_F(UdpPaths, ADarkHostHoldsNoOtherBackOnAPathThatTheyShare) {
     }
 }
 
-TEST_F(UdpPaths, AnAnswerFromAnyPortSettlesAnAddressThatNoOtherHostClaims) {
-    for (const bool is_claimed : {false, true}) {
-        const Pair pair;
-        DeviceAddress peer = pair.to->address();
-        const IpAddress real = host_addresses_of(peer).front();
-        IpAddress missing = real;
-        missing[15] = 9;
-        ASSERT_TRUE(set_host_addresses(peer, std::vector{missing, real}));
-        if (!is_claimed) (*pair.from)->destroy_route(pair.first.route);
-        pair.from->destination = {*(*pair.from)->create_route(peer), peer.port};
-
-        pair.to->aim_at(*pair.from);
-        pair.to->destination.route = *pair.theirs.call(
-            [&] { return (*pair.to)->create_path(pair.to->destination.route, 1); });
-        const udp::PathRoute& route = udp::PathRoute::of(pair.from->destination);
-        for (int round = 0; round < 10; ++round) {  // an answer counts only for a while
-            pair.to->send_one("answer");
-            ASSERT_EQ(pair.from->receive(1), Strings{"answer"});
-            pair.from->send_one("question");
-        }
-        EXPECT_EQ(route.target().address.ip(), is_claimed ? missing : real);
-    }
-}
-
 }  // namespace
 }  // namespace uct_ud::test
