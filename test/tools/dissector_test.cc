@@ -6,6 +6,7 @@
 #include "uct_ud/wire/address_blob.h"
 #include "uct_ud/wire/fragment.h"
 #include "uct_ud/wire/part.h"
+#include "uct_ud/wire/ping.h"
 #include "uct_ud/wire/query.h"
 
 namespace uct_ud::test {
@@ -72,6 +73,12 @@ std::string control(Type type, const std::vector<std::uint32_t>& sacked = {},
     return packet;
 }
 
+std::string ping(const wire::Ping& fields) {
+    std::string packet(wire::kPingSize, '\0');
+    wire::write_ping(bytes_of(packet), fields);
+    return packet;
+}
+
 class Dissector : public testing::Test {
   protected:
     void SetUp() override {
@@ -89,13 +96,17 @@ class Dissector : public testing::Test {
     }
 
     /// One line for each packet, with these fields between bars.
-    Strings decode(const Strings& fields) {
+    Strings decode(const Strings& fields, const std::string& filter = "uctud") {
         std::string command = "tshark -n -X lua_script:" SOURCE_DIR "/tools/wireshark/uctud.lua";
-        command += " -r " + file + " -Y uctud -T fields -E 'separator=|'";
+        command += " -r " + file + " -Y '" + filter + "' -T fields -E 'separator=|'";
         for (const std::string& field : fields) command += " -e " + field;
         const Outcome outcome = run(command);
         EXPECT_EQ(outcome.exit_status, 0) << outcome.err;
         return lines_of(outcome.out);
+    }
+
+    std::size_t count_matches(const std::string& filter) {
+        return decode({"frame.number"}, filter).size();
     }
 
     std::map<std::string, int> count_types() {
@@ -190,6 +201,58 @@ TEST_F(Dissector, ReadsARejectionAndTheDatagramsOfAListener) {
                        "QUERY token=00000000000000ab||", "REFERRAL token=00000000000000ab|7000|"}));
 }
 
+TEST_F(Dissector, ShowsWhetherAListenerHasOneAddress) {
+    Strings packets;
+    for (const bool has_one : {false, true}) {
+        const auto bytes = wire::write_referral(1, wire::to_address({{{.port = 7}}}), 2, has_one);
+        packets.emplace_back(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+    }
+    capture(packets);
+    EXPECT_EQ(count_matches("uctud.referral.one_address == 1 && frame.number == 2"), 1U);
+    EXPECT_EQ(count_matches("uctud.referral.one_address == 0"), 1U);
+}
+
+TEST_F(Dissector, FindsEachFieldOfAPing) {
+    const auto card = [](std::uint8_t n) {
+        return Card{.address = {.host = {0xfd, n}, .port = 100U + n, .lid = n, .flags = 1},
+                    .device = n,
+                    .tier = static_cast<std::uint8_t>(n + 8)};
+    };
+    capture({ping({wire::Ping::kLeft,
+                   wire::Stamp{1},
+                   wire::Stamp{2},
+                   3,
+                   4,
+                   5,
+                   0,
+                   7,
+                   8,
+                   card(1),
+                   card(2),
+                   {card(3), card(4)}}),
+             ping({.flags = wire::Ping::kMoved, .echoed_token = 6})});
+    EXPECT_EQ(decode({"_ws.col.Info", "uctud.connection", "uctud.ping.echoed_token"}),
+              (Strings{"PING asks left cards=2||0x0000000000000000",
+                       "PING answers moved cards=0||0x0000000000000006"}));
+    EXPECT_EQ(decode({"uctud.stamp", "uctud.ping.echo", "uctud.ping.sender", "uctud.ping.target",
+                      "uctud.token", "uctud.ping.network", "uctud.ping.cards_version"})
+                  .at(0),
+              "1|2|0x0000000000000003|0x0000000000000004|0x0000000000000005|0x00000007|8");
+    EXPECT_EQ(decode({"uctud.card.host", "uctud.card.port", "uctud.card.lid", "uctud.card.flags",
+                      "uctud.card.device", "uctud.card.tier"})
+                  .at(0),
+              "fd01::,fd02::,fd03::,fd04::|101,102,103,104|1,2,3,4|0x01,0x01,0x01,0x01|1,2,3,4|"
+              "9,10,11,12");
+}
+
+TEST_F(Dissector, ShowsFeaturesInPlaceOfTheNetworkBeforeProtocol3) {
+    capture({control(Type::kConnectRequest)});
+    EXPECT_EQ(count_matches("uctud.hello.features"), 0U);
+    file = SOURCE_DIR "/test/tools/protocol-2.pcap";
+    EXPECT_GT(count_matches("uctud.hello.features"), 0U);
+    EXPECT_EQ(count_matches("uctud.hello.network || uctud.referral.one_address"), 0U);
+}
+
 // UCTUD_PCAP of release 0.1.0 wrote the file, at a client that sent each kind of message.
 TEST_F(Dissector, StillReadsACaptureOfProtocol1) {
     file = SOURCE_DIR "/test/tools/protocol-1.pcap";
@@ -236,7 +299,7 @@ TEST_F(Dissector, FindsEachFieldOfAHandshake) {
         {"hello.incarnation", "0x0000000000000015"},
         {"hello.connection", "0x0000000000000016"},
         {"hello.first_psn", "17"},
-        {"hello.features", "0x00000018"},
+        {"hello.network", "0x00000018"},
         {"hello.target_device", "0x0000000000000019"},
         {"hello.target_incarnation", "0x0000000000000020"},
         {"report.ack_delay", "23"},
@@ -259,13 +322,15 @@ TEST_F(Dissector, CallsEveryCutOrImpossiblePacketMalformed) {
                     sequenced(Type::kAck, std::string(wire::kReportSize, '\0'), true),
                     sequenced(Type::kBundle, std::string(8, '\xff')),
                     control(Type::kAck) + "x",
-                    control(Type{18}),
+                    control(Type{19}),
+                    ping({}) + "x",
+                    ping({}).replace(3, 1, 1, char{kMaxCards + 1}),
                     part({0, 131073}, 128),
                     part({0, 1000}, 127),
                     part({999, 1000}, 2)};
     for (const std::string& whole :
          {control(Type::kClose, {1}), sequenced(Type::kBundle, record(1, "abc")),
-          sequenced(Type::kAnswer, transfer(1, 2)), part({200, 202}, 2)}) {
+          sequenced(Type::kAnswer, transfer(1, 2)), part({200, 202}, 2), ping({})}) {
         for (std::size_t size = 1; size < whole.size(); ++size) {
             packets.push_back(whole.substr(0, size));
         }

@@ -14,13 +14,14 @@ local STAMPED, SPRAYED, UNANSWERED = 0x80, 0x80, 8
 local MESSAGE, BUNDLE, OFFER, ANSWER, SEGMENT, ACK, CLOSE, RESET = 1, 2, 3, 4, 5, 8, 12, 13
 local INTRO, QUERY, REFERRAL = 7, 15, 16
 local PART, PART_OVERHEAD, SHORTEST_PART, MAX_EAGER = 17, 24, 128, 131072
+local PING, PING_SIZE, FIRST_CARD, CARD_SIZE, MAX_CARDS = 18, 248, 56, 24, 6
 local REJECTED = 10
 local FRAGMENT, PROBE, FRAGMENT_OVERHEAD = 6, 14, 24
 
 local types = {
     "MESSAGE", "BUNDLE", "OFFER", "ANSWER", "SEGMENT", "FRAGMENT", [14] = "PROBE",
     [8] = "ACK", [9] = "ACK_REQ", [10] = "CREQ", [11] = "CREP", [12] = "CLOSE", [13] = "RESET",
-    [INTRO] = "INTRO", [QUERY] = "QUERY", [REFERRAL] = "REFERRAL", [PART] = "PART",
+    [INTRO] = "INTRO", [QUERY] = "QUERY", [REFERRAL] = "REFERRAL", [PART] = "PART", [PING] = "PING",
 }
 local reasons = {
     [0] = "closed", "unknown connection", "restarted", "version mismatch", "refused",
@@ -70,9 +71,27 @@ local f = {
     reason = ProtoField.uint8("uctud.hello.reason", "Reason", base.DEC, reasons),
     first_psn = ProtoField.uint32("uctud.hello.first_psn", "First sequence number"),
     features = ProtoField.uint32("uctud.hello.features", "Features", base.HEX),
+    network = ProtoField.uint32("uctud.hello.network", "Network", base.HEX),
     target = ProtoField.uint64("uctud.hello.target_device", "Target's fingerprint", base.HEX),
     target_incarnation =
         ProtoField.uint64("uctud.hello.target_incarnation", "Target's incarnation", base.HEX),
+    one_address = ProtoField.bool("uctud.referral.one_address", "Listens on one address", 8, nil, 1),
+
+    left = ProtoField.bool("uctud.ping.left", "Has left this link", 8, nil, 1),
+    moved = ProtoField.bool("uctud.ping.moved", "Has changed its links", 8, nil, 2),
+    card_count = ProtoField.uint8("uctud.ping.cards", "Cards"),
+    ping_echo = ProtoField.uint32("uctud.ping.echo", "Echoed stamp"),
+    ping_sender = ProtoField.uint64("uctud.ping.sender", "Sender's incarnation", base.HEX),
+    ping_target = ProtoField.uint64("uctud.ping.target", "Target's incarnation", base.HEX),
+    echoed_token = ProtoField.uint64("uctud.ping.echoed_token", "Echoed token", base.HEX),
+    ping_network = ProtoField.uint32("uctud.ping.network", "Network", base.HEX),
+    cards_version = ProtoField.uint32("uctud.ping.cards_version", "Version of the cards"),
+    card_host = ProtoField.ipv6("uctud.card.host", "Host"),
+    card_port = ProtoField.uint32("uctud.card.port", "Port or QP number"),
+    card_lid = ProtoField.uint16("uctud.card.lid", "LID"),
+    card_flags = ProtoField.uint8("uctud.card.flags", "Flags", base.HEX),
+    card_device = ProtoField.uint8("uctud.card.device", "Device", base.DEC, nil, 0xf0),
+    card_tier = ProtoField.uint8("uctud.card.tier", "Tier", base.DEC, nil, 0x0f),
 
     echo = ProtoField.uint32("uctud.report.echo", "Echoed stamp"),
     echo_wait = ProtoField.uint32("uctud.report.echo_wait", "Echo waited (32 ns)"),
@@ -101,11 +120,20 @@ local identity_layout = {
 }
 local hello_layout = {
     {f.sender, 40, 6}, {f.shared, 46, 1}, {f.introduces, 46, 1}, {f.reason, 47, 1},
-    {f.first_psn, 48, 4}, {f.features, 52, 4}, {f.target, 56, 8}, {f.target_incarnation, 64, 8},
+    {f.first_psn, 48, 4}, {f.target, 56, 8}, {f.target_incarnation, 64, 8},
 }
 local report_layout = {
     {f.echo, 0, 4}, {f.echo_wait, 4, 4}, {f.credit, 8, 2}, {f.has_echo, 10, 1},
     {f.fresh_echo, 10, 1}, {f.sack_words, 11, 1},
+}
+local ping_layout = {
+    {f.version, 1, 1}, {f.left, 2, 1}, {f.moved, 2, 1}, {f.card_count, 3, 1}, {f.stamp, 8, 4},
+    {f.ping_echo, 12, 4}, {f.ping_sender, 16, 8}, {f.ping_target, 24, 8}, {f.token, 32, 8},
+    {f.echoed_token, 40, 8}, {f.ping_network, 48, 4}, {f.cards_version, 52, 4},
+}
+local card_layout = {
+    {f.card_port, 16, 4}, {f.card_lid, 20, 2}, {f.card_flags, 22, 1}, {f.card_device, 23, 1},
+    {f.card_tier, 23, 1},
 }
 
 local function add_layout(tree, tvb, at, layout)
@@ -263,6 +291,7 @@ local function decode_control(tree, tvb, kind)
         local hello = tree:add(tvb(at, HELLO_SIZE), "Hello")
         add_identity(hello, tvb, at)
         add_layout(hello, tvb, at, hello_layout)
+        hello:add_le(tvb(1, 1):uint() >= 3 and f.network or f.features, tvb(at + 52, 4))
         if kind == CLOSE or kind == RESET then
             reason = " (" .. (reasons[tvb(at + 47, 1):uint()] or reasons[0]) .. ")"
         end
@@ -283,8 +312,26 @@ local function decode_listener(tree, tvb, kind)
     add_layout(tree, tvb, 0, {{f.version, 1, 1}, {f.token, 8, 8}})
     if kind == REFERRAL then
         add_identity(tree:add(tvb(HEADER_SIZE), "Address"), tvb, HEADER_SIZE + 4)
+        if tvb(1, 1):uint() >= 3 then tree:add(f.one_address, tvb(LISTENER_PACKET_SIZE - 1, 1)) end
     end
     return " token=" .. tvb(8, 8):le_uint64():tohex()
+end
+
+local function decode_ping(tree, tvb)
+    local count = tvb(3, 1):uint()
+    if tvb:len() ~= PING_SIZE or tvb(1, 1):uint() < 3 or count > MAX_CARDS then return nil end
+    add_layout(tree, tvb, 0, ping_layout)
+    for place = 0, count + 1 do
+        local at = FIRST_CARD + place * CARD_SIZE
+        local card = tree:add(tvb(at, CARD_SIZE), ({"To", "From"})[place + 1] or "Card")
+        card:add(f.card_host, tvb(at, 16))
+        add_layout(card, tvb, at, card_layout)
+    end
+    local function word(is_set, text) return is_set and " " .. text or "" end
+    return word(tvb(32, 8):le_uint64() ~= UInt64(0), "asks") ..
+           word(tvb(40, 8):le_uint64() ~= UInt64(0), "answers") ..
+           word(tvb(2, 1):bitfield(7, 1) == 1, "left") ..
+           word(tvb(2, 1):bitfield(6, 1) == 1, "moved") .. " cards=" .. count
 end
 
 -- The RECEIPT of protocol 2 has the type of a PART, but no body.
@@ -298,13 +345,14 @@ local function decode_receipt(tree, tvb)
     return "RECEIPT ack=" .. tvb(12, 4):le_uint()
 end
 
-local decoders = {[QUERY] = decode_listener, [REFERRAL] = decode_listener}
+local decoders = {[QUERY] = decode_listener, [REFERRAL] = decode_listener, [PING] = decode_ping}
 
 local function decode(tree, tvb)
     if tvb:len() < HEADER_SIZE then return nil end
     if is_receipt(tvb) then return decode_receipt(tree, tvb) end
-    add_layout(tree, tvb, 0, {{f.type, 0, 1}, {f.stamped, 0, 1}, {f.connection, 2, 6}})
+    add_layout(tree, tvb, 0, {{f.type, 0, 1}, {f.stamped, 0, 1}})
     local first = tvb(0, 1):uint()
+    if first ~= PING then tree:add_le(f.connection, tvb(2, 6)) end
     local kind, stamped = first % STAMPED, first >= STAMPED
     local sequenced = kind < ACK or kind == PART
     if not types[kind] or (stamped and not sequenced) then return nil end
