@@ -380,9 +380,23 @@ TEST_F(LeavingPeer, ThatHasEverythingCausesNoError) {
     EXPECT_TRUE(a.events.empty());
 }
 
-TEST(ClosedPort, FailsAReceiveThatNamesThePeer) {
-    const Setting datapath{"UCTUD_DATAPATH", "udp"};
-    const Setting device{"UCTUD_DEVICE", "127.0.0.1"};
+class ClosedPort : WithoutThreads, public testing::Test {
+    Setting datapath_{"UCTUD_DATAPATH", "udp"};
+    Setting device_{"UCTUD_DEVICE", "127.0.0.1"};
+    Setting linger_{"UCTUD_LINGER", nullptr};
+};
+
+TEST_F(ClosedPort, ThatLosesTheLastSendIsToldOfAtTheClose) {
+    Node node;
+    const fi_addr_t gone = node.insert(Node{});
+    check(fi_tinject(node.ep, "last", 4, gone, 1));
+    testing::internal::CaptureStderr();
+    node.close_endpoint();
+    const std::string said = testing::internal::GetCapturedStderr();
+    EXPECT_NE(said.find("messages may have been lost"), std::string::npos) << said;
+}
+
+TEST_F(ClosedPort, FailsAReceiveThatNamesThePeer) {
     Node node;
     Bytes probe;
     const fi_addr_t gone = node.insert(Node{});

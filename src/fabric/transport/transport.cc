@@ -75,8 +75,10 @@ void Transport::close() noexcept {
         const auto lock = domain_.lock();
         transfers_.clear();
     }
-    if (status == Status::kTimedOut && domain_.config().linger == kAutoTime) {
-        tell_of_loss("an endpoint was closed, and a peer was silent for UCTUD_PEER_TIMEOUT");
+    const bool timed_out = status == Status::kTimedOut && domain_.config().linger == kAutoTime;
+    if (timed_out || status == Status::kUnreachable) {
+        tell_of_loss(
+            "an endpoint was closed, and a peer had died or was silent for UCTUD_PEER_TIMEOUT");
     } else if (status != Status::kOk || !sent_all) {
         log(LogLevel::kWarning, "closed an endpoint before its peers had taken all that it sent");
     }
