@@ -75,6 +75,11 @@ auto guarded(Body body) noexcept -> decltype(body()) {
     }
 }
 
+/// False if `body` ran out of memory.
+bool has_memory_for(auto body) noexcept {
+    return guarded([&] { return body(), 0; }) == 0;
+}
+
 /// Hands a new object to the caller, who frees it with fi_close().
 template <class Object, class... Args>
 int create(typename Object::Handle** result, Args&&... args) noexcept try {

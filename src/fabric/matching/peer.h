@@ -48,10 +48,7 @@ struct Peer
         failure = error.status();
         may_return = false;
         failure_text.clear();
-        guarded([&] {
-            failure_text = error.message();
-            return 0;
-        });
+        has_memory_for([&] { failure_text = error.message(); });
     }
 
     /// All operations use one connection, to stay in order. Messages may arrive on any.

@@ -198,10 +198,7 @@ void CompletionQueue::give_text(fi_cq_err_entry& result) const noexcept {
 }
 
 [[gnu::noinline]] bool CompletionQueue::grow() noexcept {
-    overrun_ = 0 != guarded([&] {
-                   entries_.set_capacity(2 * entries_.capacity());
-                   return 0;
-               });
+    overrun_ = !has_memory_for([&] { entries_.set_capacity(2 * entries_.capacity()); });
     return !overrun_;
 }
 
@@ -210,11 +207,10 @@ void CompletionQueue::fail(const fi_cq_tagged_entry& entry, const Failure& failu
     // fi_cq_strerror() takes a negative prov_errno to mean that there is a text.
     const char* text = failure.status == Status::kOk ? "" : to_string(failure.status);
     if (failure.text != nullptr) text = failure.text;
-    overrun_ = 0 != guarded([&] {
-                   failures_.push_back({failure, text});
-                   entries_.push_back({entry, FI_ADDR_NOTAVAIL, true});
-                   return 0;
-               });
+    overrun_ = !has_memory_for([&] {
+        failures_.push_back({failure, text});
+        entries_.push_back({entry, FI_ADDR_NOTAVAIL, true});
+    });
     notify();
 }
 

@@ -12,11 +12,8 @@ Connections::Connections(Iface& iface, PeerTable& peers, Services& services,
       timeout_{config.peer_timeout},
       patience_{config.keepalive == kAutoTime ? timeout_ : config.keepalive} {
     const auto accept = [](void* self, Endpoint& endpoint) {
-        const int outcome = guarded([&] {
-            static_cast<Connections*>(self)->on_accept(endpoint);
-            return 0;
-        });
-        if (outcome != 0) log(LogLevel::kError, "out of memory: refused a peer's connection");
+        if (has_memory_for([&] { static_cast<Connections*>(self)->on_accept(endpoint); })) return;
+        log(LogLevel::kError, "out of memory: refused a peer's connection");
     };
     const auto end = [](void* self, Endpoint& endpoint, const Error& error) {
         static_cast<Connections*>(self)->on_error(endpoint, error);
@@ -91,10 +88,7 @@ void Connections::on_lapse(Peer& peer, const Error& error) noexcept {
         peer.may_return = true;
     } else if (services_.matcher.awaits(peer)) {
         // Without memory, the receives wait unwatched.
-        guarded([&] {
-            watch(peer);
-            return 0;
-        });
+        has_memory_for([&] { watch(peer); });
     }
     if (peer.gone()) services_.matcher.fail_receives_from(peer);
 }
