@@ -1,6 +1,8 @@
 // What completion queues, counters and event queues share: driving endpoints, and sleeping.
 #pragma once
 
+#include <rdma/fi_eq.h>
+
 #include <atomic>
 #include <chrono>
 #include <mutex>
