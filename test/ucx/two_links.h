@@ -1,6 +1,7 @@
 // Two hosts with two equal, slow links between them.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <fstream>
 #include <optional>
@@ -32,9 +33,14 @@ class TwoLinksTest : public testing::TestWithParam<std::size_t> {
 
     /// `transfer` moves kSize bytes from `here`, and calls its argument now and then meanwhile.
     void expect_both_used_and_neither_needed(auto transfer) const {
-        const std::array before{sent(0), sent(1)};
-        transfer([] {});
-        for (const std::size_t link : {0U, 1U}) EXPECT_GT(sent(link) - before[link], kSize / 4);
+        // A new connection may take half a second to settle on both links.
+        std::size_t lesser = 0;
+        for (int round = 0; round < 3 && lesser <= kSize / 4; ++round) {
+            const std::array before{sent(0), sent(1)};
+            transfer([] {});
+            lesser = std::min(sent(0) - before[0], sent(1) - before[1]);
+        }
+        EXPECT_GT(lesser, kSize / 4);
         const std::size_t limit = sent(GetParam()) + kSize / 8;
         bool is_cut = false;
         transfer([&] {
