@@ -62,6 +62,7 @@ class Iface {
     /// returns. Ptr calls this; to see the result, call `ptr.release()->close()`.
     UCTUD_EXPORT Status close() noexcept;
 
+    /// Changes with the host's addresses. An older one serves while any address in it does.
     [[nodiscard]] UCTUD_EXPORT Address address() const noexcept;
     [[nodiscard]] UCTUD_EXPORT const Capabilities& capabilities() const noexcept;
     /// No error if `peer` is of a kind that this interface can reach. Sends nothing.

@@ -25,7 +25,8 @@ class Listener {
     Listener& operator=(const Listener&) = delete;
 
     /// Binds `host_port`, such as "0.0.0.0:7000", "[::]:7000" or "node1:7000"; port 0 takes a free
-    /// one. `ifaces` are from Iface::address(). Blocks while it resolves a name.
+    /// one. `ifaces` are from Iface::address(). Blocks while it resolves a name. On UDP, a listener
+    /// on one address keeps its clients' connections on that address.
     UCTUD_EXPORT static Result<Ptr> open(std::string_view host_port,
                                          std::span<const Address> ifaces) noexcept;
     static Result<Ptr> open(std::string_view host_port, const Address& iface) noexcept {

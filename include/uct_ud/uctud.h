@@ -132,6 +132,8 @@ UCTUD_EXPORT uctud_status uctud_address_parse(const void* bytes, size_t size,
 /* For people. Like snprintf: cuts the text to fit, and returns its whole length. Returns 0 for a
  * malformed address, or if there is no memory. */
 UCTUD_EXPORT size_t uctud_address_format(const uctud_address* address, char* text, size_t capacity);
+/* As Address::iface_id(); 0 for a malformed address. */
+UCTUD_EXPORT uint64_t uctud_address_iface_id(const uctud_address* address);
 
 /* ---- What a caller lends to the library; neither may move while in use ---- */
 

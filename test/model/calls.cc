@@ -187,8 +187,13 @@ void inspect(Side& side) {
     expect(status == Status::kOk || !endpoint.connected(), side, "it failed, yet is connected");
     expect(&endpoint.iface() == side.app->iface && endpoint.user_data() == &side, side,
            "it has another interface or other user data");
-    expect(side.peer == nullptr || side.locating || endpoint.peer_address() == side.peer->address,
-           side, "its peer has changed");
+    if (side.peer != nullptr && !side.locating) {
+        const Address told = endpoint.peer_address();
+        expect(side.app->world->is_renumbered[side.peer->host->index()]
+                   ? told.iface_id() == side.peer->address.iface_id()
+                   : told == side.peer->address,
+               side, "its peer has changed");
+    }
     expect(endpoint.stats().kept_buffers < side.app->config.rx_spare_buffers + side.heaviest_kept,
            side, "it keeps more buffers than there are");
     expect(!endpoint.dump().empty(), side, "its dump is empty");

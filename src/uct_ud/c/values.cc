@@ -77,6 +77,11 @@ size_t uctud_address_format(const uctud_address* address, char* text, size_t cap
     return copy_text([&] { return parsed ? parsed->to_string() : std::string{}; }, text, capacity);
 }
 
+uint64_t uctud_address_iface_id(const uctud_address* address) {
+    const auto parsed = unwrap(address);
+    return parsed ? parsed->iface_id() : 0;
+}
+
 void uctud_completion_init(uctud_completion* completion, int count,
                            uctud_completion_callback callback, void* arg) {
     new (completion) StoredCompletion{{.callback = run_completion, .count = count}, callback, arg};

@@ -126,9 +126,9 @@ void RemoteTable::on_handshake(Way way, bool has_begun_it) noexcept {
     Remote* const remote = way.remote();
     if (remote == nullptr) return;
     remote->on_handshake();
-    const bool has_choice = at_.self.device.link != LinkKind::kUdp || remote->all().size() > 1 ||
+    const bool may_learn = at_.self.device.link != LinkKind::kUdp || has_choice(way) ||
                             places_of(at_.self.device).size() > 1;
-    if (!has_begun_it || !has_choice || remote->version_ || remote->key_.network != 0) return;
+    if (!has_begun_it || !may_learn || remote->version_ || remote->key_.network != 0) return;
     remote->rounds_.want_news();
     reschedule(*remote);
 }

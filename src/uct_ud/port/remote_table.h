@@ -48,14 +48,19 @@ class RemoteTable {
 
     /// A handshake has ended. The side that began it asks for the other's cards.
     void on_handshake(Way way, bool has_begun_it) noexcept;
-    /// Has all links tested, `interval` after the last time.
-    void test(Way way, Nanos interval = PingSchedule::kShortest) noexcept {
-        if (way.remote() != nullptr && way.remote()->rounds_.want(interval))
-            reschedule(*way.remote());
+    /// Has all links tested. The PINGs wait a moment, or in a short receive queue they could
+    /// displace the caller's own question and its answer every time.
+    void test(Way way) noexcept {
+        if (way.remote() != nullptr)
+            want_round(*way.remote(), PingSchedule::kShortest, at_.time.last() + kMillisecond);
     }
     /// The same, if there is a choice.
-    void compare(Way way, Nanos interval = PingSchedule::kShortest) noexcept {
-        if (way.remote() != nullptr && way.remote()->all().size() > 1) test(way, interval);
+    void compare(Way way) noexcept {
+        if (has_choice(way)) test(way);
+    }
+    /// Bulk looks for further rails, once a second.
+    void on_bulk(Way way) noexcept {
+        if (has_choice(way)) want_round(*way.remote(), kSecond, 0);
     }
 
     /// Requires that the clock has been read since the poll.
@@ -77,6 +82,12 @@ class RemoteTable {
         type operator()(const Remote& remote) const noexcept { return remote.due_; }
     };
 
+    [[nodiscard]] static bool has_choice(Way way) noexcept {
+        return way.remote() != nullptr && way.remote()->all().size() > 1;
+    }
+    void want_round(Remote& remote, Nanos interval, Nanos earliest) noexcept {
+        if (remote.rounds_.want(interval, earliest)) reschedule(remote);
+    }
     [[nodiscard]] bool needs_links(const DeviceAddress& peer,
                                    const Approach& approach) const noexcept;
     [[nodiscard]] bool start(Remote& remote, const DeviceAddress& peer, const Approach& approach);

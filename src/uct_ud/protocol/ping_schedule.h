@@ -17,8 +17,8 @@ class PingSchedule {
 
     /// Asks for a round on all links, at least `interval` after the last such. Returns whether that
     /// is sooner than before.
-    bool want(Nanos interval) noexcept {
-        const Nanos at = asked_all_at_ + interval;
+    bool want(Nanos interval, Nanos earliest = 0) noexcept {
+        const Nanos at = std::max(asked_all_at_ + interval, earliest);
         return std::exchange(wanted_at_, std::min(wanted_at_, at)) > at;
     }
     /// The same for the active links alone, at once.

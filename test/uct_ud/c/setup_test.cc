@@ -98,6 +98,15 @@ TEST_F(CApi, MalformedAddressIsRefusedEverywhere) {
     EXPECT_LT(uctud_iface_check_reachable(client, &junk, nullptr), 0);
     EXPECT_LT(uctud_endpoint_connect(endpoint, &junk, nullptr), 0);
     EXPECT_EQ(uctud_address_format(&junk, nullptr, 0), 0U);
+    EXPECT_EQ(uctud_address_iface_id(&junk), 0U);
+}
+
+TEST_F(CApi, AnEndpointHasTheIdOfItsInterface) {
+    const uctud_address own = uctud_endpoint_address(endpoint);
+    const uctud_address of_client = uctud_iface_address(client);
+    const uctud_address of_server = uctud_iface_address(server);
+    EXPECT_EQ(uctud_address_iface_id(&own), uctud_address_iface_id(&of_client));
+    EXPECT_NE(uctud_address_iface_id(&own), uctud_address_iface_id(&of_server));
 }
 
 TEST_F(CApi, TextIsCutToFitAndItsWholeLengthReturned) {

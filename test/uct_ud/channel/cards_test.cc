@@ -125,6 +125,24 @@ TEST_F(SeveralCards, AHostWithOneCardTalksToOneWithTwo) {
     EXPECT_TRUE(deliver(ab, kSecond));
 }
 
+TEST_F(SeveralCards, PingsDoNotCrowdOutTheProbeThatCausedThem) {
+    Stream& ab = add_connected();
+    for (const std::size_t place : {0U, 1U}) set_loss(b, place, 1);
+    ab.send(1);
+    run_for(kSecond);
+    watch();
+    unsigned rounds = 0;
+    for (const Nanos end = now() + 2 * kSecond; now() < end; seen.clear()) {
+        run_for(kMillisecond / 2);
+        const auto has = [this](Type type) {
+            return std::ranges::any_of(seen, [type](const Packet& each) { return each.is(type); });
+        };
+        rounds += has(Type::kPing) ? 1U : 0U;
+        EXPECT_FALSE(has(Type::kPing) && has(Type::kAckRequest));
+    }
+    EXPECT_GE(rounds, 4U);
+}
+
 TEST_F(SeveralCards, SmallMessagesKeepToOneLinkAndItsHandles) {
     Stream& ab = add_connected();
     EXPECT_EQ(shares([&] { chat(ab, kSecond); })[0], 1);
