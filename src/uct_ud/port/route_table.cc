@@ -111,7 +111,9 @@ std::uint32_t RouteTable::take_trial(Host& host) noexcept {
 }
 
 std::uint32_t RouteTable::take_detour(Host& host) noexcept {
+    const std::uint32_t before = host.made_paths();
     add_path(host);
+    if (host.made_paths() > before) return before;
     if (host.made_paths() == 1) return 0;
     return 1 + static_cast<std::uint32_t>(mix(++host.more_->detours) % (host.made_paths() - 1));
 }

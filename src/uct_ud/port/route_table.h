@@ -98,8 +98,8 @@ class RouteTable {
     [[nodiscard]] std::uint32_t next_path(Host& host, std::uint32_t path) noexcept;
     /// For a host that is not open to spray: a path to try now, or 0. Trials become ever rarer.
     [[nodiscard]] std::uint32_t take_trial(Host& host) noexcept;
-    /// Any path but the first, or 0 if there is none. In a rotation, connections that search in
-    /// step would each get the same few.
+    /// Any path but the first, or 0 if there is none. A new one if it can be made, or else one at
+    /// random: in a rotation, connections that search in step would each get the same few.
     [[nodiscard]] std::uint32_t take_detour(Host& host) noexcept;
     /// What is sent by this path seems not to arrive, as when the host's MAC address has changed.
     void suspect(Host& host, std::uint32_t path) noexcept {

@@ -124,6 +124,17 @@ TEST_P(Ecmp, ADialSucceedsThoughItsFirstPathsAreDeadBothWays) {
     }
 }
 
+TEST_P(Ecmp, ARequestTakesNoDeadDetourTwice) {
+    // The first three ports that it sees are dead.
+    net->left.run(
+        "nft 'table inet faults { set dead { type inet_service; size 3; flags dynamic; }; "
+        "chain forward { type filter hook forward priority 0; iifname eth0 udp sport @dead drop; "
+        "iifname eth0 add @dead { udp sport } drop; }; }'");
+    connect();
+    ASSERT_TRUE(run_until([&] { return server->stats().endpoints > 0; }));
+    EXPECT_EQ(client->stats().address_handles, 4U);
+}
+
 TEST_P(Ecmp, AFirewallThatAdmitsOnlyTheMainPortsCostsNoResend) {
     admit_only_main_ports();
     connect();
