@@ -22,6 +22,7 @@ class HostNetwork {
     /// Preferred ones first: the one that the default route would use, then others that other
     /// hosts may reach.
     [[nodiscard]] const std::vector<LocalAddress>& addresses() const noexcept { return addresses_; }
+    [[nodiscard]] const std::vector<KernelRoute>& routes() const noexcept { return routes_; }
     [[nodiscard]] bool has_address(const IpAddress& ip) const noexcept;
     /// The most specific, or null. With `interface`, one that leaves by it.
     [[nodiscard]] const KernelRoute* route_to(const IpAddress& ip,

@@ -15,6 +15,16 @@ constexpr std::uint8_t kUnknownDistance = 6;
 
 const IpAddress& ip_of(const Card& card) noexcept { return card.address.host; }
 
+/// Those that decide what the cards reach. Containers come and go with others.
+std::vector<KernelRoute> routes_of(const Binding& binding, const HostNetwork& host) {
+    std::vector<KernelRoute> routes;
+    std::ranges::copy_if(host.routes(), std::back_inserter(routes), [&](const KernelRoute& route) {
+        return !is_link_local(route.destination.base) &&
+               std::ranges::count(binding.cards, route.interface, &LocalAddress::interface) > 0;
+    });
+    return routes;
+}
+
 }  // namespace
 
 Nanos coarse_time() noexcept {
@@ -83,7 +93,7 @@ void LocalNetwork::adopt(Binding binding) {
         const auto known = std::ranges::find(cards_.all, ip_of(card), ip_of);
         card.id = known != cards_.all.end() ? known->id : ++last_id_;
     }
-    cards.version = cards_.version + 1;
+    cards.version = cards_.version + (cards.all != cards_.all ? 1 : 0);
     cards_ = std::move(cards);
     binding_ = std::move(binding);
 }
@@ -108,11 +118,10 @@ std::optional<HostNetwork> LocalNetwork::read_if_due(Pace& pace, Nanos max_age) 
 bool LocalNetwork::update(Nanos max_age) noexcept try {
     std::optional<HostNetwork> host = read_if_due(pace_, max_age);
     if (!host || *host == host_) return false;
+    if (routes_of(binding_, *host) != routes_of(binding_, host_)) ++cards_.version;
     if (Result<Binding> binding = choose_binding(device_, *host, false); binding && follows_) {
         if (binding->admission) static_cast<void>(socket_.admit_only(*binding->admission));
         adopt(*std::move(binding));
-    } else {
-        ++cards_.version;
     }
     host_ = *std::move(host);
     return true;

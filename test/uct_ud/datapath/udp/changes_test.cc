@@ -1,4 +1,5 @@
 // Addresses that come, go and change while interfaces are open.
+#include "datapath/port.h"
 #include "datapath/udp/services.h"
 
 namespace uct_ud::test {
@@ -100,6 +101,19 @@ TEST_F(Moves, AConnectionOutlivesItsCardByOneThatCameLater) {
     ASSERT_TRUE(echoes(endpoint));
     moving->run("ip address add 10.1.0.1/24 dev eth1; ip link delete eth0");
     EXPECT_TRUE(transfers(endpoint, server, 1));
+}
+
+// A new version has the links to every peer planned and tested again.
+TEST_F(Moves, AContainerThatStartsIsNoNewsForPeersButARouteIs) {
+    const Port port = moving->call([] { return Port{udp_config("")}; });
+    const auto version = [&] { return moving->call([&] { return port->cards(0)->version; }); };
+    const std::uint32_t first = version();
+    TestHost::join({*moving, "docker0", "172.17.0.1/16"}, {add_host(), "eth0", ""});
+    const DeviceAddress bridge{.host = from_ipv4("\xac\x11\0\1")};
+    ASSERT_TRUE(run_until([&] { return version() != first || port->is_this_host(bridge); }));
+    EXPECT_EQ(version(), first);
+    moving->run("ip route add 10.5.0.0/16 via 10.0.0.2");
+    EXPECT_TRUE(run_until([&] { return version() != first; }));
 }
 
 }  // namespace

@@ -78,6 +78,15 @@ TEST_F(Naming, AnInterfaceOffersAllItsAddresses) {
     EXPECT_TRUE(echoes(open(*near).connect(server.address())));
 }
 
+TEST_F(Naming, ALinkLocalAddressServesItsLink) {
+    far->run("ip address add fe80::2/64 dev store");
+    near->run("ip address add fe80::1/64 dev store");
+    const Service& server = open(*far, {.device = "[fe80::2%store]"});
+    Service& client = open(*near, {.device = "[fe80::1%store]"});
+    EXPECT_TRUE(transfers(client.connect(server.address()), server, 1));
+    EXPECT_GT(near->bytes_sent("store"), kMegabyte);
+}
+
 TEST_F(Naming, ANamedDeviceHearsNothingForOtherAddresses) {
     far->run("ip address add fd00:1::2/64 dev admin; ip address add fd00:2::2/64 dev store");
     near->run("ip address add fd00:1::1/64 dev admin; ip address add fd00:2::1/64 dev store");
