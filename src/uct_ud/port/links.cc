@@ -90,6 +90,13 @@ void Links::on_handshake() noexcept {
     }
 }
 
+bool Links::is_believed(const Link& link) const noexcept {
+    const auto is_known = [](const Link& each) { return !each.is_seen || each.is_active; };
+    return is_known(link) || std::ranges::none_of(links_, [&](const Link& other) {
+               return is_known(other) && other.health.is_usable() && !other.is_gone;
+           });
+}
+
 bool Links::judge() noexcept {
     const auto has_answered = [](const Link& link) { return link.health.has_answered(); };
     if (std::ranges::none_of(links_, has_answered)) return false;
@@ -122,7 +129,7 @@ Links::Choice Links::choose(std::uint32_t rails) noexcept {
         return std::tuple{link->tier(), link->distance, link->is_seen};
     };
     for (Link& link : links_) {
-        if (link.health.is_usable() && !link.is_gone &&
+        if (link.health.is_usable() && !link.is_gone && is_believed(link) &&
             (link.is_active || !link.health.missed_last())) {
             fit.insert(std::ranges::upper_bound(fit, rank(&link), {}, rank), &link);
         }

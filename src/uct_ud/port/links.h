@@ -74,6 +74,10 @@ class Links {
     /// A handshake has ended, which proves the guess if that is still active.
     void on_handshake() noexcept;
 
+    /// A link that the peer has not told of is believed only while no other works, since whoever
+    /// knows both incarnations can have one made.
+    [[nodiscard]] bool is_believed(const Link& link) const noexcept;
+
     /// Ends the round, unless no link has answered. Returns whether another should follow at once.
     [[nodiscard]] bool judge() noexcept;
     /// Makes the best links active, up to `rails`.

@@ -5,6 +5,7 @@
 
 #include "uct_ud/port/links.h"
 #include "uct_ud/protocol/ping_schedule.h"
+#include "uct_ud/wire/ping.h"
 
 namespace uct_ud {
 
@@ -47,10 +48,15 @@ class Remote : public Links,
   private:
     friend class RemoteTable;
 
+    [[nodiscard]] bool lacks_cards_of(const wire::Ping& ping) const noexcept {
+        return key_.network == 0 && !ping.cards.empty() &&
+               (!version_ || static_cast<std::int32_t>(ping.version - *version_) > 0);
+    }
+
     RemoteKeyOf::type key_;
     boost::container::small_vector<Card, 1> cards_;
     bool has_dialed_ = false;  ///< The first of `cards_` is one that the peer has not told of.
-    bool is_sought_ = false;   ///< We have asked for a connection to it.
+    bool is_stranger_ = true;  ///< It has only sent requests, which cost no round of PINGs.
     bool has_moved_ = false;   ///< Since the last round.
     std::optional<std::uint32_t> version_;  ///< Of `cards_`, once a PING has brought them.
     std::uint32_t users_ = 0;

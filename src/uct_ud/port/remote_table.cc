@@ -61,13 +61,13 @@ Way RemoteTable::acquire(const wire::Identity& peer, const Approach& approach) n
         remote = made.release();
         index_.insert(*remote);
         agenda_.insert(*remote);
-        reschedule(*remote);
     } else if (approach.kind == Approach::Kind::kDial && approach.first) {
         add_dialed(*remote, *approach.first);
         replan(*remote);
     }
+    remote->is_stranger_ &= approach.kind == Approach::Kind::kAccept;
     ++remote->users_;
-    remote->is_sought_ |= approach.kind != Approach::Kind::kAccept;
+    reschedule(*remote);
     return Way{*remote};
 } catch (const std::bad_alloc&) {
     return {};
@@ -115,9 +115,8 @@ void RemoteTable::release(Way way) noexcept {
 
 void RemoteTable::reschedule(Remote& remote) noexcept {
     agenda_.erase(agenda_.iterator_to(remote));
-    remote.due_ = std::min(
-        remote.verdict_at_,
-        remote.rounds_.due(at_.self.device.link == LinkKind::kUdp, remote.misses_a_link()));
+    const Nanos round = remote.rounds_.due(at_.self.device.link == LinkKind::kUdp, remote.misses_a_link());
+    remote.due_ = std::min(remote.verdict_at_, remote.is_stranger_ ? kNever : round);
     agenda_.insert(remote);
     due_ = agenda_.begin()->due_;
 }
@@ -126,10 +125,11 @@ void RemoteTable::on_handshake(Way way, bool has_begun_it) noexcept {
     Remote* const remote = way.remote();
     if (remote == nullptr) return;
     remote->on_handshake();
+    remote->is_stranger_ = false;
     const bool may_learn = at_.self.device.link != LinkKind::kUdp || has_choice(way) ||
                             places_of(at_.self.device).size() > 1;
-    if (!has_begun_it || !may_learn || remote->version_ || remote->key_.network != 0) return;
-    remote->rounds_.want_news();
+    if (has_begun_it && may_learn && !remote->version_ && remote->key_.network == 0)
+        remote->rounds_.want_news();
     reschedule(*remote);
 }
 
@@ -212,14 +212,15 @@ wire::Ping RemoteTable::begin_ping(const RemoteKeyOf::type& to, const Pair& pair
 }
 
 // To drop one for a full send queue would count against its link.
-void RemoteTable::send(const wire::Ping& ping, Host& host) noexcept try {
-    if (!at_.routes.resolve(host)) return;  // as if it were lost
-    if (!has_waiting() && at_.tx.can_post_control()) return post({ping, &host});
-    if (waiting_.size() == kMostWaiting) return;
+bool RemoteTable::send(const wire::Ping& ping, Host& host) noexcept try {
+    if (!at_.routes.resolve(host)) return true;  // as if it were lost
+    if (!has_waiting() && at_.tx.can_post_control()) return post({ping, &host}), true;
+    if (waiting_.size() == kMostWaiting) return false;
     waiting_.push_back({ping, &host});
     RouteTable::acquire_again(host);
+    return true;
 } catch (const std::bad_alloc&) {
-    return;
+    return false;
 }
 
 void RemoteTable::post(const Waiting& waiting) noexcept {
@@ -229,9 +230,6 @@ void RemoteTable::post(const Waiting& waiting) noexcept {
 void RemoteTable::ask(Remote& remote, Nanos now) noexcept {
     judge(remote);
     const bool asks_all = remote.rounds_.begin(now, remote.misses_a_link());
-    // The addresses that a stranger tells of may be anyone's.
-    const auto is_proven = [](const Link& link) { return link.health.is_proven(); };
-    if (!remote.is_sought_ && std::ranges::none_of(remote.all(), is_proven)) return;
     const std::uint8_t moved = std::exchange(remote.has_moved_, false) ? wire::Ping::kMoved : 0;
     for (Link& link : remote.all()) {
         if (link.is_gone || (link.is_seen && !link.health.is_proven())) continue;
@@ -239,7 +237,7 @@ void RemoteTable::ask(Remote& remote, Nanos now) noexcept {
         wire::Ping ping = begin_ping(remote.key_, link);
         ping.flags = moved | (link.health.is_left() ? wire::Ping::kLeft : 0);
         ping.token = link.token;
-        send(ping, *link.host);
+        if (!send(ping, *link.host)) continue;
         link.health.on_asked(now);
         link.health.on_offered(at_.time.last());
     }
@@ -260,9 +258,7 @@ void RemoteTable::update(Nanos now) noexcept {
 }
 
 void RemoteTable::learn_cards(Remote& remote, const wire::Ping& ping) noexcept try {
-    const bool is_new =
-        !remote.version_ || static_cast<std::int32_t>(ping.version - *remote.version_) > 0;
-    if (!is_new || remote.key_.network != 0 || ping.cards.empty()) return;
+    if (!remote.lacks_cards_of(ping)) return;
     decltype(remote.cards_) cards{ping.cards.begin(), ping.cards.end()};
     // What has answered stays: a NAT hides it from the peer, and a list has room for few.
     for (const Link& link : remote.all()) {
@@ -296,7 +292,7 @@ void RemoteTable::on_answer(Remote& remote, const wire::Ping& ping) noexcept {
     const auto is_awaited = [](const Link& each) {
         return each.health.is_asked() && !each.health.has_answered();
     };
-    learn_cards(remote, ping);
+    if (remote.is_believed(*link)) learn_cards(remote, ping);
     if (std::ranges::none_of(remote.all(), is_awaited)) return judge(remote);
     remote.verdict_at_ = std::min(remote.verdict_at_, now + PingSchedule::kShortest);
     const auto is_guess = [](const Link& each) {
@@ -317,8 +313,8 @@ void RemoteTable::answer(const wire::Ping& question, const Pair& pair, Remote* r
         send(ping, *host);
         return at_.routes.release(*host);
     }
-    // The third PING asks for no fourth.
-    if (!link->health.is_proven() && question.echoed_token == 0) {
+    // Only an answer is believed about cards. The third PING asks for no fourth.
+    if ((!link->health.is_proven() || remote->lacks_cards_of(question)) && question.echoed_token == 0) {
         ping.token = link->token;
         link->health.on_offered(at_.time.last());
     }
@@ -343,7 +339,6 @@ void RemoteTable::receive(std::span<const std::byte> packet,
     if (source) sender.address = *source;
     if (ping->token != 0 && !check_reachable(sender.address)) {
         follow_own_cards(kUsualAge);
-        if (remote != nullptr) learn_cards(*remote, *ping);
         answer(*ping, pair_with(at_.datapath, sender, &ping->to.address), remote);
     }
     if (remote != nullptr) reschedule(*remote);

@@ -102,7 +102,8 @@ class RemoteTable {
     void select(Remote& remote) noexcept;
     void ask(Remote& remote, Nanos now) noexcept;
     [[nodiscard]] wire::Ping begin_ping(const RemoteKeyOf::type& to, const Pair& pair) noexcept;
-    void send(const wire::Ping& ping, Host& host) noexcept;
+    /// False if there is no room for it here.
+    bool send(const wire::Ping& ping, Host& host) noexcept;
     void post(const Waiting& waiting) noexcept;
     [[nodiscard]] Card own_card(CardId id) noexcept;
 

@@ -108,13 +108,13 @@ bool Device::take_handle() {
 }
 
 bool Device::pin(int64_t bytes) {
-    const std::lock_guard guard(mutex_);
+    static std::atomic<int64_t> pinned;  // the kernel counts for the whole process
     rlimit limit{};
     if (profile.enforces_memlock && bytes > 0 && getrlimit(RLIMIT_MEMLOCK, &limit) == 0 &&
-        rlim_t(pinned_ + bytes) > limit.rlim_cur) {
+        rlim_t(pinned + bytes) > limit.rlim_cur) {
         return false;
     }
-    pinned_ += bytes;
+    pinned += bytes;
     return true;
 }
 

@@ -83,7 +83,6 @@ struct Device final : Adapter {
     mutable std::mutex mutex_;  // taken after a context's lock
     PortState port_;
     Objects objects_;
-    int64_t pinned_ = 0;
     std::vector<Context*> contexts_;
     std::function<Fate(const Datagram&)> send_hook_;
 };

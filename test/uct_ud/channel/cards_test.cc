@@ -1,5 +1,6 @@
 // Hosts with several cards: rails, leaving a card and returning to it, and addresses that change.
 #include "support/fixtures.h"
+#include "uct_ud/wire/address_blob.h"
 #include "uct_ud/wire/ping.h"
 
 namespace uct_ud::test {
@@ -228,6 +229,90 @@ TEST_F(SeveralCards, AReplayedOrForgedPingMovesNothing) {
     EXPECT_LE(std::ranges::count_if(seen, is_to_stranger), 20 * std::ssize(pings));
     EXPECT_TRUE(std::ranges::none_of(
         seen, [&](const Packet& each) { return is_to_stranger(each) && !each.is(Type::kPing); }));
+}
+
+TEST_F(SeveralCards, OneWhoKnowsBothAddressesNeitherMovesALinkThatWorksNorSpoilsFailover) {
+    Stream& ab = add_connected();
+    Node& stranger = add();
+    const Card there{stranger.device().info().address};
+    wire::Ping ping{.sender = b->address().iface_id(), .target = a->address().iface_id(), .token = 1, .version = 1000,
+                    .to = {a->device().info().address}, .from = there, .cards = {there}};
+    const auto forge = [&] {
+        Packet packet{.from = stranger.index(), .to = a->index()};
+        packet.bytes.resize(wire::kPingSize);
+        wire::write_ping(packet.bytes.data(), ping);
+        net().inject(packet);
+        run_for(kMillisecond);
+    };
+    const auto is_to_stranger = [&](const Packet& each) { return each.to == stranger.index(); };
+    watch();
+    forge();
+    const auto answer = std::ranges::find_if(seen, is_to_stranger);
+    ASSERT_NE(answer, seen.end());
+    const wire::Ping answered = *wire::read_ping(answer->bytes, there.address);
+    ping.token = 0, ping.echoed_token = answered.token, ping.echo = answered.stamp;
+    forge();
+    transfer(ab);
+    chat(ab, kSecond);
+    set_loss(b, 0, 1);
+    ab.send(10);
+    EXPECT_TRUE(deliver(ab, kSecond));
+    EXPECT_TRUE(std::ranges::none_of(seen, [&](const Packet& each) { return is_to_stranger(each) && !each.is(Type::kPing); }));
+}
+
+TEST_F(SeveralCards, AHalfOpenConnectionSendsNoPingUnasked) {
+    a = &add();
+    b = &add();
+    watch();
+    Endpoint* const endpoint = *(*a)->connect(b->address());
+    b->pause();
+    run_for(kMillisecond);
+    Packet request = sent(*a, Type::kConnectRequest).front();
+    wire::Control control = *request.control();
+    control.report.flags |= wire::Report::kUnanswered;
+    request.set_control(control);
+    EXPECT_FALSE(is_error(endpoint->cancel()));
+    a->pause();
+    b->resume();
+    for (int i = 0; i < 3; ++i, run_for(kSecond)) net().inject(request);
+    EXPECT_FALSE(sent(*b, Type::kConnectReply).empty());
+    EXPECT_TRUE(sent(*b, Type::kPing).empty());
+}
+
+TEST_F(SeveralCards, APeerThatIsOnlySlowCostsAHandleForEachLink) {
+    options.device.paths = 64;
+    Stream& ab = add_connected();
+    for (int i = 0; i < 100; ++i, run_for(10 * kMillisecond)) {
+        b->pause();
+        ab.send(1);
+        run_for((i == 0 ? 45 : 3) * kMillisecond);
+        b->resume();
+        ASSERT_TRUE(deliver(ab));
+    }
+    EXPECT_LE((*a)->stats().address_handles, 4U);
+}
+
+TEST_F(SeveralCards, AFreshAddressNamesNoDeadCard) {
+    options.more_cards.push_back({options.link, kSpare});
+    add_connected();
+    for (const std::size_t place : {0U, 1U}) card(b, place).fail();
+    run_for(kSecond);
+    Node& late = add();
+    Stream& to_b = stream(late, **late->connect((*b)->address()), *b);
+    to_b.send(1);
+    EXPECT_TRUE(deliver(to_b, kSecond));
+}
+
+TEST_F(SeveralCards, AThousandPeersLeaveADeadCardWithinASecond) {
+    b = &add();
+    config.tx_buffers = config.rx_queue_depth = config.rx_spare_buffers = 32;
+    std::vector<Stream*> streams;
+    for (int i = 0; i < 1000; ++i) streams.push_back(&establish(*(a = &add()), *b));
+    card(b, 0).fail();
+    for (Stream* each : streams) each->send(1);
+    const Nanos start = now();
+    for (Stream* each : streams) ASSERT_TRUE(deliver(*each));
+    EXPECT_LT(now() - start, kSecond);
 }
 
 enum class Illness : std::uint8_t { kSilent, kLossy, kStalled, kDead };

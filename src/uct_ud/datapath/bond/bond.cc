@@ -1,5 +1,6 @@
 #include "uct_ud/datapath/bond/bond.h"
 
+#include <atomic>
 #include <boost/circular_buffer.hpp>
 #include <cstring>
 #include <utility>
@@ -97,6 +98,7 @@ class Bond final : public Datapath {
         std::uint8_t tier = 0;
         std::uint32_t mtu = 0;
         std::uint32_t version = 0;  ///< Of the device's own cards.
+        bool has_received = false;
         boost::container::static_vector<Post, kMaxPostBatch> batch{};
     };
     struct CardRoute : Route, ListLink<> {
@@ -135,6 +137,7 @@ class Bond final : public Datapath {
     Error death_;
     DatapathInfo info_;
     Cards cards_;
+    std::atomic<unsigned> dead_{0};  ///< A bit for each member, for current_address() on any thread.
     std::vector<int> event_fds_;
     List<CardRoute> routes_;
     boost::circular_buffer<Run> runs_;
@@ -247,6 +250,7 @@ ReceivedBatch Bond::poll() noexcept {
         const ReceivedBatch batch = member.device().poll();
         all.drained &= batch.drained;
         if (batch.count == 0) continue;
+        member.has_received = true;
         if (all.count > 0) {
             if (all.packets != merged_.data()) merged_.assign(all.packets, all.packets + all.count);
             merged_.insert(merged_.end(), batch.packets, batch.packets + batch.count);
@@ -267,7 +271,10 @@ void Bond::list_cards() noexcept {
     ++cards_.version;
     for (std::uint8_t place = 0; place < members_.size(); ++place) {
         const Member& member = members_[place];
-        if (member.rail.is_dead()) continue;
+        if (member.rail.is_dead()) {
+            dead_ |= 1U << place;
+            continue;
+        }
         cards_.all.push_back({.address = places_of(member.device().current_address()).front(),
                               .id = static_cast<CardId>(1 + place + kMaxCards * member.version),
                               .device = place,
@@ -291,9 +298,14 @@ DeviceAddress Bond::current_address() const noexcept {
         return address;
     };
     if (members_.size() == 1) return address_of(members_.front());
-    const auto second =
-        std::ranges::min_element(members_.begin() + 1, members_.end(), {}, &Member::tier);
-    return pack_ports(address_of(members_.front()), address_of(*second));
+    boost::container::static_vector<DeviceAddress, kMaxCards> living;
+    for (std::size_t place = 0; place < members_.size(); ++place) {
+        if ((dead_ >> place & 1U) == 0) living.push_back(address_of(members_[place]));
+    }
+    if (living.size() > 1) return pack_ports(living[0], living[1]);
+    DeviceAddress last = living.empty() ? address_of(members_.front()) : living.front();
+    last.flags |= DeviceAddress::kSeveralCards;
+    return last;
 }
 
 // A GID does not tell the size of its subnet, so this takes the usual one.
@@ -378,18 +390,19 @@ void Bond::retire(Member& member, const Error& cause) noexcept {
     }
 }
 
-// If all cards stall, there is nothing to gain.
+// If all cards stall, there is nothing to gain. Nor is a card worth losing for one that may reach nobody.
 void Bond::watch_for_stalls() noexcept {
     const auto now = static_cast<Nanos>(clock_.read() - opened_at_);
     Member* stalled = nullptr;
-    bool has_other = false;
+    const Member* heir = nullptr;
     for (Member& member : members_) {
         const Nanos stall = member.rail.watch(now);
         if (!member.rail.is_open()) continue;
         if (stall >= kLongestStall) stalled = &member;
-        has_other |= stall < kLongestStall / 2;
+        if (stall < kLongestStall / 2 && (heir == nullptr || member.has_received)) heir = &member;
     }
-    if (stalled == nullptr || !has_other) return;
+    if (stalled == nullptr || heir == nullptr) return;
+    if (!stalled->device().info().survives_reset && !heir->has_received) return;
     log_.write(LogLevel::kWarning, "%s has stopped sending, so the other cards take over",
                stalled->device().info().device.c_str());
     stalled->rail.put_on_trial();

@@ -1,7 +1,33 @@
+#include <deque>
+
+#include "common/mapping.h"
 #include "uct_ud/datapath/bond/bond.h"
 
 namespace uct_ud {
 namespace {
+
+/// Holds the locked memory that a card's send buffers will take, so that the next card cannot.
+class Reservation {
+  public:
+    Reservation(DeviceDomain& domain, const DatapathInfo& card) noexcept
+        : domain_{domain},
+          memory_{Mapping::create(std::size_t{card.tx_buffers} * (card.address.mtu + kCacheLine), "a trial")},
+          pin_{memory_ ? domain.register_memory({memory_->data(), memory_->size()}) : memory_.error()} {}
+    Reservation(const Reservation&) = delete;
+    Reservation& operator=(const Reservation&) = delete;
+    ~Reservation() {
+        if (pin_) domain_.deregister_memory(*pin_);
+    }
+
+    [[nodiscard]] Error error() const noexcept { return pin_ ? Error{} : pin_.error(); }
+
+  private:
+    static constexpr std::size_t kCacheLine = 64;
+
+    DeviceDomain& domain_;
+    const Result<Mapping> memory_;
+    const Result<Registration*> pin_;
+};
 
 class BondDomain final : public DeviceDomain {
   public:
@@ -15,8 +41,13 @@ class BondDomain final : public DeviceDomain {
         std::vector<BondMember<Datapath>> opened;
         Error failure;
         bool has_any = false;
+        std::deque<Reservation> reserved;
         for (const auto& [domain, tier] : members_) {
             auto datapath = domain->open_datapath(config, log);
+            if (datapath && !options_.pins_twice) {
+                const Error error = reserved.emplace_back(*domain, (*datapath)->info()).error();
+                if (error && has_any) datapath = error;
+            }
             if (!datapath && !failure) failure = datapath.error();
             has_any |= static_cast<bool>(datapath);
             opened.push_back({datapath ? *std::move(datapath) : nullptr, tier});

@@ -38,6 +38,7 @@ struct DevicePort {
     const char* why_this_gid = "";
     std::uint8_t service_level = 0;
     std::uint8_t traffic_class = 0;
+    std::size_t set_size = 1;  ///< How many ports serve its interface, and share the locked memory.
 
     [[nodiscard]] ibv_context* context() const noexcept { return shared->handle.get(); }
     [[nodiscard]] ibv_pd* pd() const noexcept { return shared->pd.get(); }

@@ -190,6 +190,7 @@ Error VerbsDatapath::open(const Config& config) {
              .tx_buffers = sizes_.send_buffers,
              .rx_spares = sizes_.spare_buffers,
              .ordered_completions = ordered,
+             .survives_reset = port_.survives_reset(),
              // Soft-RoCE finishes a post when the kernel has queued it.
              .bits_per_second = port_.is_soft_roce() ? 0 : port_.bits_per_second()};
     return {};

@@ -39,6 +39,7 @@ std::unique_ptr<DeviceDomain> make_domain(verbs::PortSet set) {
     if (set.ports.size() == 1) return std::make_unique<VerbsDomain>(std::move(set.ports.front()));
     std::vector<BondMember<DeviceDomain>> members;
     for (std::size_t i = 0; i < set.ports.size(); ++i) {
+        set.ports[i].set_size = set.ports.size();
         members.push_back({std::make_unique<VerbsDomain>(std::move(set.ports[i])), set.tiers[i]});
     }
     return make_bond_domain(std::move(members), set.rails);

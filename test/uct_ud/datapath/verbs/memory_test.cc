@@ -1,7 +1,5 @@
 // Locked memory: what is pinned, and how it fits the limit.
 #include <sys/mman.h>
-#include <sys/resource.h>
-
 #include "pair.h"
 #include "uct_ud/uct_ud.h"
 
@@ -9,19 +7,6 @@ namespace uct_ud::verbs_test {
 namespace {
 
 using VerbsMemory = ShmverbsFixture;
-
-class LockedMemoryLimit {
-  public:
-    explicit LockedMemoryLimit(rlim_t bytes) {
-        EXPECT_EQ(getrlimit(RLIMIT_MEMLOCK, &before_), 0);
-        const rlimit limit{bytes, before_.rlim_max};
-        EXPECT_EQ(setrlimit(RLIMIT_MEMLOCK, &limit), 0);
-    }
-    ~LockedMemoryLimit() { setrlimit(RLIMIT_MEMLOCK, &before_); }
-
-  private:
-    rlimit before_{};
-};
 
 TEST_F(VerbsMemory, TooLittleLockedMemoryNamesTheLimitAndTheNeed) {
     Config config = config_for(rig.add({.enforces_memlock = true}));

@@ -1,5 +1,4 @@
 // Interfaces on several shmverbs adapters: which are chosen, and what becomes of one that fails.
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <filesystem>
@@ -160,14 +159,41 @@ TEST_F(VerbsRails, AnAddressThatWasGivenBeforeItsFirstCardWentDownStillConnects)
     }
 }
 
+TEST_F(VerbsRails, ACardThatAResetWouldKillOutlastsAPauseIfNoOtherReachesAnyone) {
+    const Profile efa{.link = Link::kEfa};
+    auto [cards, a] = add_machine(efa);
+    cards[1]->on_send([](const Datagram&) { return Fate::kDrop; });
+    Stream& ab = cluster->establish(a, cluster->add_on(rig.add(efa)));
+    cards[0]->on_send([](const Datagram&) { return Fate::kStall; });
+    ab.send(10);
+    cluster->run_for(500 * kMillisecond);
+    cards[0]->on_send(nullptr);
+    cards[0]->resume();
+    EXPECT_TRUE(cluster->deliver(ab));
+}
+
+TEST_F(VerbsRails, CardsShareTheLockedMemoryOfOne) {
+    for (int i = 0; i < 3; ++i) rig.add({.enforces_memlock = true});
+    const LockedMemoryLimit limit{8 << 20};
+    const auto iface = Iface::open({.datapath = DatapathKind::kVerbs});
+    ASSERT_TRUE(iface) << iface.error().message();
+    EXPECT_EQ(rig.objects().qps, 3);
+    const Bytes own(4 << 20);
+    EXPECT_TRUE((*iface)->register_memory(own));
+}
+
+TEST_F(VerbsRails, SizesThatFitOnlyOnceTakeOneCard) {
+    for (int i = 0; i < 3; ++i) rig.add({.enforces_memlock = true});
+    const LockedMemoryLimit limit{8 << 20};
+    const auto iface = Iface::open({.datapath = DatapathKind::kVerbs, .tx_buffers = 512, .rx_spare_buffers = 128, .tx_queue_depth = 256, .rx_queue_depth = 640});
+    ASSERT_TRUE(iface) << iface.error().message();
+    EXPECT_EQ(rig.objects().qps, 1);
+}
+
 TEST_F(VerbsRails, UnderALimitUserMemoryIsPinnedOnce) {
-    rlimit before{};
-    getrlimit(RLIMIT_MEMLOCK, &before);
-    const rlimit limited{std::min<rlim_t>(before.rlim_cur, 1U << 30U), before.rlim_max};
-    ASSERT_EQ(setrlimit(RLIMIT_MEMLOCK, &limited), 0);
+    const LockedMemoryLimit limit{8 << 20};
     auto [cards, a] = add_machine({});
     test::Node& b = add_machine({}).node;
-    setrlimit(RLIMIT_MEMLOCK, &before);
     Stream& ab = cluster->establish(a, b);
     count_segments(*cards[1], segments[1]);
     const int regions = rig.objects().mrs;

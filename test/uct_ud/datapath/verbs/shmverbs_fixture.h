@@ -1,6 +1,8 @@
 // A rig of shmverbs adapters that must end with no leak and no violation.
 #pragma once
 
+#include <sys/resource.h>
+
 #include <gtest/gtest.h>
 
 #include <chrono>
@@ -67,6 +69,19 @@ class ShmverbsFixture : public testing::Test {
     }
 
     shmverbs::Rig rig;
+};
+
+class LockedMemoryLimit {
+  public:
+    explicit LockedMemoryLimit(rlim_t bytes) {
+        EXPECT_EQ(getrlimit(RLIMIT_MEMLOCK, &before_), 0);
+        const rlimit limit{bytes, before_.rlim_max};
+        EXPECT_EQ(setrlimit(RLIMIT_MEMLOCK, &limit), 0);
+    }
+    ~LockedMemoryLimit() { setrlimit(RLIMIT_MEMLOCK, &before_); }
+
+  private:
+    rlimit before_{};
 };
 
 }  // namespace uct_ud::verbs_test
