@@ -20,17 +20,11 @@ T* allocate_for_ucx(std::size_t count) {
     return static_cast<T*>(array);
 }
 
-// An error here would stop UCP from using any transport.
-std::size_t count_domains() {
-    if (!is_visible_to_caller()) return 0;
-    const auto devices = find_devices();
-    if (!devices) report(devices.error());
-    return devices ? devices->size() : 0;
-}
-
 ucs_status_t list_domains(abi::Component* /*component*/, uct_md_resource_desc_t** domains,
                           unsigned* count) noexcept try {
-    *count = static_cast<unsigned>(count_domains());
+    const auto devices = is_visible_to_caller() ? find_devices() : DevicesByDomain{};
+    if (!devices) report(devices.error());  // To return it would stop UCP from using any transport.
+    *count = devices ? static_cast<unsigned>(devices->size()) : 0;
     *domains = allocate_for_ucx<uct_md_resource_desc_t>(*count);
     for (unsigned i = 0; i < *count; ++i) {
         domain_name(i).copy((*domains)[i].md_name, UCT_MD_NAME_MAX - 1);

@@ -94,7 +94,7 @@ std::vector<Device> span(Cards cards, Config config) {
 
 }  // namespace
 
-Result<std::vector<std::vector<Device>>> find_devices() {
+Result<DevicesByDomain> find_devices() {
     Config config;
     config.keepalive = config.idle_timeout = kIdleHorizon;
     if (const Error error = config.read_environment()) return error;
@@ -103,7 +103,7 @@ Result<std::vector<std::vector<Device>>> find_devices() {
     const auto all = list_devices(config);
     if (!all) return all.error();
 
-    std::vector<std::vector<Device>> domains;
+    DevicesByDomain domains;
     for (const DatapathKind datapath : {DatapathKind::kVerbs, DatapathKind::kUdp}) {
         if (config.datapath != DatapathKind::kAuto && config.datapath != datapath) continue;
         const bool is_udp = datapath == DatapathKind::kUdp;

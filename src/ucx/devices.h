@@ -34,7 +34,9 @@ struct Device {
     bool spans = false;
 };
 
-/// The devices of each memory domain. One that spans comes before the cards of its datapath.
-Result<std::vector<std::vector<Device>>> find_devices();
+using DevicesByDomain = std::vector<std::vector<Device>>;
+
+/// One that spans comes before the cards of its datapath.
+Result<DevicesByDomain> find_devices();
 
 }  // namespace uct_ud::ucx

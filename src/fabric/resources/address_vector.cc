@@ -1,6 +1,5 @@
 #include "fabric/resources/address_vector.h"
 
-#include <algorithm>
 #include <cstdio>
 
 #include "fabric/base/log.h"
