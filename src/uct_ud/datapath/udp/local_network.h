@@ -3,6 +3,7 @@
 
 #include <mutex>
 
+#include "common/clock.h"
 #include "uct_ud/datapath/card.h"
 #include "uct_ud/datapath/udp/socket.h"
 

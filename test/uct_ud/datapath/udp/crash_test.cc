@@ -89,13 +89,18 @@ TEST_F(Crash, IsNoticedInATransferOnTwoRails) {
 
 TEST_F(Crash, IsNoticedByHundredsOfConnectionsFromAFewReports) {
     start_server();
-    near->filter("icmp type destination-unreachable limit rate over 1/hour burst 3 packets drop");
+    // Only three get in, which quote an empty message each.
+    near->filter(
+        "ip protocol icmp ip length != 72 drop; "
+        "ip protocol icmp limit rate over 1/hour burst 3 packets drop");
     Service& client = open(*near);
     std::vector<Endpoint*> endpoints(300);
     for (Endpoint*& endpoint : endpoints)
         ASSERT_TRUE(echoes(*(endpoint = &client.connect(server))));
     crash();
-    for (Endpoint* endpoint : endpoints) ASSERT_TRUE(ask(*endpoint));
+    ASSERT_TRUE(ask(*endpoints[0]) && ask(*endpoints[1]) && ask(*endpoints[2]));
+    run_for(std::chrono::milliseconds{100});
+    for (Endpoint* endpoint : std::span{endpoints}.subspan(3)) ASSERT_TRUE(ask(*endpoint));
     for (const Endpoint* endpoint : endpoints) ASSERT_NO_FATAL_FAILURE(expect_noticed(*endpoint));
 }
 
