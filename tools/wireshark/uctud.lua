@@ -75,7 +75,8 @@ local f = {
     target = ProtoField.uint64("uctud.hello.target_device", "Target's fingerprint", base.HEX),
     target_incarnation =
         ProtoField.uint64("uctud.hello.target_incarnation", "Target's incarnation", base.HEX),
-    one_address = ProtoField.bool("uctud.referral.one_address", "Listens on one address", 8, nil, 1),
+    one_address =
+        ProtoField.bool("uctud.referral.one_address", "Listens on one address", 8, nil, 1),
 
     left = ProtoField.bool("uctud.ping.left", "Has left this link", 8, nil, 1),
     moved = ProtoField.bool("uctud.ping.moved", "Has changed its links", 8, nil, 2),

@@ -31,7 +31,7 @@ class TestHost {
     }
 
     /// Calls `work` on this host. Sockets and threads that it makes stay there.
-    auto call(auto work) const {
+    auto call(const auto& work) const {
         const Visit visit;
         if (setns(namespace_.get(), CLONE_NEWNET) != 0) throw std::runtime_error{"cannot enter"};
         return work();
