@@ -269,7 +269,7 @@ Datapath& Bond::owner_of(const std::byte* data) const noexcept {
 void Bond::list_cards() noexcept {
     cards_.all.clear();
     ++cards_.version;
-    for (std::uint8_t place = 0; place < members_.size(); ++place) {
+    for (std::size_t place = 0; place < members_.size(); ++place) {
         const Member& member = members_[place];
         if (member.rail.is_dead()) {
             dead_ |= 1U << place;
@@ -277,7 +277,7 @@ void Bond::list_cards() noexcept {
         }
         cards_.all.push_back({.address = places_of(member.device().current_address()).front(),
                               .id = static_cast<CardId>(1 + place + kMaxCards * member.version),
-                              .device = place,
+                              .device = static_cast<std::uint8_t>(place),
                               .tier = member.tier});
     }
 }
