@@ -42,7 +42,8 @@ std::function<void()> Cards::spoil(sim::Host& host) {
     world_.net.note(fmt::format("card {} of {} has illness {}", card.name(), host.name(), illness));
     if (illness == 0) card.device().options().manual = true;
     if (illness == 1) card.device().fail();
-    if (illness == 2) card.renumber(), world_.is_renumbered[host.index()] = true;
+    if (illness == 2) card.renumber();
+    world_.is_renumbered[host.index()] |= illness == 1 || illness == 2;  // its address changes
     if (illness >= 3) set_loss(card, illness == 3 ? 1 : 0.3);
     return [this, &card, &host] {
         if (card.has_device()) card.device().options().manual = false;

@@ -48,15 +48,16 @@ class RemoteTable {
 
     /// A handshake has ended. The side that began it asks for the other's cards.
     void on_handshake(Way way, bool has_begun_it) noexcept;
-    /// Has all links tested. The PINGs wait a moment, or in a short receive queue they could
-    /// displace the caller's own question and its answer every time.
+    /// Has all links tested, for a connection that is more than a stranger's request.
     void test(Way way) noexcept {
-        if (way.remote() != nullptr)
-            want_round(*way.remote(), PingSchedule::kShortest, at_.time.last() + kMillisecond);
+        if (way.remote() == nullptr) return;
+        way.remote()->is_stranger_ = false;
+        want_round_soon(*way.remote());
+        reschedule(*way.remote());
     }
-    /// The same, if there is a choice.
+    /// The same for any connection, if there is a choice.
     void compare(Way way) noexcept {
-        if (has_choice(way)) test(way);
+        if (has_choice(way)) want_round_soon(*way.remote());
     }
     /// Bulk looks for further rails, once a second.
     void on_bulk(Way way) noexcept {
@@ -87,6 +88,11 @@ class RemoteTable {
     }
     void want_round(Remote& remote, Nanos interval, Nanos earliest) noexcept {
         if (remote.rounds_.want(interval, earliest)) reschedule(remote);
+    }
+    /// The PINGs wait a moment, or in a short receive queue they could displace the caller's own
+    /// question and its answer every time.
+    void want_round_soon(Remote& remote) noexcept {
+        want_round(remote, PingSchedule::kShortest, at_.time.last() + kMillisecond);
     }
     [[nodiscard]] bool needs_links(const DeviceAddress& peer,
                                    const Approach& approach) const noexcept;

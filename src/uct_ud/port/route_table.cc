@@ -110,12 +110,15 @@ std::uint32_t RouteTable::take_trial(Host& host) noexcept {
     return 1 + more.trials++ % (host.made_paths() - 1);
 }
 
+// A new path is the better guess, but not always: a switch may send every second one the same way,
+// and two connections that search by turns would then each stay on theirs.
 std::uint32_t RouteTable::take_detour(Host& host) noexcept {
     const std::uint32_t before = host.made_paths();
     add_path(host);
-    if (host.made_paths() > before) return before;
     if (host.made_paths() == 1) return 0;
-    return 1 + static_cast<std::uint32_t>(mix(++host.more_->detours) % (host.made_paths() - 1));
+    const std::uint64_t chance = mix(++host.more_->detours);
+    if (host.made_paths() > before && chance % 2 == 0) return before;
+    return 1 + static_cast<std::uint32_t>(chance / 2 % (host.made_paths() - 1));
 }
 
 void RouteTable::collect() noexcept {

@@ -279,6 +279,23 @@ TEST_F(SeveralCards, AHalfOpenConnectionSendsNoPingUnasked) {
     EXPECT_TRUE(sent(*b, Type::kPing).empty());
 }
 
+TEST_F(SeveralCards, AHalfOpenConnectionThatIsAdoptedLooksForALink) {
+    a = &add();
+    b = &add();
+    b->pause();
+    ASSERT_TRUE((*a)->connect(b->address()));
+    run_for(kMillisecond);
+    a->pause();
+    set_loss(a, 0, 1);
+    b->resume();
+    run_for(kMillisecond);
+    watch();
+    ASSERT_TRUE((*b)->connect(a->address()));
+    run_for(kSecond);
+    EXPECT_FALSE(sent(*b, Type::kPing).empty());
+    a->resume();
+}
+
 TEST_F(SeveralCards, APeerThatIsOnlySlowCostsAHandleForEachLink) {
     options.device.paths = 64;
     Stream& ab = add_connected();
