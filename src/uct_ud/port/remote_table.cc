@@ -115,7 +115,8 @@ void RemoteTable::release(Way way) noexcept {
 
 void RemoteTable::reschedule(Remote& remote) noexcept {
     agenda_.erase(agenda_.iterator_to(remote));
-    const Nanos round = remote.rounds_.due(at_.self.device.link == LinkKind::kUdp, remote.misses_a_link());
+    const Nanos round =
+        remote.rounds_.due(at_.self.device.link == LinkKind::kUdp, remote.misses_a_link());
     remote.due_ = std::min(remote.verdict_at_, remote.is_stranger_ ? kNever : round);
     agenda_.insert(remote);
     due_ = agenda_.begin()->due_;
@@ -127,7 +128,7 @@ void RemoteTable::on_handshake(Way way, bool has_begun_it) noexcept {
     remote->on_handshake();
     remote->is_stranger_ = false;
     const bool may_learn = at_.self.device.link != LinkKind::kUdp || has_choice(way) ||
-                            places_of(at_.self.device).size() > 1;
+                           places_of(at_.self.device).size() > 1;
     if (has_begun_it && may_learn && !remote->version_ && remote->key_.network == 0)
         remote->rounds_.want_news();
     reschedule(*remote);
@@ -314,7 +315,8 @@ void RemoteTable::answer(const wire::Ping& question, const Pair& pair, Remote* r
         return at_.routes.release(*host);
     }
     // Only an answer is believed about cards. The third PING asks for no fourth.
-    if ((!link->health.is_proven() || remote->lacks_cards_of(question)) && question.echoed_token == 0) {
+    if ((!link->health.is_proven() || remote->lacks_cards_of(question)) &&
+        question.echoed_token == 0) {
         ping.token = link->token;
         link->health.on_offered(at_.time.last());
     }

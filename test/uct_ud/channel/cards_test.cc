@@ -235,8 +235,13 @@ TEST_F(SeveralCards, OneWhoKnowsBothAddressesNeitherMovesALinkThatWorksNorSpoils
     Stream& ab = add_connected();
     Node& stranger = add();
     const Card there{stranger.device().info().address};
-    wire::Ping ping{.sender = b->address().iface_id(), .target = a->address().iface_id(), .token = 1, .version = 1000,
-                    .to = {a->device().info().address}, .from = there, .cards = {there}};
+    wire::Ping ping{.sender = b->address().iface_id(),
+                    .target = a->address().iface_id(),
+                    .token = 1,
+                    .version = 1000,
+                    .to = {a->device().info().address},
+                    .from = there,
+                    .cards = {there}};
     const auto forge = [&] {
         Packet packet{.from = stranger.index(), .to = a->index()};
         packet.bytes.resize(wire::kPingSize);
@@ -257,7 +262,8 @@ TEST_F(SeveralCards, OneWhoKnowsBothAddressesNeitherMovesALinkThatWorksNorSpoils
     set_loss(b, 0, 1);
     ab.send(10);
     EXPECT_TRUE(deliver(ab, kSecond));
-    EXPECT_TRUE(std::ranges::none_of(seen, [&](const Packet& each) { return is_to_stranger(each) && !each.is(Type::kPing); }));
+    EXPECT_TRUE(std::ranges::none_of(
+        seen, [&](const Packet& each) { return is_to_stranger(each) && !each.is(Type::kPing); }));
 }
 
 TEST_F(SeveralCards, AHalfOpenConnectionSendsNoPingUnasked) {

@@ -137,7 +137,8 @@ class Bond final : public Datapath {
     Error death_;
     DatapathInfo info_;
     Cards cards_;
-    std::atomic<unsigned> dead_{0};  ///< A bit for each member, for current_address() on any thread.
+    std::atomic<unsigned> dead_{
+        0};  ///< A bit for each member, for current_address() on any thread.
     std::vector<int> event_fds_;
     List<CardRoute> routes_;
     boost::circular_buffer<Run> runs_;
@@ -390,7 +391,8 @@ void Bond::retire(Member& member, const Error& cause) noexcept {
     }
 }
 
-// If all cards stall, there is nothing to gain. Nor is a card worth losing for one that may reach nobody.
+// If all cards stall, there is nothing to gain. Nor is a card worth losing for one that may reach
+// nobody.
 void Bond::watch_for_stalls() noexcept {
     const auto now = static_cast<Nanos>(clock_.read() - opened_at_);
     Member* stalled = nullptr;

@@ -19,8 +19,9 @@ struct BondOptions {
     Error left_out{};  ///< Why a card did not open. It is logged once there may be a handler.
 };
 
-/// At most kMaxCards, of one kind of network. The first gives the MTU, and the others are in the order of their tiers. `clock` is the system's if
-/// null; it and `log` outlive the bond. May throw std::bad_alloc.
+/// At most kMaxCards, of one kind of network. The first gives the MTU, and the others are in the
+/// order of their tiers. `clock` is the system's if null; it and `log` outlive the bond. May throw
+/// std::bad_alloc.
 Result<std::unique_ptr<Datapath>> open_bond(std::vector<BondMember<Datapath>> members,
                                             const BondOptions& options, Clock* clock,
                                             const Log& log);

@@ -11,8 +11,10 @@ class Reservation {
   public:
     Reservation(DeviceDomain& domain, const DatapathInfo& card) noexcept
         : domain_{domain},
-          memory_{Mapping::create(std::size_t{card.tx_buffers} * (card.address.mtu + kCacheLine), "a trial")},
-          pin_{memory_ ? domain.register_memory({memory_->data(), memory_->size()}) : memory_.error()} {}
+          memory_{Mapping::create(std::size_t{card.tx_buffers} * (card.address.mtu + kCacheLine),
+                                  "a trial")},
+          pin_{memory_ ? domain.register_memory({memory_->data(), memory_->size()})
+                       : memory_.error()} {}
     Reservation(const Reservation&) = delete;
     Reservation& operator=(const Reservation&) = delete;
     ~Reservation() {

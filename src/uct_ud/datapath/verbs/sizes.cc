@@ -77,7 +77,8 @@ Sizes fit_sizes(const DevicePort& port, const Config& config) noexcept {
     rlimit limit{};
     if (least == wanted.locked_bytes() || getrlimit(RLIMIT_MEMLOCK, &limit) != 0) return wanted;
     const std::uint64_t taken = pinned_by_process() + least;
-    const std::uint64_t budget = least + (limit.rlim_cur - std::min(taken, limit.rlim_cur)) / (3 * port.set_size);
+    const std::uint64_t budget =
+        least + (limit.rlim_cur - std::min(taken, limit.rlim_cur)) / (3 * port.set_size);
     if (wanted.locked_bytes() <= budget || taken - least > limit.rlim_cur ||
         pins_beyond(port, limit.rlim_cur - (taken - least))) {
         return wanted;

@@ -50,9 +50,9 @@ struct Sizes {
     std::uint32_t receive_lead;  ///< The bytes of a buffer before its datagram: headroom and GRH.
 };
 
-/// Lowers the sizes that `config` leaves at their defaults, until those of all the interface's ports take at most a third of
-/// the locked memory that the process has left. The rest is for further interfaces and user
-/// buffers.
+/// Lowers the sizes that `config` leaves at their defaults, until those of all the interface's
+/// ports take at most a third of the locked memory that the process has left. The rest is for
+/// further interfaces and user buffers.
 [[nodiscard]] Sizes fit_sizes(const DevicePort& port, const Config& config) noexcept;
 
 }  // namespace uct_ud::verbs

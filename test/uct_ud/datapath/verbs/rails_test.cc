@@ -37,14 +37,17 @@ class VerbsRails : public ShmverbsFixture {
         source = std::make_unique<Bytes>(kLarge);
         test::fill_pattern(*source, 1);
         target.assign(kLarge, {});
-        to.on_offer = [this](Message&, Offer& offered) { EXPECT_EQ(offered.accept(target, cluster->done()), Status::kInProgress); };
+        to.on_offer = [this](Message&, Offer& offered) {
+            EXPECT_EQ(offered.accept(target, cluster->done()), Status::kInProgress);
+        };
         MemoryRegion* const region = *from->register_memory(*source);
         test::Done& finished = cluster->done();
         finished.then = [this, &from, region] {
             EXPECT_EQ(from->deregister_memory(region), Status::kOk);
             source.reset();
         };
-        EXPECT_EQ(on->am_large(test::kTextId, {}, {*source, region}, &finished), Status::kInProgress);
+        EXPECT_EQ(on->am_large(test::kTextId, {}, {*source, region}, &finished),
+                  Status::kInProgress);
         return finished;
     }
     [[nodiscard]] bool arrives(const test::Done& finished) {
@@ -73,7 +76,10 @@ TEST_F(VerbsRails, TheFastestAlikePortsAreRailsAndOneMoreIsASpare) {
     EXPECT_TRUE(says(note_of("shm2:1"), "there are enough"));
     EXPECT_TRUE(says(note_of("shm4:1"), "a rail"));
     for (const std::uint32_t rails : {0U, 1U, 4U}) {
-        const auto iface = Iface::open({.datapath = DatapathKind::kVerbs, .tx_buffers = 64, .rx_queue_depth = 64, .rails = rails});
+        const auto iface = Iface::open({.datapath = DatapathKind::kVerbs,
+                                        .tx_buffers = 64,
+                                        .rx_queue_depth = 64,
+                                        .rails = rails});
         ASSERT_TRUE(iface) << iface.error().message();
         EXPECT_STREQ((*iface)->capabilities().device, "shm3:1");
         EXPECT_EQ(rig.objects().qps, rails == 0 ? 3 : rails + 1);
@@ -82,7 +88,8 @@ TEST_F(VerbsRails, TheFastestAlikePortsAreRailsAndOneMoreIsASpare) {
 }
 
 TEST_F(VerbsRails, NearCardsAreRailsAndTheFirstStaysAsASpare) {
-    const auto folder = std::filesystem::temp_directory_path() / ("uctud-far-" + std::to_string(getpid()));
+    const auto folder =
+        std::filesystem::temp_directory_path() / ("uctud-far-" + std::to_string(getpid()));
     std::filesystem::create_directories(folder / "device");
     std::ofstream{folder / "device/local_cpulist"} << "1000-1003,1020\n";
     rig.add({.sysfs_folder = folder});
@@ -91,7 +98,8 @@ TEST_F(VerbsRails, NearCardsAreRailsAndTheFirstStaysAsASpare) {
     rig.add();
     const auto devices = list_devices();
     std::filesystem::remove_all(folder);
-    for (std::size_t i = 0; const char* role : {"further", "there are enough", "a rail", "a rail"}) {
+    for (std::size_t i = 0;
+         const char* role : {"further", "there are enough", "a rail", "a rail"}) {
         EXPECT_TRUE(says((*devices)[i++].note, role));
     }
 }
@@ -101,7 +109,9 @@ TEST_F(VerbsRails, AListNamesCardsAndMayHaveOneThatIsDown) {
     rig.add().set_port_active(false);
     rig.add();
     rig.add({.link = Link::kRoce});
-    const auto open = [](const char* list) { return Iface::open({.device = list, .tx_buffers = 64, .rx_queue_depth = 64}); };
+    const auto open = [](const char* list) {
+        return Iface::open({.device = list, .tx_buffers = 64, .rx_queue_depth = 64});
+    };
     EXPECT_TRUE(says(open("shm1,shm9").error().message(), "shm9"));
     EXPECT_TRUE(says(open("shm1,shm4").error().message(), "differ"));
     const auto iface = open(" shm1, shm2:1,shm3, shm1,");
@@ -132,7 +142,8 @@ TEST_F(VerbsRails, ACardThatDiesOrStallsWithUserBuffersLosesNothing) {
         Stream& ab = cluster->establish(a, b);
         Adapter& ill = *cards[0];
         ill.on_send([count = 0](const Datagram& datagram) mutable {
-            return has_type(datagram, wire::Type::kSegment) && ++count == 20 ? Fate::kStall : Fate::kDeliver;
+            return has_type(datagram, wire::Type::kSegment) && ++count == 20 ? Fate::kStall
+                                                                             : Fate::kDeliver;
         });
         test::Done& finished = offer(ab, a, b);
         ASSERT_TRUE(cluster->wait([&] { return ill.stalled_sends() > 0; }));
@@ -145,7 +156,8 @@ TEST_F(VerbsRails, ACardThatDiesOrStallsWithUserBuffersLosesNothing) {
         ill.resume();
         segments = {};
         count_segments(ill, segments[0]);
-        EXPECT_TRUE(eventually([&, &from = a] { return arrives(offer(ab, from, b)) && (segments[0] > 0) != dies; }));
+        EXPECT_TRUE(eventually(
+            [&, &from = a] { return arrives(offer(ab, from, b)) && (segments[0] > 0) != dies; }));
         EXPECT_TRUE(a.failures.empty() && b.failures.empty());
     }
 }
@@ -185,7 +197,11 @@ TEST_F(VerbsRails, CardsShareTheLockedMemoryOfOne) {
 TEST_F(VerbsRails, SizesThatFitOnlyOnceTakeOneCard) {
     for (int i = 0; i < 3; ++i) rig.add({.enforces_memlock = true});
     const LockedMemoryLimit limit{8 << 20};
-    const auto iface = Iface::open({.datapath = DatapathKind::kVerbs, .tx_buffers = 512, .rx_spare_buffers = 128, .tx_queue_depth = 256, .rx_queue_depth = 640});
+    const auto iface = Iface::open({.datapath = DatapathKind::kVerbs,
+                                    .tx_buffers = 512,
+                                    .rx_spare_buffers = 128,
+                                    .tx_queue_depth = 256,
+                                    .rx_queue_depth = 640});
     ASSERT_TRUE(iface) << iface.error().message();
     EXPECT_EQ(rig.objects().qps, 1);
 }
@@ -213,9 +229,15 @@ TEST_F(VerbsRails, ARegionOfADomainServesEveryCardOfItsInterfaces) {
     const RegisteredBytes piece{bytes, *(*domain)->register_memory(bytes)};
     const Iface::Ptr iface = *(*domain)->open_iface(config);
     Bytes received;
-    iface->set_handler(1, [](void* to, Message& message) { static_cast<Bytes*>(to)->assign(message.data().begin(), message.data().end()); }, &received);
+    iface->set_handler(
+        1,
+        [](void* to, Message& message) {
+            static_cast<Bytes*>(to)->assign(message.data().begin(), message.data().end());
+        },
+        &received);
     first.set_port_active(false);
-    ASSERT_EQ((*iface->connect(iface->address()))->am_zcopy(1, {}, {&piece, 1}, nullptr), Status::kInProgress);
+    ASSERT_EQ((*iface->connect(iface->address()))->am_zcopy(1, {}, {&piece, 1}, nullptr),
+              Status::kInProgress);
     EXPECT_TRUE(eventually([&] { return iface->progress(), received == bytes; }));
 }
 
