@@ -16,8 +16,9 @@ class Way {
     explicit operator bool() const noexcept { return word_ != 0; }
     /// Null for a plain host.
     [[nodiscard]] Remote* remote() const noexcept {
-        return (word_ & 1U) != 0 ? reinterpret_cast<Remote*>(word_ - 1)
-                                 : nullptr;  // NOLINT(performance-no-int-to-ptr)
+        if ((word_ & 1U) == 0) return nullptr;
+        if (word_ == 1) __builtin_unreachable();      // or GCC warns of a Host at address 1
+        return reinterpret_cast<Remote*>(word_ - 1);  // NOLINT(performance-no-int-to-ptr)
     }
     /// How many links are in use. These and the rest require a way.
     [[nodiscard]] std::uint32_t width() const noexcept {

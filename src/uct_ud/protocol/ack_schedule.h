@@ -5,6 +5,7 @@
 
 #include "common/stopwatch.h"
 #include "uct_ud/protocol/ack_policy.h"
+#include "uct_ud/protocol/stamp.h"
 #include "uct_ud/wire/format.h"
 
 namespace uct_ud {
@@ -47,8 +48,12 @@ class AckSchedule {
         return std::min(report_due_, owed_since_ + std::min(told_delay(), policy.delay()));
     }
 
-    /// The packet with this stamp reached the host no earlier than `not_before`.
+    /// The packet with this stamp reached the host no earlier than `not_before`. Data does not
+    /// displace a question that has no answer yet, as that may be the only proof of a path.
     void on_stamp(wire::Stamp stamp, Nanos not_before) noexcept {
+        if ((echo_flags_ & wire::Report::kFreshEcho) != 0 && is_control(echo_) &&
+            !is_control(stamp))
+            return;
         echo_ = stamp;
         echo_not_before_ = not_before;
         echo_flags_ = wire::Report::kHasEcho | wire::Report::kFreshEcho;

@@ -371,6 +371,15 @@ TEST_F(SeveralPaths, BulkWaitsForProofOfASecondPath) {
     EXPECT_TRUE(has_sprayed());
 }
 
+TEST_F(SeveralPaths, AProofIsNotLostAmongTheSegmentsOfOnePoll) {
+    options.device.paths_need_proof = true;
+    options.device.path_delay = 0;
+    options.device.poll_batch = 256;
+    options.poll_interval = 50 * kMicrosecond;
+    transfer(add_connected());
+    EXPECT_TRUE(has_sprayed());
+}
+
 TEST_F(SeveralPaths, NoHandleIsDestroyedUnderASprayedPost) {
     Stream& ab = add_connected();
     transfer(ab);
