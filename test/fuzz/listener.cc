@@ -93,7 +93,7 @@ void ask_listener(Input& input) {
 
 struct Outcome final : Lookups::Client {
     [[nodiscard]] bool awaits(std::uint64_t /*key*/) const noexcept override { return !failed; }
-    void on_found(std::uint64_t /*key*/, const Result<Address>& iface) noexcept override {
+    void on_found(std::uint64_t /*key*/, const Result<Referral>& iface) noexcept override {
         require(!failed && !(found && iface), "a lookup gives one address and one error at most");
         (iface ? found : failed) = true;
     }

@@ -25,7 +25,8 @@ std::vector<ChosenPort> choose_ports(std::span<const DevicePort> ports, std::uin
     }
     for (std::size_t i = 0; i < chosen.size(); ++i)
         chosen[i].tier = tier_of(merits[i], merits, rails);
-    std::ranges::stable_sort(chosen.begin() + 1, chosen.end(), {}, &ChosenPort::tier);
+    std::ranges::sort(chosen.begin() + 1, chosen.end(), {},
+                      [](const ChosenPort& each) { return std::pair{each.tier, each.index}; });
     chosen.resize(
         std::min({chosen.size(), keeps_all ? kMaxCards : std::size_t{rails} + 1, kMaxCards}));
     return chosen;
