@@ -122,14 +122,16 @@ char* duplicate(const char* text) {
 
 /// Where peers can most likely reach this host. Nothing if it has no address of that format.
 Name own_host(const Config& config, std::uint32_t format, std::uint16_t port) {
-    auto devices = list_devices(config);
+    const auto devices = list_devices(config);
     if (!devices) return {};
-    std::ranges::stable_partition(*devices, &DeviceInfo::chosen);
-    for (const DeviceInfo& device : *devices) {
-        if (!device.usable || device.datapath != DatapathKind::kUdp) continue;
-        const auto location = Location::look_up(
-            device.address.c_str(), std::to_string(port).c_str(), FI_NUMERICHOST, format);
-        if (location) return location->name();
+    for (const bool chosen : {true, false}) {
+        for (const DeviceInfo& device : *devices) {
+            if (device.chosen != chosen || !device.usable || device.datapath != DatapathKind::kUdp)
+                continue;
+            const auto location = Location::look_up(
+                device.address.c_str(), std::to_string(port).c_str(), FI_NUMERICHOST, format);
+            if (location) return location->name();
+        }
     }
     return {};
 }
