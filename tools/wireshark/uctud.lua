@@ -99,6 +99,7 @@ local f = {
     credit = ProtoField.uint16("uctud.report.credit", "Credit"),
     has_echo = ProtoField.bool("uctud.report.has_echo", "Has an echo", 8, nil, 1),
     fresh_echo = ProtoField.bool("uctud.report.fresh_echo", "Fresh echo", 8, nil, 2),
+    trial = ProtoField.bool("uctud.report.trial", "Trial", 8, nil, 16),
     unanswered = ProtoField.bool("uctud.report.unanswered", "Unanswered", 8, nil, UNANSWERED),
     sack_words = ProtoField.uint8("uctud.report.sack_words", "Bitmap words"),
     undelivered = ProtoField.uint32("uctud.report.undelivered", "Received, not delivered"),
@@ -264,7 +265,8 @@ local function decode_report(tree, tvb, at, version, rejects)
     end
     local unanswered = version >= 3 and tvb(at + 10, 1):bitfield(4, 1) == 1
     if version >= 3 then
-        add_layout(report, tvb, at, {{f.unanswered, 10, 1}, {f.ack_delay, 20, 4}})
+        add_layout(report, tvb, at, {{f.unanswered, 10, 1}, {f.trial, 10, 1},
+                                     {f.ack_delay, 20, 4}})
     end
     for byte = 0, 8 * words - 1 do
         local range = tvb(bitmap + byte, 1)

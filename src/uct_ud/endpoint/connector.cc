@@ -336,6 +336,7 @@ bool Connector::on_greeting(Flow& flow, const wire::Control& greeting) noexcept 
             break;
     }
     flow.receiver().on_stamp(wire::Stamp{greeting.header.psn.raw()});
+    if ((greeting.report.flags & wire::Report::kTrial) != 0) flow.receiver().keep_echo();
     flow.receiver().hurry_ack();
     flow.peer().touch(port_.time().last());  // the peer's keepalive makes ours needless
     endpoints_.end(flow.connection(), cause);

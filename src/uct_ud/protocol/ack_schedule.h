@@ -5,7 +5,6 @@
 
 #include "common/stopwatch.h"
 #include "uct_ud/protocol/ack_policy.h"
-#include "uct_ud/protocol/stamp.h"
 #include "uct_ud/wire/format.h"
 
 namespace uct_ud {
@@ -48,16 +47,16 @@ class AckSchedule {
         return std::min(report_due_, owed_since_ + std::min(told_delay(), policy.delay()));
     }
 
-    /// The packet with this stamp reached the host no earlier than `not_before`. Data does not
-    /// displace a question that has no answer yet, as that may be the only proof of a path.
+    /// The packet with this stamp reached the host no earlier than `not_before`.
     void on_stamp(wire::Stamp stamp, Nanos not_before) noexcept {
-        if ((echo_flags_ & wire::Report::kFreshEcho) != 0 && is_control(echo_) &&
-            !is_control(stamp))
-            return;
+        if (keeps_echo_) return;
         echo_ = stamp;
         echo_not_before_ = not_before;
         echo_flags_ = wire::Report::kHasEcho | wire::Report::kFreshEcho;
     }
+
+    /// No later stamp replaces the last one before it has been echoed.
+    void keep_echo() noexcept { keeps_echo_ = true; }
 
     /// For a control packet that is sent now.
     void write(wire::Report& report, Psn ack, Nanos now, const AckPolicy& policy) noexcept {
@@ -70,6 +69,7 @@ class AckSchedule {
             std::clamp<Nanos>((now - echo_not_before_) / wire::kStampNanos, 0, kLongest));
         report.flags |= echo_flags_;
         echo_flags_ &= wire::Report::kHasEcho;
+        keeps_echo_ = false;
         told_ack_ = ack;
         owed_since_ = report_due_ = kNever;
     }
@@ -84,6 +84,7 @@ class AckSchedule {
     Nanos echo_not_before_ = 0;
     wire::Stamp echo_;
     std::uint8_t echo_flags_ = 0;
+    bool keeps_echo_ = false;
 };
 
 }  // namespace uct_ud

@@ -13,6 +13,5 @@ namespace uct_ud {
 [[nodiscard]] constexpr wire::Stamp control_stamp(Nanos time) noexcept {
     return data_stamp(time).next();
 }
-[[nodiscard]] constexpr bool is_control(wire::Stamp stamp) noexcept { return stamp.raw() % 2 != 0; }
 
 }  // namespace uct_ud

@@ -266,6 +266,8 @@ struct Report {
     static constexpr std::uint8_t kRefusing = 4;
     /// The sender has asked in vain, and so has changed its path. The answers may need another too.
     static constexpr std::uint8_t kUnanswered = 8;
+    /// This ACK_REQ tries a path, so its echo must not give way to that of the data behind it.
+    static constexpr std::uint8_t kTrial = 16;
 
     Stamp sent;                   // the stamp in its packet's header; only read
     Stamp echo;                   // u32
