@@ -380,6 +380,26 @@ TEST_F(SeveralPaths, AProofIsNotLostAmongTheSegmentsOfOnePoll) {
     EXPECT_TRUE(has_sprayed());
 }
 
+TEST_F(SeveralPaths, ASideThatOnlyAnswersStopsReturningToItsFirstPath) {
+    options.device.paths_need_proof = true;
+    options.device.path_delay = 0;
+    Stream& ab = add_connected();
+    const auto lose_answers_for = [&](Nanos duration) {
+        for (std::size_t way = 0; way < kWays; ++way) back(way).loss = 1;
+        ab.send(1);
+        run_for(duration);
+        for (std::size_t way = 1; way < kWays; ++way) back(way).loss = 0;
+        ASSERT_TRUE(deliver(ab, kSoon));
+        run_for(kSecond);
+    };
+    for (int i = 0; i < 4; ++i) lose_answers_for(0);
+    watch();
+    lose_answers_for(10 * kSecond);
+    const std::vector<Packet> acks = sent(*b, Type::kAck);
+    EXPECT_GT(acks.size(), 40U);
+    EXPECT_LE(std::ranges::count(acks, 0U, &Packet::flow_label), 2);  // once in each rotation
+}
+
 TEST_F(SeveralPaths, NoHandleIsDestroyedUnderASprayedPost) {
     Stream& ab = add_connected();
     transfer(ab);
