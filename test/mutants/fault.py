@@ -12,3 +12,8 @@ class Fault(NamedTuple):
     # each must fail. Without any, the library's simulated tests, search and soak run.
     tests: tuple[str, ...] = ()
     founding: bool = False  # then all of the latter run, and all that fail are listed
+
+
+def behaviour(name: str, path: str, old: str, new: str, test: str) -> Fault:
+    """One that `test` of behaviour_test must catch."""
+    return Fault(name, path, old, new, (f"behaviour_test:{test}",))

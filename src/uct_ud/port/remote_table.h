@@ -51,9 +51,8 @@ class RemoteTable {
     /// Has all links tested, for a connection that is more than a stranger's request.
     void test(Way way) noexcept {
         if (way.remote() == nullptr) return;
-        way.remote()->is_stranger_ = false;
+        if (std::exchange(way.remote()->is_stranger_, false)) reschedule(*way.remote());
         want_round_soon(*way.remote());
-        reschedule(*way.remote());
     }
     /// The same for any connection, if there is a choice.
     void compare(Way way) noexcept {

@@ -1,15 +1,11 @@
 """Faults in when an ACK is sent, and in how long it is waited for."""
-from fault import Fault
+from fault import Fault, behaviour
 
 FOLDER = "src/uct_ud"
 
 
 def timing(name: str, path: str, old: str, new: str, test: str) -> Fault:
     return Fault(name, f"protocol/{path}", old, new, (f"protocol_test:AckTiming.{test}",))
-
-
-def traffic(name: str, path: str, old: str, new: str, test: str) -> Fault:
-    return Fault(name, path, old, new, (f"behaviour_test:{test}",))
 
 
 FAULTS = [
@@ -23,14 +19,14 @@ FAULTS = [
            "SparseTrafficIsAcknowledgedSoonHoweverManyFlowsThereAre"),
     timing("ack-delay-ignores-loss", "ack_policy.h", "loss_spacing / kDelaysPerLoss", "UINT64_MAX",
            "FrequentLossEndsTheDelayAndRareLossDoesNot"),
-    traffic("told-ack-delay-ignored", "channel/sender.h",
-            "std::min<Nanos>(report.ack_delay, wire::kLongestAckDelay)", "0",
-            "DelayedAcks.AnIdleSenderWaitsForTheDelayOfABusyReceiver"),
-    traffic("ack-owed-through-a-sleep", "iface/sleeper.cc", "loop_.send_owed_acks();", "",
-            "DelayedAcks.AReceiverAcknowledgesBeforeItSleeps"),
-    traffic("stamp-displaces-the-ack-of-a-reply", "channel/sender.cc",
-            "return !may_be_reply;", "return true;",
-            "ReplyOrder.HoldsForAReplyFromTheHandler"),
-    traffic("resent-reply-loses-its-ack", "channel/sender.cc", "resend ? may_stamp_resend(skb)",
-            "resend ? true", "ReplyOrder.HoldsWhenAcksAndRepliesAreLost"),
+    behaviour("told-ack-delay-ignored", "channel/sender.h",
+              "std::min<Nanos>(report.ack_delay, wire::kLongestAckDelay)", "0",
+              "DelayedAcks.AnIdleSenderWaitsForTheDelayOfABusyReceiver"),
+    behaviour("ack-owed-through-a-sleep", "iface/sleeper.cc", "loop_.send_owed_acks();", "",
+              "DelayedAcks.AReceiverAcknowledgesBeforeItSleeps"),
+    behaviour("stamp-displaces-the-ack-of-a-reply", "channel/sender.cc",
+              "return !may_be_reply;", "return true;",
+              "ReplyOrder.HoldsForAReplyFromTheHandler"),
+    behaviour("resent-reply-loses-its-ack", "channel/sender.cc", "resend ? may_stamp_resend(skb)",
+              "resend ? true", "ReplyOrder.HoldsWhenAcksAndRepliesAreLost"),
 ]

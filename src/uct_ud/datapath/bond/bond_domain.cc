@@ -1,6 +1,7 @@
 #include <deque>
 
 #include "common/mapping.h"
+#include "common/prefetch.h"
 #include "uct_ud/datapath/bond/bond.h"
 
 namespace uct_ud {
@@ -24,8 +25,6 @@ class Reservation {
     [[nodiscard]] Error error() const noexcept { return pin_ ? Error{} : pin_.error(); }
 
   private:
-    static constexpr std::size_t kCacheLine = 64;
-
     DeviceDomain& domain_;
     const Result<Mapping> memory_;
     const Result<Registration*> pin_;

@@ -7,12 +7,13 @@
 #include <cstring>
 #include <utility>
 
+#include "common/prefetch.h"
+
 namespace uct_ud::udp {
 namespace {
 
 constexpr std::size_t kLargestRead = 65536;
 constexpr std::size_t kAlignment = 8;
-constexpr std::size_t kCacheLine = 64;
 
 constexpr std::size_t round_up(std::size_t size, std::size_t unit) noexcept {
     return (size + unit - 1) / unit * unit;
