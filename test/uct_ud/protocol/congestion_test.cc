@@ -103,6 +103,18 @@ TEST(Congestion, OneOfACrowdGoesBelowOnePacketAndComesBack) {
     EXPECT_GE(path.congestion.window(), Congestion::kFirstWindow);
 }
 
+TEST(Congestion, ASprayedWindowTakesUpWhatAnIncastLeavesWithinSevenRoundTrips) {
+    SampledPath path;
+    path.run(5, 10 * kBase, kLoneCredit);
+    ASSERT_EQ(path.congestion.window(), 2U);
+    for (int round = 0; round < 7; ++round) {
+        path.congestion.on_in_flight(path.congestion.window());
+        path.congestion.on_delivered(path.congestion.window());
+        path.congestion.on_sample({path.now += kBase, kBase, kBase, kLoneCredit, 0}, path.rtt);
+    }
+    EXPECT_GE(path.congestion.window(), 8U);
+}
+
 TEST(Congestion, OneOfACrowdThatLosesABurstKeepsLittleMoreThanWhatArrived) {
     const auto window_after_burst = [](std::uint32_t credit) {
         SampledPath path;
