@@ -6,7 +6,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS common/*.cc uct_ud/*.cc)
 
 # One unit for the engine: its steps inline into each other, and Boost is parsed once.
 set(engine common/bias.cc common/call_gate.cc common/timer_wheel.cc)
-foreach(folder memory protocol port channel ops endpoint iface api)
+foreach(folder memory protocol port channel ops endpoint report iface api)
     file(GLOB group CONFIGURE_DEPENDS uct_ud/${folder}/*.cc)
     list(APPEND engine ${group})
 endforeach()

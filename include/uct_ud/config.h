@@ -95,6 +95,9 @@ struct Config {
     /// How many equally fast cards carry one large message, up to 6. 0 is two, or as many as
     /// `device` names.
     std::uint32_t rails = 0;
+    /// At its close, the interface writes what ud_stat shows to a new file in this directory, which
+    /// is made if need be. Empty is off.
+    std::string stats_dir;
 
     /// Sets one field from text, such as set("peer_timeout", "2s"). Letter case and spaces are
     /// forgiven. On an error nothing changes.

@@ -126,6 +126,10 @@ class Endpoint {
     /// peer is checked after Config::peer_timeout, even if Config::keepalive is longer or off.
     UCTUD_EXPORT void set_expecting(bool expecting) noexcept;
 
+    /// For a farewell of the caller's own: the messages of one packet that it sends from now on
+    /// travel as ever, but if the connection ends first, neither side takes that for a loss.
+    UCTUD_EXPORT Status waive_rest() noexcept;
+
     /// Gives the endpoint up; do not use it again. No more of its messages are delivered, its
     /// error handler does not run, and pending requests end with kCanceled. kOk if nothing was
     /// outstanding, nor lost without that handler having run; otherwise kInProgress, and
@@ -148,6 +152,9 @@ class Endpoint {
     [[nodiscard]] UCTUD_EXPORT Address address() const noexcept;
     /// The address of the peer's interface; empty while that is not known.
     [[nodiscard]] UCTUD_EXPORT Address peer_address() const noexcept;
+    /// The peer as errors name it, such as "node3 pid 4242 (lmp) at udp 10.0.0.3:7000". The host
+    /// and the program are known once it has answered. Printable ASCII. May throw std::bad_alloc.
+    [[nodiscard]] UCTUD_EXPORT std::string peer_name() const;
 
     /// kOk, or why the endpoint failed.
     UCTUD_EXPORT Status status() const noexcept;

@@ -152,7 +152,12 @@ class Iface {
     /// Config::background_progress on for good; elsewhere its lack makes this return kInvalidState.
     UCTUD_EXPORT Status hand_over() noexcept;
 
+    /// Takes time in proportion to IfaceStats::active_endpoints.
     [[nodiscard]] UCTUD_EXPORT IfaceStats stats() const noexcept;
+    /// Writes as many of the endpoints that the caller may use as fit, in no order, and returns how
+    /// many there are: its own until close(), and the library's from their accept handler until
+    /// they fail. One of the library's stays valid until the next progress().
+    UCTUD_EXPORT std::size_t endpoints(std::span<Endpoint*> endpoints) const noexcept;
 
   protected:
     Iface() = default;

@@ -40,6 +40,14 @@ struct IfaceStats {
 
     /// How often the traffic to a peer has left a card or an address, or returned to one.
     std::uint64_t link_moves = 0;
+
+    /// The sums of these fields of EndpointStats, over all endpoints that there have been.
+    std::uint64_t messages_sent = 0;
+    std::uint64_t messages_received = 0;
+    std::uint64_t bytes_sent = 0;
+    std::uint64_t bytes_received = 0;
+    std::uint64_t lost_outgoing = 0;
+    std::uint64_t lost_incoming = 0;
 };
 
 struct EndpointStats {
@@ -52,6 +60,20 @@ struct EndpointStats {
     std::uint64_t unacknowledged = 0;  ///< Packets not known to be delivered, also after a failure.
     std::uint64_t out_of_order = 0;    ///< Packets that have come behind an open gap.
     std::uint64_t kept_buffers = 0;
+
+    /// Accepted for sending, and taken in order for the handlers. A large message counts once,
+    /// when it is offered. These and the counts of packets wrap at 2^48.
+    std::uint64_t messages_sent = 0;
+    std::uint64_t messages_received = 0;
+    /// The user's, without our headers and resends. A large message's count as they move.
+    std::uint64_t bytes_sent = 0;
+    std::uint64_t bytes_received = 0;
+    /// Of data, each once.
+    std::uint64_t packets_sent = 0;
+    std::uint64_t packets_received = 0;
+    /// Those that the network lost, so that they came only as a resend. These wrap at 2^32.
+    std::uint64_t lost_outgoing = 0;
+    std::uint64_t lost_incoming = 0;
 };
 
 /// Lets a tool print every field without knowing them.

@@ -377,6 +377,9 @@ UCTUD_EXPORT size_t uctud_endpoint_max_large_header(const uctud_endpoint* endpoi
 UCTUD_EXPORT uctud_iface* uctud_endpoint_iface(const uctud_endpoint* endpoint);
 UCTUD_EXPORT void* uctud_endpoint_user_data(const uctud_endpoint* endpoint);
 UCTUD_EXPORT void uctud_endpoint_set_user_data(uctud_endpoint* endpoint, void* data);
+/* The peer's host, process and address, for people; otherwise like uctud_address_format(). */
+UCTUD_EXPORT size_t uctud_endpoint_peer_name(const uctud_endpoint* endpoint, char* text,
+                                             size_t capacity);
 /* The whole state, for people; otherwise like uctud_address_format(). */
 UCTUD_EXPORT size_t uctud_endpoint_dump(const uctud_endpoint* endpoint, char* text,
                                         size_t capacity);
@@ -410,6 +413,11 @@ typedef struct uctud_stat {
     const char* name; /* Static. Look counters up by name: later releases may add some. */
     uint64_t value;
 } uctud_stat;
+
+/* Writes up to `capacity` of the endpoints that the caller may use, and returns how many there are.
+ * One of the library's stays valid until the next uctud_iface_progress(). */
+UCTUD_EXPORT size_t uctud_iface_endpoints(const uctud_iface* iface, uctud_endpoint** endpoints,
+                                          size_t capacity);
 
 /* These write up to `capacity` counters, and return how many there are. */
 UCTUD_EXPORT size_t uctud_iface_stats(const uctud_iface* iface, uctud_stat* stats, size_t capacity);

@@ -40,6 +40,7 @@ void CallGate::reclaim(Door& door) noexcept {
     if (door.gate == nullptr) return;
     CallGate& gate = *door.gate;
     const std::lock_guard lock{gate.borrowed_};
+    if (Errand* errand = std::exchange(gate.errand_, nullptr)) errand->run();
     if (gate.standing_in_) return;
     door.grant();
     if (Bell* bell = std::exchange(gate.bell_, nullptr)) bell->ring();
@@ -58,6 +59,13 @@ std::optional<CallGate::State> CallGate::try_borrow() noexcept {
 void CallGate::give_back(Bell* bell) noexcept {
     bell_ = bell;
     borrowed_.unlock();
+}
+
+void CallGate::run_soon(Errand& errand) noexcept {
+    const std::lock_guard lock{borrowed_};
+    door_->revoke();
+    errand_ = is_wanted() ? &errand : nullptr;
+    if (errand_ == nullptr) errand.run();
 }
 
 void CallGate::set_standing_in(bool standing_in) noexcept {

@@ -75,6 +75,17 @@ class CallGate {
     [[nodiscard]] bool is_wanted() const noexcept { return (door_->mark() & kInside) != 0; }
     /// The caller's next call rings `bell`, if there is one.
     void give_back(Bell* bell) noexcept;
+    /// Something that only reads the object.
+    class Errand {
+      public:
+        virtual void run() noexcept = 0;
+
+      protected:
+        ~Errand() = default;
+    };
+    /// Runs `errand` now if the caller runs no library code, and else leaves it to the caller's
+    /// next entry. So one who spins in the library is never waited for. It may not enter again.
+    void run_soon(Errand& errand) noexcept;
     /// While the thread itself is the caller, its calls neither ring nor take the bias back.
     void set_standing_in(bool standing_in) noexcept;
 
@@ -90,6 +101,7 @@ class CallGate {
     /// Set only where the kernel cannot wipe the door, so that every call has to ask who it is.
     std::optional<pid_t> process_;
     Bell* bell_ = nullptr;
+    Errand* errand_ = nullptr;
     std::recursive_mutex callers_;
     std::mutex borrowed_;
     Mapping page_;

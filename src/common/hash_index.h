@@ -31,7 +31,8 @@ class HashIndex {
         return found == set_.end() ? nullptr : &*found;
     }
     void insert(T& item) noexcept {
-        if (set_.size() >= set_.bucket_count()) resize(set_.bucket_count() * 2);
+        // No fast path looks here, and each idle endpoint is in two of these.
+        if (set_.size() >= 2 * set_.bucket_count()) resize(set_.bucket_count() * 2);
         set_.insert(item);
     }
     /// Does nothing if the item is not there.

@@ -110,9 +110,10 @@ bool Connection::run() noexcept {
 void Connection::continue_closing() noexcept {
     if (closed_) return;
     if (peer_has_ended_) return close(may_owe_data_ ? CloseMode::kGraceful : CloseMode::kCancel);
-    if (owes_end_of_stream_ && endpoint_.am_short(kEndOfStream, {}) == Status::kOk) {
-        owes_end_of_stream_ = false;
-    }
+    if (!owes_end_of_stream_) return;
+    // The peer need not hear it, if it closes meanwhile.
+    static_cast<void>(endpoint_.waive_rest());
+    owes_end_of_stream_ = endpoint_.am_short(kEndOfStream, {}) != Status::kOk;
 }
 
 void Connection::close(CloseMode mode) noexcept {

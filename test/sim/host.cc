@@ -69,12 +69,15 @@ Error Host::open() {
     Random seeds{Random{network_.seed()}.next() ^ (index_ << 32U | ++openings_)};
     Config config = options_.config;
     config.background_progress = false;  // Polling::kBackground stands in for the thread
-    auto opened = open_iface(config, {.datapath = open_cards(),
-                                      .clock = this,
-                                      .seed = seeds.next(),
-                                      .first_psn = options_.first_psn,
-                                      .first_post_number = options_.first_post_number,
-                                      .thresholds = options_.thresholds});
+    auto opened = open_iface(
+        config,
+        {.datapath = open_cards(),
+         .clock = this,
+         .seed = seeds.next(),
+         .first_psn = options_.first_psn,
+         .first_post_number = options_.first_post_number,
+         .thresholds = options_.thresholds,
+         .origin = wire::make_origin(static_cast<std::uint32_t>(100 + openings_), "sim", name_)});
     if (!opened) return opened.error();
     iface_ = opened->release();
     wake();

@@ -114,8 +114,9 @@ std::optional<wire::Control> Packet::control() const noexcept {
 }
 
 void Packet::set_control(const wire::Control& control) {
-    bytes.assign(wire::kMaxControlSize, std::byte{0});
-    bytes.resize(wire::write_control(bytes.data(), control));
+    std::vector<std::byte> written(wire::kMaxControlSize);  // its origin may lie in `bytes`
+    written.resize(wire::write_control(written.data(), control));
+    bytes = std::move(written);
 }
 
 std::string Packet::describe() const {

@@ -5,6 +5,7 @@
 #include "tools/shell.h"
 #include "uct_ud/wire/address_blob.h"
 #include "uct_ud/wire/fragment.h"
+#include "uct_ud/wire/origin.h"
 #include "uct_ud/wire/part.h"
 #include "uct_ud/wire/ping.h"
 #include "uct_ud/wire/query.h"
@@ -163,6 +164,23 @@ TEST_F(Dissector, ShowsWhereASegmentBelongsAndWhatItSaysOfPaths) {
         (Strings{"SEGMENT psn=100 ack=200 transfer=9 offset=4000000000 len=1 sprayed|9|4000000000",
                  "SEGMENT psn=100 ack=200 transfer=4294967305 len=1|4294967305|",
                  "ACK ack=4294967294 credit=300 unanswered||"}));
+}
+
+TEST_F(Dissector, ShowsOriginsResendsAndLosses) {
+    const std::string host(wire::Origin::kHostSize, 'h');
+    const auto origin = wire::encode(wire::make_origin(4242, "lmp", host));
+    std::string ack(wire::kMaxControlSize, '\0');
+    ack.resize(wire::write_control(bytes_of(ack),
+                                   {.header = {Type::kAck, false, wire::kVersion, kConnection},
+                                    .report = {.flags = wire::Report::kWantsOrigin, .lost = 9},
+                                    .origin = origin.data()}));
+    std::string resend = sequenced(Type::kMessage, "", true);
+    resend[0] |= wire::kResentBit;
+    capture({ack, resend, ack.substr(0, ack.size() - 1)});
+    EXPECT_EQ(decode({"_ws.col.Info", "uctud.report.lost", "uctud.report.wants_origin",
+                      "uctud.origin.pid", "uctud.origin.program", "uctud.origin.host"}),
+              (Strings{"ACK ack=0 credit=0|9|1|4242|lmp|" + host,
+                       "MESSAGE psn=100 stamped len=0 resent|||||", "Malformed|||||"}));
 }
 
 TEST_F(Dissector, ShowsWhereAPartBelongs) {

@@ -18,6 +18,7 @@ std::optional<std::uint64_t> locked_limit() {
 
 void try_to_open(uct_ud::Config config, Survey& survey) {
     config.pcap.clear();
+    config.stats_dir.clear();
     const auto iface = uct_ud::Iface::open(config);
     if (!iface) {
         survey.open_error = iface.error().message();

@@ -10,7 +10,8 @@ local HEADER_SIZE, HELLO_SIZE, TRANSFER_SIZE, RECORD_HEADER_SIZE = 16, 72, 16, 8
 local SEGMENT_SIZE, MAX_PRIVATE_DATA, LISTENER_PACKET_SIZE = 8, 128, 80
 local REPORT_SIZES = {12, 20, 24}  -- by protocol version
 local MAX_SACK_WORDS = 16
-local STAMPED, SPRAYED, UNANSWERED = 0x80, 0x80, 8
+local STAMPED, RESENT, SPRAYED, UNANSWERED = 0x80, 0x40, 0x80, 8
+local ORIGIN_SIZE = 84
 local MESSAGE, BUNDLE, OFFER, ANSWER, SEGMENT, ACK, CLOSE, RESET = 1, 2, 3, 4, 5, 8, 12, 13
 local INTRO, QUERY, REFERRAL = 7, 15, 16
 local PART, PART_OVERHEAD, SHORTEST_PART, MAX_EAGER = 17, 24, 128, 131072
@@ -31,7 +32,8 @@ local reasons = {
 local links = {"UDP", "InfiniBand", "RoCE v1", "RoCE v2", "EFA"}
 
 local f = {
-    type = ProtoField.uint8("uctud.type", "Type", base.DEC, types, 0x7f),
+    type = ProtoField.uint8("uctud.type", "Type", base.DEC, types, 0x3f),
+    resent = ProtoField.bool("uctud.resent", "Resent", 8, nil, RESENT),
     stamped = ProtoField.bool("uctud.stamped", "Stamped", 8, nil, STAMPED),
     handler = ProtoField.uint8("uctud.handler", "Handler"),
     version = ProtoField.uint8("uctud.version", "Version"),
@@ -105,6 +107,11 @@ local f = {
     undelivered = ProtoField.uint32("uctud.report.undelivered", "Received, not delivered"),
     probe_size = ProtoField.uint16("uctud.report.probe_size", "Largest probe of the round"),
     ack_delay = ProtoField.uint32("uctud.report.ack_delay", "ACK delay (ns)"),
+    lost = ProtoField.uint16("uctud.report.lost", "Lost on the way here"),
+    wants_origin = ProtoField.bool("uctud.report.wants_origin", "Wants the origin", 8, nil, 64),
+    pid = ProtoField.uint32("uctud.origin.pid", "Process id"),
+    program = ProtoField.string("uctud.origin.program", "Program"),
+    host_name = ProtoField.string("uctud.origin.host", "Host name"),
     sacked = ProtoField.uint32("uctud.report.sacked", "Arrived early"),
 }
 uctud.fields = f
@@ -124,9 +131,12 @@ local hello_layout = {
     {f.sender, 40, 6}, {f.shared, 46, 1}, {f.introduces, 46, 1}, {f.reason, 47, 1},
     {f.first_psn, 48, 4}, {f.target, 56, 8}, {f.target_incarnation, 64, 8},
 }
-local report_layout = {
-    {f.echo, 0, 4}, {f.echo_wait, 4, 4}, {f.credit, 8, 2}, {f.has_echo, 10, 1},
-    {f.fresh_echo, 10, 1}, {f.sack_words, 11, 1},
+local report_layout = {{f.echo, 0, 4}, {f.echo_wait, 4, 4}, {f.has_echo, 10, 1}, {f.fresh_echo, 10, 1}}
+local report_layouts = {  -- the rest, by protocol version
+    {},
+    {{f.undelivered, 12, 4}, {f.probe_size, 16, 2}, {f.round, 18, 2}},
+    {{f.unanswered, 10, 1}, {f.trial, 10, 1}, {f.wants_origin, 10, 1}, {f.lost, 11, 2},
+     {f.ack_delay, 13, 3}, {f.probe_size, 16, 2}, {f.round, 18, 2}, {f.undelivered, 20, 4}},
 }
 local ping_layout = {
     {f.version, 1, 1}, {f.left, 2, 1}, {f.moved, 2, 1}, {f.card_count, 3, 1}, {f.stamp, 8, 4},
@@ -249,25 +259,30 @@ end
 
 local function decode_report(tree, tvb, at, version, rejects)
     if at + REPORT_SIZES[version] > tvb:len() then return nil end
-    local words, bitmap = tvb(at + 11, 1):uint(), at + REPORT_SIZES[version]
+    local bitmap, credit = at + REPORT_SIZES[version], tvb(at + 8, 2):le_uint()
+    local words_field = tvb(at + (version >= 3 and 9 or 11), 1)
+    local words = words_field:bitfield(0, version >= 3 and 5 or 8)
+    if version >= 3 then credit = credit % 2048 end
     local rest = tvb:len() - bitmap
-    if rejects and words == 0 and rest <= MAX_PRIVATE_DATA then
+    if version >= 3 and tvb(at + 10, 1):bitfield(2, 1) == 1 then
+        if words > 0 or rest ~= ORIGIN_SIZE then return nil end
+        local origin = tree:add(tvb(bitmap), "Origin")
+        origin:add_le(f.pid, tvb(bitmap, 4))
+        origin:add(f.program, tvb(bitmap + 4, 16))
+        origin:add(f.host_name, tvb(bitmap + 20, 64))
+    elseif rejects and words == 0 and rest <= MAX_PRIVATE_DATA then
         decode_data(tree, tvb, bitmap, rest)
     elseif words > MAX_SACK_WORDS or rest ~= 8 * words then
         return nil
     end
     local report = tree:add(tvb(at), "Report")
     add_layout(report, tvb, at, report_layout)
-    local ack, undelivered, count = tvb(12, 4):le_uint(), 0, 0
-    if version >= 2 then
-        add_layout(report, tvb, at, {{f.undelivered, 12, 4}, {f.probe_size, 16, 2}, {f.round, 18, 2}})
-        undelivered = tvb(at + 12, 4):le_uint()
-    end
+    report:add(f.credit, tvb(at + 8, 2), credit)
+    report:add(f.sack_words, words_field, words)
+    add_layout(report, tvb, at, report_layouts[version])
+    local ack, count = tvb(12, 4):le_uint(), 0
+    local undelivered = version >= 2 and tvb(at + (version >= 3 and 20 or 12), 4):le_uint() or 0
     local unanswered = version >= 3 and tvb(at + 10, 1):bitfield(4, 1) == 1
-    if version >= 3 then
-        add_layout(report, tvb, at, {{f.unanswered, 10, 1}, {f.trial, 10, 1},
-                                     {f.ack_delay, 20, 4}})
-    end
     for byte = 0, 8 * words - 1 do
         local range = tvb(bitmap + byte, 1)
         for place = 0, 7 do
@@ -277,7 +292,7 @@ local function decode_report(tree, tvb, at, version, rejects)
             end
         end
     end
-    return " ack=" .. ack .. " credit=" .. tvb(at + 8, 2):le_uint() ..
+    return " ack=" .. ack .. " credit=" .. credit ..
            (undelivered > 0 and " undelivered=" .. undelivered or "") ..
            (count > 0 and " sacked=" .. count or "") .. (unanswered and " unanswered" or "")
 end
@@ -353,15 +368,15 @@ local decoders = {[QUERY] = decode_listener, [REFERRAL] = decode_listener, [PING
 local function decode(tree, tvb)
     if tvb:len() < HEADER_SIZE then return nil end
     if is_receipt(tvb) then return decode_receipt(tree, tvb) end
-    add_layout(tree, tvb, 0, {{f.type, 0, 1}, {f.stamped, 0, 1}})
+    add_layout(tree, tvb, 0, {{f.type, 0, 1}, {f.stamped, 0, 1}, {f.resent, 0, 1}})
     local first = tvb(0, 1):uint()
     if first ~= PING then tree:add_le(f.connection, tvb(2, 6)) end
-    local kind, stamped = first % STAMPED, first >= STAMPED
+    local kind, stamped = first % RESENT, first >= STAMPED
     local sequenced = kind < ACK or kind == PART
-    if not types[kind] or (stamped and not sequenced) then return nil end
+    if not types[kind] or (first >= RESENT and not sequenced) then return nil end
     local decoder = decoders[kind] or sequenced and decode_sequenced or decode_control
     local summary = decoder(tree, tvb, kind, stamped)
-    return summary and types[kind] .. summary
+    return summary and types[kind] .. summary .. (first % STAMPED >= RESENT and " resent" or "")
 end
 
 function uctud.dissector(tvb, pinfo, root)

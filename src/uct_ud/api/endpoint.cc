@@ -84,6 +84,15 @@ void Endpoint::set_expecting(bool expecting) noexcept {
     }));
 }
 
+Status Endpoint::waive_rest() noexcept {
+    return change(this, [&](Engine& engine, Connection& connection) {
+        Flow* const flow = engine.endpoints().activate(connection);
+        if (flow == nullptr) return Status::kNoMemory;
+        flow->sender().waive_rest();
+        return Status::kOk;
+    });
+}
+
 Status Endpoint::close(CloseMode mode, Completion* completion) noexcept {
     return change(this, [&](Engine& engine, Connection& connection) {
         return engine.endpoints().close(connection, mode, completion);
@@ -123,13 +132,22 @@ Address Endpoint::address() const noexcept {
     const Flow* flow = connection.flow();
     const Psn first_psn =
         flow != nullptr ? flow->sender().window().acked() : connection.checkpoint().next_psn;
-    return wire::to_address({engine.port().current_identity(), connection.id(), first_psn});
+    return wire::to_address(
+        {engine.port().current_identity(), connection.id(), first_psn, engine.port().origin().pid});
 }
 
 Address Endpoint::peer_address() const noexcept {
     const Connection& connection = connection_of(this);
     const Call call{engine_of(iface())};
-    return connection.way() ? wire::to_address({connection.identity()}) : Address{};
+    if (!connection.way()) return {};
+    const PeerProcess& process = connection.process();
+    return wire::to_address(
+        {.identity = {process.device(), connection.incarnation()}, .pid = process.origin().pid});
+}
+
+std::string Endpoint::peer_name() const {
+    const Call call{engine_of(iface())};
+    return connection_of(this).process().describe().data();
 }
 
 Status Endpoint::status() const noexcept {

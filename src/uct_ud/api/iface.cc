@@ -36,6 +36,7 @@ Result<Iface::Ptr> Iface::open(const Config& config) noexcept { return open_ifac
         Datapath& datapath = engine.port().datapath();
         for (const int fd : datapath.event_fds()) ::close(fd);
         datapath.close_inherited();
+        engine.stat_server().close_inherited();
         leak_on_purpose(&engine);
         return Status::kOk;
     }
@@ -47,7 +48,8 @@ Result<Iface::Ptr> Iface::open(const Config& config) noexcept { return open_ifac
 }
 
 Address Iface::address() const noexcept {
-    return wire::to_address({.identity = engine_of(*this).port().current_identity()});
+    const Port& port = engine_of(*this).port();
+    return wire::to_address({.identity = port.current_identity(), .pid = port.origin().pid});
 }
 
 const Capabilities& Iface::capabilities() const noexcept { return engine_of(*this).granted(); }
@@ -200,9 +202,13 @@ Status Iface::hand_over() noexcept {
 IfaceStats Iface::stats() const noexcept {
     Engine& engine = engine_of(*this);
     const Call call{engine};
-    IfaceStats stats = engine.port().stats();
-    engine.endpoints().add_stats(stats);
-    return stats;
+    return engine.endpoints().stats();
+}
+
+std::size_t Iface::endpoints(std::span<Endpoint*> endpoints) const noexcept {
+    Engine& engine = engine_of(*this);
+    const Call call{engine};
+    return engine.endpoints().list(endpoints);
 }
 
 }  // namespace uct_ud

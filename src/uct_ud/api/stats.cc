@@ -33,6 +33,12 @@ constexpr auto kIfaceFields = std::to_array<StatField<IfaceStats>>({
     {"endpoint_bytes", &IfaceStats::endpoint_bytes},
     {"tx_overflow_bytes", &IfaceStats::tx_overflow_bytes},
     {"link_moves", &IfaceStats::link_moves},
+    {"messages_sent", &IfaceStats::messages_sent},
+    {"messages_received", &IfaceStats::messages_received},
+    {"bytes_sent", &IfaceStats::bytes_sent},
+    {"bytes_received", &IfaceStats::bytes_received},
+    {"lost_outgoing", &IfaceStats::lost_outgoing},
+    {"lost_incoming", &IfaceStats::lost_incoming},
 });
 static_assert(kIfaceFields.size() * sizeof(std::uint64_t) == sizeof(IfaceStats));
 
@@ -46,6 +52,14 @@ constexpr auto kEndpointFields = std::to_array<StatField<EndpointStats>>({
     {"unacknowledged", &EndpointStats::unacknowledged},
     {"out_of_order", &EndpointStats::out_of_order},
     {"kept_buffers", &EndpointStats::kept_buffers},
+    {"messages_sent", &EndpointStats::messages_sent},
+    {"messages_received", &EndpointStats::messages_received},
+    {"bytes_sent", &EndpointStats::bytes_sent},
+    {"bytes_received", &EndpointStats::bytes_received},
+    {"packets_sent", &EndpointStats::packets_sent},
+    {"packets_received", &EndpointStats::packets_received},
+    {"lost_outgoing", &EndpointStats::lost_outgoing},
+    {"lost_incoming", &EndpointStats::lost_incoming},
 });
 static_assert(kEndpointFields.size() * sizeof(std::uint64_t) == sizeof(EndpointStats));
 

@@ -203,6 +203,10 @@ void uctud_endpoint_set_user_data(uctud_endpoint* endpoint, void* data) {
     unwrap(endpoint)->set_user_data(data);
 }
 
+size_t uctud_endpoint_peer_name(const uctud_endpoint* endpoint, char* text, size_t capacity) {
+    return copy_text([endpoint] { return unwrap(endpoint)->peer_name(); }, text, capacity);
+}
+
 size_t uctud_endpoint_dump(const uctud_endpoint* endpoint, char* text, size_t capacity) {
     return copy_text([endpoint] { return unwrap(endpoint)->dump(); }, text, capacity);
 }

@@ -152,6 +152,12 @@ uctud_status uctud_iface_event_fd(uctud_iface* iface, int* fd, uctud_error* erro
 
 uctud_status uctud_iface_arm(uctud_iface* iface) { return wrap(unwrap(iface)->arm()); }
 
+// A handle is the pointer itself.
+size_t uctud_iface_endpoints(const uctud_iface* iface, uctud_endpoint** endpoints,
+                             size_t capacity) {
+    return unwrap(iface)->endpoints({reinterpret_cast<Endpoint**>(endpoints), capacity});
+}
+
 size_t uctud_iface_stats(const uctud_iface* iface, uctud_stat* stats, size_t capacity) {
     return copy_stats(unwrap(iface)->stats(), iface_stat_fields(), {stats, capacity});
 }

@@ -9,6 +9,7 @@ class Channel : public Task {
   public:
     Channel(Port& port, Scheduler& scheduler, Peer& peer) noexcept
         : Task{scheduler},
+          origin_flags_{peer.process().is_named() ? std::uint8_t{0} : wire::Report::kWantsOrigin},
           port_{port},
           peer_{peer},
           sender_{port, peer, *this, receiver_},
@@ -42,6 +43,13 @@ class Channel : public Task {
     void send_ack() noexcept;
     /// Spares the wait for the peer's delayed ACK. False if there is nothing new to ask about.
     bool ask_for_ack() noexcept;
+
+    /// For a control packet of the partner: learns its name, and whether it lacks ours.
+    void note_origin(const wire::Control& control) noexcept {
+        constexpr std::uint8_t kEither = wire::Report::kHasOrigin | wire::Report::kWantsOrigin;
+        if ((control.report.flags & kEither) != 0) [[unlikely]]
+            read_origin(control);
+    }
 
     /// The peer is about to be asked again. If it has long been silent, that goes by another path.
     void on_timeout(Nanos now) noexcept;
@@ -81,7 +89,11 @@ class Channel : public Task {
     void on_peer_unanswered() noexcept;
     [[nodiscard]] wire::Hello hello() const noexcept;
     [[nodiscard]] wire::Control begin_control(wire::Type type, Nanos now) noexcept;
+    [[gnu::cold]] void write_origin(wire::Control& control) noexcept;
+    [[gnu::cold]] void read_origin(const wire::Control& control) noexcept;
 
+    /// Those of a Report that are due: the handshake's packets with an Origin may have been lost.
+    std::uint8_t origin_flags_;
     Port& port_;
     Peer& peer_;
     Sender sender_;

@@ -75,7 +75,7 @@ void Fragmenter::on_posted(const Skb& skb, bool oldest_again) noexcept {
 void Fragmenter::on_report(const wire::Report& report, Psn oldest) noexcept {
     if (!mtu_.on_answer(report.mtu_probe, oldest)) return;
     port_.log().write(LogLevel::kInfo, "the path to peer %s carries datagrams of %zu bytes",
-                      describe(peer_.identity().device).data(), path_payload() + wire::kHeaderSize);
+                      peer_.process().describe().data(), path_payload() + wire::kHeaderSize);
 }
 
 void Fragmenter::post_probes() noexcept {

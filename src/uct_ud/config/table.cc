@@ -135,6 +135,9 @@ constexpr std::array kSettings{
     or_auto(number<&Config::rails>("rails", 1, 6,
                                    "How many equally fast cards carry one large message. Auto is "
                                    "2, or as many as are named.")),
+    text(&Config::stats_dir, "stats_dir",
+         "At its close, each interface writes what ud_stat shows to a new JSON file in this "
+         "directory. Empty is off."),
 };
 
 }  // namespace

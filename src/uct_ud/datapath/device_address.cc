@@ -45,4 +45,15 @@ std::array<char, 96> describe(const DeviceAddress& packed) noexcept {
     return text;
 }
 
+std::array<char, 96> describe_card(const DeviceAddress& packed) noexcept {
+    const DeviceAddress address = places_of(packed).front();
+    std::array<char, 96> text{};
+    if (address.link == LinkKind::kInfiniBand) {
+        std::snprintf(text.data(), text.size(), "lid 0x%x", address.lid);
+    } else {
+        std::ranges::copy(format_ip(address.host), text.begin());
+    }
+    return text;
+}
+
 }  // namespace uct_ud

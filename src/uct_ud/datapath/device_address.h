@@ -76,5 +76,7 @@ using Places = boost::container::static_vector<DeviceAddress, AddressList::stati
 
 /// Such as "udp 127.0.0.1:7000" or "roce-v2 gid ::ffff:10.0.0.1 qpn 0x11", NUL-terminated.
 [[nodiscard]] std::array<char, 96> describe(const DeviceAddress& packed) noexcept;
+/// What of that is the same for all processes on the card: "127.0.0.1", "lid 0x5", or a GID.
+[[nodiscard]] std::array<char, 96> describe_card(const DeviceAddress& packed) noexcept;
 
 }  // namespace uct_ud

@@ -49,7 +49,7 @@ Result<wire::AddressFields> Connector::read_reachable(const Address& address,
 }
 
 // Null if there is no memory.
-Connection* Connector::create_to(const wire::Identity& peer, bool with_flow,
+Connection* Connector::create_to(const wire::AddressFields& peer, bool with_flow,
                                  const Approach& approach) noexcept {
     Connection* connection = endpoints_.create();
     if (connection == nullptr) return nullptr;
@@ -61,11 +61,10 @@ Connection* Connector::create_to(const wire::Identity& peer, bool with_flow,
     return nullptr;
 }
 
-Result<wire::Identity> Connector::read_iface(const Address& address,
-                                             const Approach& approach) const noexcept {
+Result<wire::AddressFields> Connector::read_iface(const Address& address,
+                                                  const Approach& approach) const noexcept {
     const auto fields = read_reachable(address, approach);
-    if (!fields) return fields.error();
-    if (fields->connection == 0) return fields->identity;
+    if (!fields || fields->connection == 0) return fields;
     return Error{Status::kInvalidArgument,
                  "this is the address of an endpoint: pass it to Endpoint::connect(), or use the "
                  "peer's Iface::address()"};
@@ -73,17 +72,17 @@ Result<wire::Identity> Connector::read_iface(const Address& address,
 
 Result<Endpoint*> Connector::connect_to_iface(const Address& peer) noexcept {
     if (endpoints_.is_closing()) return closing_error();
-    const auto identity = read_iface(peer);
-    if (!identity) return identity.error();
-    Connection* shared = endpoints_.table().find_shared(*identity);
-    if (shared != nullptr && shared->lifecycle().library_owns() && shared->is(*identity)) {
+    const auto fields = read_iface(peer);
+    if (!fields) return fields.error();
+    Connection* shared = endpoints_.table().find_shared(fields->identity);
+    if (shared != nullptr && shared->lifecycle().library_owns() && shared->is(fields->identity)) {
         claim(*shared);
         return shared;
     }
     if (const Error error = endpoints_.check_can_create()) return error;
     HandshakeLimits& handshakes = endpoints_.handshakes();
     const bool start_now = handshakes.has_free_slot() && !handshakes.has_queued();
-    Connection* connection = create_to(*identity, start_now);
+    Connection* connection = create_to(*fields, start_now);
     if (connection == nullptr) return out_of_memory();
     connection->lifecycle().on_connect_to_iface();
     if (shared == nullptr) endpoints_.table().share(*connection);
@@ -95,7 +94,7 @@ Result<Endpoint*> Connector::connect_to_iface(const Address& peer) noexcept {
 Result<Endpoint*> Connector::connect_with_data(const Address& peer,
                                                std::span<const std::byte> private_data) noexcept {
     if (endpoints_.is_closing()) return closing_error();
-    if (const auto identity = read_iface(peer); !identity) return identity.error();
+    if (const auto fields = read_iface(peer); !fields) return fields.error();
     const auto connection = create_locating(private_data);
     if (!connection) return connection.error();
     on_located(**connection, Referral{peer});
@@ -125,14 +124,14 @@ Result<Connection*> Connector::create_locating(std::span<const std::byte> privat
 
 void Connector::on_located(Connection& connection, const Result<Referral>& found) noexcept {
     const Approach approach = found ? approach_of(*found) : Approach{};
-    const auto identity = found ? read_iface(found->iface, approach) : found.error();
-    if (!identity) {
-        const std::string_view why = identity.error().message();
+    const auto fields = found ? read_iface(found->iface, approach) : found.error();
+    if (!fields) {
+        const std::string_view why = fields.error().message();
         const bool noted = connection.note().assign(std::as_bytes(std::span{why}));
         return endpoints_.end(connection,
-                              noted ? cause_of_lookup(identity.status()) : Cause::kNoMemory);
+                              noted ? cause_of_lookup(fields.status()) : Cause::kNoMemory);
     }
-    if (!endpoints_.locate(connection, *identity, approach)) {
+    if (!endpoints_.locate(connection, *fields, approach)) {
         return endpoints_.end(connection, Cause::kNoMemory);
     }
     endpoints_.handshakes().leave(connection);
@@ -188,7 +187,7 @@ Error Connector::connect_to_endpoint(Connection& connection, const Address& peer
                      "peer's Endpoint::address()"};
     }
     Flow* flow = endpoints_.activate(connection);
-    if (flow == nullptr || !endpoints_.locate(connection, fields->identity)) return out_of_memory();
+    if (flow == nullptr || !endpoints_.locate(connection, *fields)) return out_of_memory();
     connection.lifecycle().on_connect_to_endpoint();
     set_partner(*flow, fields->connection, fields->first_psn);
     flow->send_control();
@@ -227,7 +226,7 @@ Flow* Connector::accept_request(const wire::Control& request) noexcept {
     if (port_.remotes().check_reachable(hello.sender.device, approach) || !make_half_open_room()) {
         return nullptr;
     }
-    Connection* connection = create_to(hello.sender, true, approach);
+    Connection* connection = create_to({hello.sender}, true, approach);
     if (connection == nullptr) return nullptr;
     connection->touch(port_.time().last());
     connection->lifecycle().on_new_request((hello.flags & wire::Hello::kIntroduces) != 0);
@@ -280,6 +279,7 @@ Flow* Connector::route_request(const wire::Control& request) noexcept {
 void Connector::on_request(const wire::Control& request) noexcept {
     if (Flow* flow = route_request(request)) {
         if (Remote* const remote = flow->peer().way().remote()) remote->on_request();
+        flow->note_origin(request);
         flow->note_paths(request.report);
         flow->receiver().on_stamp(wire::Stamp{request.header.psn.raw()});
     } else {
@@ -306,7 +306,7 @@ void Connector::on_established(Flow& flow, Phase before) noexcept {
     flow.peer().touch(port_.time().last());
     if (port_.log().wants(LogLevel::kDebug)) {
         port_.log().write(LogLevel::kDebug, "connected to peer %s",
-                          describe(flow.peer().identity().device).data());
+                          flow.peer().process().describe().data());
     }
     if (!flow.lifecycle().is_shown()) flow.post_notice();
     flow.completions().on_ack();  // a flush may have waited for nothing else
@@ -328,6 +328,7 @@ bool Connector::on_greeting(Flow& flow, const wire::Control& greeting) noexcept 
             return false;
         case Outcome::kEstablished:
             if (!before.has_partner()) set_partner(flow, hello.sender_connection, hello.first_psn);
+            flow.note_origin(greeting);  // for the log
             if (before.introduces()) cause = send_intro(flow);
             on_established(flow, before.phase());
             break;

@@ -34,9 +34,9 @@ class Connector {
     [[nodiscard]] bool on_stale_partner(Flow& flow) noexcept;
 
   private:
-    Result<wire::Identity> read_iface(const Address& address,
-                                      const Approach& approach = {}) const noexcept;
-    [[nodiscard]] Connection* create_to(const wire::Identity& peer, bool with_flow,
+    Result<wire::AddressFields> read_iface(const Address& address,
+                                           const Approach& approach = {}) const noexcept;
+    [[nodiscard]] Connection* create_to(const wire::AddressFields& peer, bool with_flow,
                                         const Approach& approach = {}) noexcept;
     void start_request(Flow& flow) noexcept;
     void claim(Connection& connection) noexcept;

@@ -1,6 +1,7 @@
 #include "uct_ud/endpoint/endpoints.h"
 
 #include "uct_ud/endpoint/failure.h"
+#include "uct_ud/endpoint/inspect.h"
 
 namespace uct_ud {
 
@@ -33,12 +34,14 @@ Connection* Endpoints::create() noexcept {
     return connection;
 }
 
-bool Endpoints::locate(Connection& connection, const wire::Identity& peer,
+bool Endpoints::locate(Connection& connection, const wire::AddressFields& peer,
                        const Approach& approach) noexcept {
     Port& port = services_.port;
-    const Way way = port.remotes().acquire(peer, approach);
+    PeerProcess process;
+    if (!process.locate(port.sites(), peer.identity.device, peer.pid)) return false;
+    const Way way = port.remotes().acquire(peer.identity, approach);
     if (!way) return false;
-    connection.locate(peer, way, port.device().address.mtu);
+    connection.locate(process, peer.identity.incarnation, way, port.device().address.mtu);
     if (connection.flow_ != nullptr) connection.flow_->follow_way();
     return true;
 }
@@ -54,6 +57,7 @@ Flow* Endpoints::make_flow(Connection& connection) noexcept {
 
 void Endpoints::deactivate(Flow& flow) noexcept {
     assert(!flow.has_outstanding());
+    add_traffic(services_.port.counters(), flow);
     flow.connection().save(flow.checkpoint());
     flow.connection().flow_ = nullptr;
     flows_.destroy(flow);
@@ -69,6 +73,7 @@ void Endpoints::retire(Flow& flow) noexcept {
 }
 
 void Endpoints::destroy(Connection& connection) noexcept {
+    if (observer_ != nullptr) observer_->before_destroy(connection);
     handshakes_.leave(connection);
     if (connection.flow_ != nullptr) deactivate(*connection.flow_);
     if (connection.way()) services_.port.remotes().release(connection.way());
@@ -80,8 +85,7 @@ void Endpoints::log_end(const Connection& connection) noexcept {
     const Lifecycle& lifecycle = connection.lifecycle();
     const Cause cause = lifecycle.cause();
     if (!lifecycle.is_shown() || is_wanted(cause)) return;
-    const bool orderly =
-        (cause == Cause::kPeerClosed || cause == Cause::kPeerDrained) && !lifecycle.lost_data();
+    const bool orderly = lifecycle.is_orderly_end();
     port.counters().endpoint_failures += orderly || cause == Cause::kAbandoned ? 0 : 1;
     const LogLevel level = orderly ? LogLevel::kInfo : LogLevel::kError;
     if (port.log().wants(level))
@@ -108,8 +112,8 @@ void Endpoints::note_loss(const Lifecycle& lifecycle) noexcept {
 }
 
 void Endpoints::end_by_close(Flow& flow) noexcept {
-    const bool abandons = flow.lifecycle().lost_data() || flow.outgoing().size() > 0 ||
-                          flow.sender().window().undelivered() > 0;
+    const bool abandons =
+        flow.lifecycle().lost_data() || flow.outgoing().size() > 0 || flow.sender().owes_data();
     const Cause orderly = flow.lifecycle().is_refusing() ? Cause::kDrained : Cause::kClosed;
     end(flow.connection(), abandons ? Cause::kAbandoned : orderly);
 }
@@ -202,10 +206,33 @@ void Endpoints::end_all() noexcept {
     for (Flow& flow : active_) end_by_close(flow);
 }
 
-void Endpoints::add_stats(IfaceStats& stats) const noexcept {
+// One of the library's that has ended may be freed at any time.
+std::size_t Endpoints::list(std::span<Endpoint*> endpoints) noexcept {
+    std::size_t count = 0;
+    table_.for_each([&](Connection& connection) {
+        const Lifecycle& lifecycle = connection.lifecycle();
+        if (!lifecycle.is_shown() || lifecycle.is_closed() ||
+            (lifecycle.library_owns() && lifecycle.has_ended())) {
+            return;
+        }
+        if (count < endpoints.size()) endpoints[count] = &connection;
+        ++count;
+    });
+    return count;
+}
+
+IfaceStats Endpoints::settled_stats() const noexcept {
+    IfaceStats stats = services_.port.stats();
     stats.endpoints = table_.size();
     stats.active_endpoints = flows_.live();
     stats.endpoint_bytes = table_.heap_bytes() + flows_.heap_bytes();
+    return stats;
+}
+
+IfaceStats Endpoints::stats() const noexcept {
+    IfaceStats stats = settled_stats();
+    for (const Flow& flow : active_) add_traffic(stats, flow);
+    return stats;
 }
 
 void Endpoints::validate() const noexcept {

@@ -6,12 +6,21 @@
 #include "uct_ud/endpoint/connection_table.h"
 #include "uct_ud/endpoint/flow.h"
 #include "uct_ud/endpoint/handshake_limits.h"
+#include "uct_ud/wire/address_blob.h"
 
 namespace uct_ud {
 
 /// Nothing is freed under a callback: an end only marks the connection, and retire() frees it.
 class Endpoints {
   public:
+    class Observer {
+      public:
+        virtual void before_destroy(const Connection& connection) noexcept = 0;
+
+      protected:
+        ~Observer() = default;
+    };
+
     /// `seed` decides the connection ids, and the first PSNs unless `first_psn` does.
     Endpoints(Iface& iface, const FlowServices& services, std::uint64_t seed,
               std::optional<std::uint32_t> first_psn) noexcept
@@ -43,7 +52,7 @@ class Endpoints {
     /// An unconnected one. Null if there is no memory.
     [[nodiscard]] Connection* create() noexcept;
     /// False if there is no memory.
-    [[nodiscard]] bool locate(Connection& connection, const wire::Identity& peer,
+    [[nodiscard]] bool locate(Connection& connection, const wire::AddressFields& peer,
                               const Approach& approach = {}) noexcept;
     /// The connection's flow, made if need be. Null if there is no memory.
     [[nodiscard]] Flow* activate(Connection& connection) noexcept {
@@ -77,8 +86,14 @@ class Endpoints {
     /// Ends the connections that are still draining.
     void end_all() noexcept;
 
-    /// Fills in the gauges of endpoints.
-    void add_stats(IfaceStats& stats) const noexcept;
+    /// Null for none.
+    void set_observer(Observer* observer) noexcept { observer_ = observer; }
+    /// As Iface::endpoints().
+    [[nodiscard]] std::size_t list(std::span<Endpoint*> endpoints) noexcept;
+    /// Those of the interface, without the traffic of the present flows.
+    [[nodiscard]] IfaceStats settled_stats() const noexcept;
+    /// With it, which takes a look at each.
+    [[nodiscard]] IfaceStats stats() const noexcept;
     void validate() const noexcept;
 
   private:
@@ -97,6 +112,7 @@ class Endpoints {
     HandshakeLimits handshakes_;
     List<Flow, Flow> active_;
     Recycler<Flow> flows_{kCachedFlows};
+    Observer* observer_ = nullptr;
     bool draining_ = false;
     bool closing_ = false;
     Status close_status_ = Status::kOk;

@@ -3,17 +3,6 @@
 namespace uct_ud {
 namespace {
 
-// The peer chose a reason's bytes, so only the printable ones reach a log or a terminal.
-std::array<char, 512> printable(std::span<const std::byte> bytes) noexcept {
-    std::array<char, 512> text{};
-    std::ranges::transform(bytes.first(std::min(bytes.size(), text.size() - 1)), text.begin(),
-                           [](std::byte byte) {
-                               const auto letter = static_cast<char>(byte);
-                               return letter >= ' ' && letter <= '~' ? letter : '?';
-                           });
-    return text;
-}
-
 // For the causes whose text has no figures.
 const char* what_the_peer_did(Cause cause) noexcept {
     switch (cause) {
@@ -62,8 +51,9 @@ const char* what_the_peer_did(Cause cause) noexcept {
 Error error_of(const Peer& connection, const Port& port) noexcept {
     const Lifecycle& lifecycle = connection.lifecycle();
     const Status status = lifecycle.status();
-    const auto peer_text = describe(connection.identity().device);
-    const char* peer = connection.way() ? peer_text.data() : "(not known yet)";
+    const auto peer_text = connection.process().describe();
+    const char* peer = peer_text.data();
+    const auto note = [&] { return printable<512>(as_text(connection.note().bytes())); };
     const double timeout = static_cast<double>(port.peer_timeout()) / kSecond;
     switch (lifecycle.cause()) {
         case Cause::kNone:
@@ -83,7 +73,7 @@ Error error_of(const Peer& connection, const Port& port) noexcept {
         case Cause::kListenerUnreachable:
         case Cause::kListenerSilent:
         case Cause::kListenerVersion:
-            return Error{status, "%s", printable(connection.note().bytes()).data()};
+            return Error{status, "%s", note().data()};
         case Cause::kNeverAnswered:
             return Error{status,
                          "peer %s never answered in %g s: check that it is running, "
@@ -114,9 +104,7 @@ Error error_of(const Peer& connection, const Port& port) noexcept {
             return Error{status, "peer %s is cut off: %s", peer, port.failure().message()};
         case Cause::kPeerRejected:
             return Error{status, "peer %s rejected the connection: %s", peer,
-                         connection.note().bytes().empty()
-                             ? "it gave no reason"
-                             : printable(connection.note().bytes()).data()};
+                         connection.note().bytes().empty() ? "it gave no reason" : note().data()};
         case Cause::kPeerVersion:
             return Error{status,
                          "peer %s speaks protocol version %u and this library version %u: use "

@@ -5,6 +5,38 @@
 namespace uct_ud {
 namespace {
 
+void add(std::string& text, const char* name, const std::string& value) {
+    text.append(name).append(": ").append(value).append("\n");
+}
+
+void add(std::string& text, const char* name, std::uint64_t value) {
+    add(text, name, std::to_string(value));
+}
+
+void add_flow(std::string& text, Flow& flow) {
+    const TxWindow& window = flow.sender().window();
+    add(text, "next_psn", window.next().raw());
+    add(text, "acked_psn", window.acked().raw());
+    add(text, "expected_psn", flow.receiver().expected().raw());
+    add(text, "in_flight", window.in_flight());
+    add(text, "lost", window.lost());
+    add(text, "unsent", window.unsent());
+    add(text, "retries", flow.liveness().retries());
+    add(text, "pending", flow.pending().size());
+    add(text, "operations", flow.completions().count().open());
+    add(text, "large_outgoing", flow.outgoing().size());
+    add(text, "large_incoming", flow.incoming().receiving());
+    add(text, "large_undecided", flow.incoming().undecided());
+}
+
+}  // namespace
+
+const char* state_of(const Connection& connection) noexcept {
+    const Lifecycle& lifecycle = connection.lifecycle();
+    if (!lifecycle.has_ended()) return to_string(lifecycle.phase());
+    return lifecycle.has_failed() ? "failed" : "closed";
+}
+
 const char* what_it_waits_for(const Connection& connection) noexcept {
     const Lifecycle& lifecycle = connection.lifecycle();
     Flow* flow = connection.flow();
@@ -37,31 +69,16 @@ const char* what_it_waits_for(const Connection& connection) noexcept {
     return "nothing";
 }
 
-void add(std::string& text, const char* name, const std::string& value) {
-    text.append(name).append(": ").append(value).append("\n");
+void add_traffic(IfaceStats& stats, const Flow& flow) noexcept {
+    const Volume sent = flow.sender().volume().since(flow.peer().checkpoint().sent);
+    const Volume received = flow.receiver().volume().since(flow.peer().checkpoint().received);
+    stats.messages_sent += sent.tally().messages;
+    stats.messages_received += received.tally().messages;
+    stats.bytes_sent += sent.tally().bytes;
+    stats.bytes_received += received.tally().bytes;
+    stats.lost_outgoing += sent.lost();
+    stats.lost_incoming += received.lost();
 }
-
-void add(std::string& text, const char* name, std::uint64_t value) {
-    add(text, name, std::to_string(value));
-}
-
-void add_flow(std::string& text, Flow& flow) {
-    const TxWindow& window = flow.sender().window();
-    add(text, "next_psn", window.next().raw());
-    add(text, "acked_psn", window.acked().raw());
-    add(text, "expected_psn", flow.receiver().expected().raw());
-    add(text, "in_flight", window.in_flight());
-    add(text, "lost", window.lost());
-    add(text, "unsent", window.unsent());
-    add(text, "retries", flow.liveness().retries());
-    add(text, "pending", flow.pending().size());
-    add(text, "operations", flow.completions().count().open());
-    add(text, "large_outgoing", flow.outgoing().size());
-    add(text, "large_incoming", flow.incoming().receiving());
-    add(text, "large_undecided", flow.incoming().undecided());
-}
-
-}  // namespace
 
 Undelivered undelivered_of(const Connection& connection) noexcept {
     const std::uint32_t abandoned = connection.totals().abandoned;
@@ -80,7 +97,15 @@ EndpointStats stats_of(const Connection& connection, const Config& config) noexc
                         .window = std::min(Congestion::kFirstWindow, config.max_window),
                         .credit = saved.credit,
                         .unacknowledged = undelivered_of(connection).count,
-                        .kept_buffers = connection.rx_share().kept()};
+                        .kept_buffers = connection.rx_share().kept(),
+                        .messages_sent = saved.sent.tally().messages,
+                        .messages_received = saved.received.tally().messages,
+                        .bytes_sent = saved.sent.tally().bytes,
+                        .bytes_received = saved.received.tally().bytes,
+                        .packets_sent = saved.sent.packets(),
+                        .packets_received = saved.received.packets(),
+                        .lost_outgoing = saved.sent.lost(),
+                        .lost_incoming = saved.received.lost()};
     if (flow != nullptr) {
         stats.window = flow->sender().path().congestion().window();
         stats.out_of_order = flow->receiver().early_count();
@@ -91,8 +116,8 @@ EndpointStats stats_of(const Connection& connection, const Config& config) noexc
 std::string dump_of(const Connection& connection, const Port& port) {
     const Lifecycle& lifecycle = connection.lifecycle();
     std::string text;
-    add(text, "peer", connection.way() ? describe(connection.identity().device).data() : "none");
-    add(text, "state", lifecycle.has_ended() ? "failed" : to_string(lifecycle.phase()));
+    add(text, "peer", connection.way() ? connection.process().describe().data() : "none");
+    add(text, "state", state_of(connection));
     add(text, "waits for", what_it_waits_for(connection));
     if (lifecycle.has_ended()) add(text, "error", error_of(connection, port).message());
     add(text, "id", connection.id());

@@ -14,6 +14,11 @@ struct Undelivered {
 };
 [[nodiscard]] Undelivered undelivered_of(const Connection& connection) noexcept;
 
+/// Adds what the flow has counted since it was made.
+void add_traffic(IfaceStats& stats, const Flow& flow) noexcept;
+/// These two return static text.
+[[nodiscard]] const char* state_of(const Connection& connection) noexcept;
+[[nodiscard]] const char* what_it_waits_for(const Connection& connection) noexcept;
 [[nodiscard]] EndpointStats stats_of(const Connection& connection, const Config& config) noexcept;
 /// May throw std::bad_alloc.
 [[nodiscard]] std::string dump_of(const Connection& connection, const Port& port);

@@ -31,7 +31,7 @@ class Keepalive {
         const Nanos idle_limit = limit(lifecycle);
         const bool watched = idle_limit != kNever && lifecycle.is_connected();
         // One side waits a little longer, and so is spared its probe by the other's.
-        const bool second = peer.identity().incarnation < incarnation_;
+        const bool second = peer.incarnation() < incarnation_;
         return watched ? peer.idle_since() + idle_limit + (second ? idle_limit / 8 : 0) : kNever;
     }
 

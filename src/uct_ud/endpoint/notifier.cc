@@ -38,6 +38,7 @@ void Notifier::deliver_bundle(Delivery& message) noexcept {
         const std::byte* const record_end = at + record.length();
         const std::size_t stride = wire::padded(record.size);
         at += wire::kRecordHeaderSize;
+        flow.receiver().tally().add(record.size, 1 + record.repeats);
         do {
             message.point_at({at, record.size});
             if (copies && !port_.spares().has_reserve()) [[unlikely]]
@@ -61,6 +62,7 @@ void Notifier::deliver_bundle(Delivery& message) noexcept {
         return refuse(message, Cause::kBadPacket);
     }
     const auto bytes = message.data().subspan(wire::kPartSize);
+    if (part->offset + bytes.size() == part->size) receiver.tally().add(part->size);
     if (takes_parts_[id] && !parts.is_joining()) {
         message.point_at(bytes);
         message.place(part->offset, part->size - part->offset - bytes.size());
@@ -87,6 +89,7 @@ void Notifier::deliver_offer(Delivery& header, HandlerId id) noexcept {
     Offer* offer = header.flow().incoming().on_offer(wire::read_transfer(header.data().data()));
     if (offer == nullptr) return refuse(header, Cause::kNoMemory);
     header.point_at(header.data().subspan(wire::kTransferSize));
+    header.flow().receiver().tally().add(header.data().size());
     scheduler_.exit().call([&] { handler.function(handler.arg, header, *offer); });
 }
 
@@ -115,8 +118,9 @@ void Notifier::deliver(Flow& flow, Packet& packet) noexcept {
     flow.receiver().mark_delivered();
     message.point_at(packet.bytes().subspan(wire::kHeaderSize));
     if (header.type == wire::Type::kOffer) return deliver_offer(message, header.handler);
-    header.type == wire::Type::kPart ? deliver_part(message)
-                                     : call_handler(header.handler, message);
+    if (header.type == wire::Type::kPart) return deliver_part(message);
+    flow.receiver().tally().add(message.data().size());
+    call_handler(header.handler, message);
 }
 
 void Notifier::show(Flow& flow) noexcept {

@@ -31,6 +31,8 @@ class BackgroundThread {
     static Result<std::shared_ptr<BackgroundThread>> open(bool runs) noexcept;
     ~BackgroundThread();
 
+    [[nodiscard]] bool runs() const noexcept { return thread_.joinable(); }
+
     /// `bell` ends the client's rest. It and `device_fds` stay valid until remove().
     Error add(Client& client, Bell& bell, std::span<const int> device_fds) noexcept;
     /// Afterwards the thread touches neither the client nor its descriptors.

@@ -1,5 +1,7 @@
 #include "uct_ud/iface/engine.h"
 
+#include <sys/utsname.h>
+
 #include "common/secret.h"
 #include "uct_ud/iface/shutdown.h"
 
@@ -23,6 +25,13 @@ Capabilities capabilities_of(const DatapathInfo& device) noexcept {
             .ordered_completions = device.ordered_completions};
 }
 
+wire::Origin own_origin() noexcept {
+    utsname system{};
+    uname(&system);
+    return wire::make_origin(static_cast<std::uint32_t>(getpid()), program_invocation_short_name,
+                             system.nodename);
+}
+
 Result<Iface::Ptr> open_engine(const Config& config, Environment& environment) {
     if (const Error error = config.validate()) return error;
     // Whoever knows the incarnation can connect, so no other number may follow from it or give it.
@@ -34,6 +43,7 @@ Result<Iface::Ptr> open_engine(const Config& config, Environment& environment) {
                       .log = std::make_unique<Log>(),
                       .datapath = std::move(environment.datapath),
                       .incarnation = *incarnation,
+                      .origin = environment.origin.value_or(own_origin()),
                       .first_post = PostNumber{environment.first_post_number},
                       .thresholds = environment.thresholds};
     if (!parts.datapath) {
@@ -75,7 +85,8 @@ Engine::Engine(Port::Parts&& parts, const Environment& environment)
       capabilities_{capabilities_of(port_.device())},
       endpoints_{*this, services(), environment.seed.value_or(0), environment.first_psn} {}
 
-Error Engine::start(std::shared_ptr<BackgroundThread> thread) noexcept {
+Error Engine::start(std::shared_ptr<BackgroundThread> thread) {
+    if (const Error error = report_file_.start()) return error;
     const Config& config = port_.config();
     if (!thread && config.background_progress) {
         auto own = BackgroundThread::open(true);
@@ -84,14 +95,19 @@ Error Engine::start(std::shared_ptr<BackgroundThread> thread) noexcept {
     }
     const bool shared = config.thread_mode == ThreadMode::kSafe;
     if (const Error error = gate_.open(shared, thread != nullptr)) return error;
-    return thread ? background_.start(std::move(thread)) : Error{};
+    if (!thread) return {};
+    if (const Error error = background_.start(thread)) return error;
+    if (thread->runs()) stat_server_.start(thread);
+    return {};
 }
 
 Status Engine::finish_close() noexcept {
     finishing_ = true;
+    stat_server_.stop();
     background_.stop();
     sleeper_.disarm();
     Shutdown{services(), endpoints_, flushes_, loop_}.run();
+    report_file_.write();
     return endpoints_.close_status();
 }
 

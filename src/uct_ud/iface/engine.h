@@ -4,6 +4,8 @@
 #include "uct_ud/iface/background.h"
 #include "uct_ud/iface/environment.h"
 #include "uct_ud/iface/regions.h"
+#include "uct_ud/iface/stat_server.h"
+#include "uct_ud/report/report_file.h"
 
 namespace uct_ud {
 
@@ -16,7 +18,8 @@ class Engine : public Iface {
     ~Engine() = default;
 
     /// Readies the gate, and joins `thread`, or if that is null any that the settings ask for.
-    Error start(std::shared_ptr<BackgroundThread> thread) noexcept;
+    /// May throw std::bad_alloc.
+    Error start(std::shared_ptr<BackgroundThread> thread);
     /// Whether Iface::close() has been called, and finish_close() not yet.
     [[nodiscard]] bool is_close_due() const noexcept {
         return endpoints_.is_closing() && !finishing_;
@@ -40,6 +43,7 @@ class Engine : public Iface {
     [[nodiscard]] ProgressLoop& loop() noexcept { return loop_; }
     [[nodiscard]] Sleeper& sleeper() noexcept { return sleeper_; }
     [[nodiscard]] Background& background() noexcept { return background_; }
+    [[nodiscard]] StatServer& stat_server() noexcept { return stat_server_; }
 
   private:
     static constexpr std::size_t kCachedTransfers = 1024;
@@ -67,6 +71,8 @@ class Engine : public Iface {
     Sleeper sleeper_{port_, scheduler_, loop_};
     Background background_{gate_, port_, loop_, sleeper_};
     bool finishing_ = false;
+    StatServer stat_server_{gate_, port_, endpoints_};
+    ReportFile report_file_{port_, endpoints_};
 };
 
 }  // namespace uct_ud

@@ -11,6 +11,7 @@
 #include "uct_ud/iface.h"
 #include "uct_ud/iface/background_thread.h"
 #include "uct_ud/iface/shared_device.h"
+#include "uct_ud/wire/origin.h"
 
 namespace uct_ud {
 
@@ -24,6 +25,7 @@ struct Environment {
     std::optional<std::uint32_t> first_psn;
     std::uint64_t first_post_number = 0;
     Thresholds thresholds;
+    std::optional<wire::Origin> origin;
     /// Where to open the datapath, if none is given.
     std::shared_ptr<SharedDevice> domain;
     /// That of a worker. Otherwise Config::background_progress gives the interface its own.

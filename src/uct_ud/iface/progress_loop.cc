@@ -54,6 +54,7 @@ void ProgressLoop::await_device() noexcept {
     maintain(now);
     port_.resets().update(now);
     port_.remotes().update(now);
+    loss_alarm_.update(now);
     unsigned work = scheduler_.expire_timers(now, prefetch_flow);
     if (now >= keepalive_.due()) {
         keepalive_.sweep(now);

@@ -4,6 +4,7 @@
 #include "uct_ud/endpoint/dialer.h"
 #include "uct_ud/endpoint/flow_service.h"
 #include "uct_ud/endpoint/flushes.h"
+#include "uct_ud/endpoint/loss_alarm.h"
 #include "uct_ud/endpoint/packet_input.h"
 
 namespace uct_ud {
@@ -67,6 +68,7 @@ class ProgressLoop {
     PacketInput input_;
     Keepalive keepalive_;
     FlowService flows_;
+    LossAlarm loss_alarm_{port_, endpoints_.table()};
     unsigned polled_ = 0;
     bool has_let_reply_ = false;
     bool has_unseen_work_ = false;

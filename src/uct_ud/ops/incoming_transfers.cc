@@ -127,6 +127,7 @@ bool IncomingTransfers::try_place(std::span<const std::byte> body) noexcept {
     const auto found = receiving_.find(segment.transfer);
     if (bytes.empty() || found == receiving_.end() || !found->targets_.write(segment.offset, bytes))
         return false;
+    channel_.receiver().tally().bytes += bytes.size();
     if (found->targets_.missing() == 0) end_receiving(*found, Status::kOk);
     return true;
 }

@@ -56,6 +56,7 @@ class PartWriter {
                                  std::span<const std::span<const std::byte>> pieces,
                                  std::size_t size) noexcept {
     const BatchScope batch{channel.port().tx(), true};
+    channel.sender().tally().add(size);
     PartWriter write{pieces, size, channel.sender().path_payload() - wire::kPartSize};
     for (std::uint32_t left = write.count();; --left) {
         left -=

@@ -43,6 +43,7 @@ Status OutgoingTransfers::offer(HandlerId id, std::span<const std::byte> header,
     wire::write_transfer(skb.data() + wire::kHeaderSize, {transfer->id, transfer->rest.size()});
     skb.own.length = wire::kHeaderSize + wire::kTransferSize;
     skb.append(header);
+    channel_.sender().tally().add(header.size());
     channel_.sender().enter_window(skb, wire::Type::kOffer, id, Urgency::kNone);
     return Status::kInProgress;
 }
@@ -141,6 +142,7 @@ Cause OutgoingTransfers::on_answer(const wire::Transfer& answer) noexcept {
         write);
     if (count == 0) return 0;
     transfer.offset += rest.take(count * size).size();
+    channel_.sender().tally().bytes += count * size;
     rotation_.on_segments(count, rest.size());
     return count;
 }
@@ -177,6 +179,7 @@ void OutgoingTransfers::send_one(HandlerId marks) noexcept {
         }
     }
     transfer.offset += size;
+    channel_.sender().tally().bytes += size;
     const bool last = rest.size() == 0;
     channel_.sender().enter_window(skb, wire::Type::kSegment, marks,
                                    last ? Urgency::kAck : Urgency::kNone);

@@ -3,6 +3,7 @@
 
 #include "common/copy.h"
 #include "uct_ud/memory/skb.h"
+#include "uct_ud/protocol/volume.h"
 #include "uct_ud/wire/format.h"
 
 namespace uct_ud {
@@ -51,6 +52,7 @@ class OpenBundle {
         const wire::Record record{handler, data.size()};
         if (record.length() > room()) return false;
         count_repeats();
+        joined_.add(data.size());
         record_ = at_;
         kind_ = record.header();
         wire::store(record_, kind_);
@@ -60,6 +62,12 @@ class OpenBundle {
     }
 
     [[nodiscard]] bool is_open() const noexcept { return skb_ != nullptr; }
+    /// All the messages that have ever been added.
+    [[nodiscard]] Tally joined() const noexcept {
+        Tally all = joined_;
+        if (is_open()) all.add(wire::read_record(record_).size, repeats());
+        return all;
+    }
     void seal() noexcept {
         if (skb_ == nullptr) return;
         count_repeats();
@@ -79,12 +87,19 @@ class OpenBundle {
         copy_bytes(start, data);
     }
 
+    [[nodiscard]] std::size_t repeats() const noexcept {
+        const wire::Record record = wire::read_record(record_);
+        const auto length = static_cast<std::size_t>(at_ - record_);
+        return length == record.length() ? 0
+                                         : (length - record.length()) / wire::padded(record.size);
+    }
+
     void count_repeats() noexcept {
         wire::Record record = wire::read_record(record_);
-        const auto length = static_cast<std::size_t>(at_ - record_);
-        if (length == record.length()) return;
-        record.repeats = (length - record.length()) / wire::padded(record.size);
+        record.repeats = repeats();
+        if (record.repeats == 0) return;
         wire::store(record_, record.header());
+        joined_.add(record.size, record.repeats);
     }
 
     std::byte* at_ = nullptr;
@@ -92,6 +107,7 @@ class OpenBundle {
     std::uint64_t kind_ = 0;  ///< The last record's header, without repeats.
     std::byte* record_ = nullptr;
     Skb* skb_ = nullptr;
+    Tally joined_;  ///< But for the repeats of an open record.
 };
 
 }  // namespace uct_ud

@@ -22,7 +22,8 @@ Port::Port(Parts&& parts, Clock& clock, Iface& iface)
       tx_{*datapath_, pool_, time_, parts.first_post},
       spares_{iface, config_, device_},
       routes_{*datapath_, tx_.ledger(), time_},
-      credits_{device_.rx_depth} {}
+      credits_{device_.rx_depth},
+      origin_{parts.origin} {}
 
 // Overflow skbs that wait for the device must go back before the pool does.
 Port::~Port() { destroy_datapath(); }

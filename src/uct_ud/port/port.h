@@ -25,6 +25,7 @@ class Port {
         SkbPool pool;  ///< Filled. It outlives the datapath, which reads it.
         std::unique_ptr<Datapath> datapath;
         std::uint64_t incarnation = 0;
+        wire::Origin origin;
         PostNumber first_post;
         Thresholds thresholds;
     };
@@ -45,6 +46,10 @@ class Port {
         return has_datapath() ? wire::Identity{datapath_->current_address(), identity_.incarnation}
                               : identity_;
     }
+    [[nodiscard]] const wire::Origin& origin() const noexcept { return origin_; }
+    [[nodiscard]] const std::byte* encoded_origin() const noexcept {
+        return encoded_origin_.data();
+    }
     [[nodiscard]] std::uint64_t fingerprint() const noexcept { return fingerprint_; }
 
     [[nodiscard]] Log& log() noexcept { return *log_; }
@@ -53,6 +58,7 @@ class Port {
     [[nodiscard]] const Transmitter& tx() const noexcept { return tx_; }
     [[nodiscard]] RouteTable& routes() noexcept { return routes_; }
     [[nodiscard]] const RouteTable& routes() const noexcept { return routes_; }
+    [[nodiscard]] Sites& sites() noexcept { return sites_; }
     [[nodiscard]] RemoteTable& remotes() noexcept { return remotes_; }
     [[nodiscard]] Resets& resets() noexcept { return resets_; }
     [[nodiscard]] const Resets& resets() const noexcept { return resets_; }
@@ -95,6 +101,15 @@ class Port {
     [[nodiscard]] bool loses_often() const noexcept {
         return loss_.spacing(traffic()) < thresholds_.frequent_loss;
     }
+    /// One direction of a connection.
+    struct Lossy {
+        wire::ConnectionId id = 0;
+        bool is_incoming = false;
+    };
+    /// Its count of lost packets has grown.
+    void note_lossy(Lossy lossy) noexcept { last_lossy_ = lossy; }
+    [[nodiscard]] bool has_lossy() const noexcept { return last_lossy_.id != 0; }
+    [[nodiscard]] Lossy take_lossy() noexcept { return std::exchange(last_lossy_, {}); }
     /// What a peer may have in flight.
     [[nodiscard]] std::uint32_t credit(const CreditPool::Account& account) const noexcept {
         return credits_.share(account, loses_often());
@@ -169,6 +184,7 @@ class Port {
     CreditPool credits_;
     ReassemblyBudget reassembly_budget_{config_.rx_spare_buffers / 4};
     IfaceStats counters_;
+    Sites sites_;
     RemoteTable remotes_{{*datapath_, identity_, tx_, routes_, time_, *log_, counters_}};
     Nanos drained_at_ = 0;
     std::uint64_t data_when_drained_ = 0;
@@ -180,6 +196,9 @@ class Port {
     Nanos tail_due_ = kNever;
     PostNumber tail_post_;
     Error failure_;
+    Lossy last_lossy_;
+    const wire::Origin origin_;
+    const std::array<std::byte, wire::kOriginSize> encoded_origin_ = wire::encode(origin_);
 };
 
 }  // namespace uct_ud

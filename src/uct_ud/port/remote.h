@@ -4,6 +4,7 @@
 #include <boost/intrusive/set_hook.hpp>
 
 #include "uct_ud/port/links.h"
+#include "uct_ud/port/peer_process.h"
 #include "uct_ud/protocol/ping_schedule.h"
 #include "uct_ud/wire/ping.h"
 
@@ -44,6 +45,9 @@ class Remote : public Links,
     /// Its host reports few packets, so what one connection learns must serve the others.
     void on_refused(Nanos sent_at) noexcept { refused_at_ = std::max(refused_at_, sent_at); }
     [[nodiscard]] Nanos refused_at() const noexcept { return refused_at_; }
+    /// For the log.
+    void name(const PeerProcess& process) noexcept { process_ = process; }
+    [[nodiscard]] bool is_named() const noexcept { return process_.is_named(); }
 
   private:
     friend class RemoteTable;
@@ -54,6 +58,7 @@ class Remote : public Links,
     }
 
     RemoteKeyOf::type key_;
+    PeerProcess process_;
     boost::container::small_vector<Card, 1> cards_;
     bool has_dialed_ = false;  ///< The first of `cards_` is one that the peer has not told of.
     bool is_stranger_ = true;  ///< It has only sent requests, which cost no round of PINGs.

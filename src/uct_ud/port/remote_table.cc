@@ -178,13 +178,14 @@ void RemoteTable::select(Remote& remote) noexcept {
     if (!at_.log.wants(level)) return;
     const auto own = describe(own_card(move->to.local).address);
     if (move->is_for_fault) {
-        at_.log.write(
-            level,
-            "the link to %s fails, so its traffic goes from %s to %s: check the cards and cables",
-            describe(move->from.remote.address).data(), own.data(),
-            describe(move->to.remote.address).data());
+        at_.log.write(level,
+                      "peer %s: the link to %s fails, so its traffic goes from %s to %s: check "
+                      "the cards and cables",
+                      remote.process_.describe().data(), describe(move->from.remote.address).data(),
+                      own.data(), describe(move->to.remote.address).data());
     } else {
-        at_.log.write(level, "traffic now goes from %s to %s", own.data(),
+        at_.log.write(level, "peer %s: traffic now goes from %s to %s",
+                      remote.process_.describe().data(), own.data(),
                       describe(move->to.remote.address).data());
     }
 }

@@ -63,6 +63,9 @@ class RemoteTable {
         if (has_choice(way)) want_round(*way.remote(), kSecond, 0);
     }
 
+    /// The first card, if that one is gone.
+    [[nodiscard]] Card own_card(CardId id) noexcept;
+
     /// Requires that the clock has been read since the poll.
     void receive(std::span<const std::byte> packet,
                  const std::optional<DeviceAddress>& source) noexcept;
@@ -110,7 +113,6 @@ class RemoteTable {
     /// False if there is no room for it here.
     bool send(const wire::Ping& ping, Host& host) noexcept;
     void post(const Waiting& waiting) noexcept;
-    [[nodiscard]] Card own_card(CardId id) noexcept;
 
     Services at_;
     HashIndex<Remote, RemoteKeyOf> index_;

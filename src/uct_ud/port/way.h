@@ -36,9 +36,9 @@ class Way {
                    : path / width() % host(path).made_paths();
     }
     [[nodiscard]] Destination destination(std::uint32_t path,
-                                          const DeviceAddress& peer) const noexcept {
+                                          const PeerProcess& peer) const noexcept {
         if (remote() == nullptr) [[likely]]
-            return {host().route(path), peer.port, peer.qkey};
+            return {host().route(path), peer.port(), peer.qkey()};
         return on_link(path, path_on_host(path));
     }
     /// Requires a Remote. By the link of `path`.

@@ -42,6 +42,7 @@ class Lifecycle {
     void on_claim() noexcept;
     void on_adopt() noexcept { library_owns_ = false; }
     void set_expecting(bool expecting) noexcept { expecting_ = expecting; }
+    void on_rest_waived() noexcept { rest_waived_ = true; }
     /// The interface drains. Returns whether that concerns this connection.
     [[nodiscard]] bool on_drain() noexcept { return refusing_ = made_by_peer_ && !closed_; }
     /// It is being closed before all that it took has been handled.
@@ -102,6 +103,7 @@ class Lifecycle {
     [[nodiscard]] bool is_refusing() const noexcept { return refusing_; }
     /// Whether the user waits for a message that the peer owes.
     [[nodiscard]] bool is_expecting() const noexcept { return expecting_; }
+    [[nodiscard]] bool is_rest_waived() const noexcept { return rest_waived_; }
     /// Whether it is freed at its end without a close().
     [[nodiscard]] bool library_owns() const noexcept { return library_owns_; }
 
@@ -117,6 +119,17 @@ class Lifecycle {
     [[nodiscard]] bool is_delivered_and_closed() const noexcept {
         return !lost_data_ && (cause_ == Cause::kPeerClosed || cause_ == Cause::kPeerAbandoned ||
                                cause_ == Cause::kPeerDrained);
+    }
+
+    /// Whether the peer has closed it, and nothing was lost.
+    [[nodiscard]] bool is_orderly_end() const noexcept {
+        return !lost_data_ && (cause_ == Cause::kPeerClosed || cause_ == Cause::kPeerDrained ||
+                               cause_ == Cause::kBothClosing);
+    }
+
+    /// Whether it has ended, and neither so nor at the user's wish.
+    [[nodiscard]] bool has_failed() const noexcept {
+        return has_ended() && !is_wanted(cause_) && !is_orderly_end();
     }
 
     /// Whether a control packet other than an ACK is to be sent. Repeats collapse into one.
@@ -145,6 +158,7 @@ class Lifecycle {
     bool refusing_ : 1 = false;
     bool canceled_receive_ : 1 = false;
     bool expecting_ : 1 = false;
+    bool rest_waived_ : 1 = false;
 };
 
 [[nodiscard]] const char* to_string(Lifecycle::Phase phase) noexcept;

@@ -7,10 +7,20 @@ namespace wire {
 namespace {
 
 constexpr std::uint16_t kMagic = 'U' | 'D' << 8U;
-constexpr std::size_t kChecksumOffset = kAddressSize - 4;
+constexpr std::size_t kChecksumOffset = kAddressSize - 3;
+constexpr std::uint32_t kLow24Bits = 0xff'ffff;
 
 std::uint32_t checksum(const std::byte* blob) noexcept {
-    return static_cast<std::uint32_t>(hash_bytes({blob, kChecksumOffset}));
+    return static_cast<std::uint32_t>(hash_bytes({blob, kChecksumOffset})) & kLow24Bits;
+}
+
+void store_u24(std::byte* at, std::uint32_t value) noexcept {
+    store(at, static_cast<std::uint16_t>(value));
+    store(at + 2, static_cast<std::uint8_t>(value >> 16U));
+}
+
+std::uint32_t load_u24(const std::byte* at) noexcept {
+    return load<std::uint16_t>(at) | std::uint32_t{load<std::uint8_t>(at + 2)} << 16U;
 }
 
 }  // namespace
@@ -22,8 +32,9 @@ Address to_address(const AddressFields& fields) noexcept {
     store(&blob[3], std::uint8_t{kAddressSize});
     write_identity(&blob[4], fields.identity);
     store(&blob[44], fields.connection);
-    store(&blob[52], fields.first_psn.raw());
-    store(&blob[kChecksumOffset], checksum(blob.data()));
+    store(&blob[50], fields.first_psn.raw());
+    store_u24(&blob[54], fields.pid);
+    store_u24(&blob[kChecksumOffset], checksum(blob.data()));
     const Result<Address> address = Address::parse(blob);
     return address ? *address : Address{};
 }
@@ -43,16 +54,16 @@ Result<AddressFields> read_address(std::span<const std::byte> bytes) noexcept {
     }
     AddressFields fields;
     if (bytes.size() < kAddressSize || load<std::uint8_t>(&bytes[3]) != kAddressSize ||
-        load<std::uint32_t>(&bytes[kChecksumOffset]) != checksum(bytes.data()) ||
-        !read_identity(&bytes[4], fields.identity) ||
-        load<std::uint64_t>(&bytes[44]) >> kConnectionIdBits != 0) {
+        load_u24(&bytes[kChecksumOffset]) != checksum(bytes.data()) ||
+        !read_identity(&bytes[4], fields.identity)) {
         return Error{Status::kInvalidArgument,
                      "the address is cut short or damaged (got %zu bytes): pass all %zu bytes of "
                      "the peer's address() unchanged",
                      bytes.size(), kAddressSize};
     }
-    fields.connection = load<std::uint64_t>(&bytes[44]);
-    fields.first_psn = Psn{load<std::uint32_t>(&bytes[52])};
+    fields.connection = load<std::uint64_t>(&bytes[44]) & kConnectionIdMask;
+    fields.first_psn = Psn{load<std::uint32_t>(&bytes[50])};
+    fields.pid = load_u24(&bytes[54]);
     return fields;
 }
 

@@ -3,7 +3,9 @@
 namespace uct_ud::wire {
 namespace {
 
-constexpr std::uint64_t kConnectionIdMask = (std::uint64_t{1} << kConnectionIdBits) - 1;
+constexpr std::size_t kReportFlagsOffset = 10;
+// The number of bitmap words has the rest of the credit's u16.
+constexpr unsigned kCreditBits = 11;
 
 bool is_valid_bundle(std::span<const std::byte> body) noexcept {
     if (body.empty() || body.size() % 8 != 0) return false;
@@ -41,40 +43,58 @@ bool read_hello(const std::byte* at, Hello& hello) noexcept {
 std::size_t write_report(std::byte* at, const Report& report) noexcept {
     store(at, report.echo.raw());
     store(at + 4, report.echo_wait);
-    store(at + 8, report.credit);
-    store(at + 10, report.flags);
-    store(at + 11, report.sack_words);
-    store(at + 12, report.undelivered);
+    assert(report.credit >> kCreditBits == 0 && report.ack_delay >> 24U == 0);
+    store(at + 8, static_cast<std::uint16_t>(report.credit | report.sack_words << kCreditBits));
+    store(at + kReportFlagsOffset, report.flags);
+    store(at + 11, report.lost);
+    store(at + 13, report.ack_delay);  // the next field overwrites its top byte
     store(at + 16, report.mtu_probe.size);
     store(at + 18, report.mtu_probe.round);
-    store(at + 20, report.ack_delay);
+    store(at + 20, report.undelivered);
     for (std::size_t i = 0; i < report.sack_words; ++i) {
         store(at + kReportSize + 8 * i, report.sack[i]);
     }
     return kReportSize + std::size_t{8} * report.sack_words;
 }
 
+// Requires kReportSize bytes.
 bool read_report(std::span<const std::byte> bytes, Report& report) noexcept {
-    if (bytes.size() < kReportSize) return false;
     const std::byte* at = bytes.data();
-    const std::size_t words = load<std::uint8_t>(at + 11);
+    const std::size_t words = load<std::uint16_t>(at + 8) >> kCreditBits;
     if (words > report.sack.size() || bytes.size() != kReportSize + 8 * words) return false;
     report.echo = Stamp{load<std::uint32_t>(at)};
     report.echo_wait = load<std::uint32_t>(at + 4);
-    report.credit = load<std::uint16_t>(at + 8);
-    report.flags = load<std::uint8_t>(at + 10);
+    report.credit = load<std::uint16_t>(at + 8) % (1U << kCreditBits);
+    report.flags = load<std::uint8_t>(at + kReportFlagsOffset);
     report.sack_words = static_cast<std::uint8_t>(words);
     for (std::size_t i = 0; i < words; ++i) {
         report.sack[i] = load<std::uint64_t>(at + kReportSize + 8 * i);
     }
     report.mtu_probe = {load<std::uint16_t>(at + 16), load<std::uint16_t>(at + 18)};
-    report.ack_delay = load<std::uint32_t>(at + 20);
-    report.undelivered = load<std::uint32_t>(at + 12);
+    report.lost = load<std::uint16_t>(at + 11);
+    report.ack_delay = load<std::uint32_t>(at + 12) >> 8U;
+    report.undelivered = load<std::uint32_t>(at + 20);
     return report.undelivered <= kMaxUndelivered + kMaxSpan;
 }
 
 bool is_rejection(const Control& control) noexcept {
     return control.header.type == Type::kClose && control.hello.reason == Reason::kRejected;
+}
+
+// Takes what stands in place of the bitmap, if anything, off the end of `report`.
+bool read_trailer(std::span<const std::byte>& report, Control& control) noexcept {
+    const auto trailer = report.subspan(kReportSize);
+    if ((load<std::uint8_t>(&report[kReportFlagsOffset]) & Report::kHasOrigin) != 0) {
+        if (trailer.size() != kOriginSize) return false;
+        control.origin = trailer.data();
+    } else if (is_rejection(control)) {
+        if (trailer.size() > kMaxPrivateData) return false;
+        control.rejection.assign(trailer.begin(), trailer.end());
+    } else {
+        return true;
+    }
+    report = report.first(kReportSize);
+    return true;
 }
 
 }  // namespace
@@ -118,7 +138,14 @@ std::size_t write_control(std::byte* at, const Control& control) noexcept {
         write_hello(at + size, hello);
         size += kHelloSize;
     }
-    size += write_report(at + size, control.report);
+    std::byte* const report = at + size;
+    size += write_report(report, control.report);
+    if (control.origin != nullptr) [[unlikely]] {
+        assert(control.report.sack_words == 0 && !is_rejection(control));
+        report[kReportFlagsOffset] |= std::byte{Report::kHasOrigin};
+        std::memcpy(at + size, control.origin, kOriginSize);
+        return size + kOriginSize;
+    }
     if (!is_rejection(control) || control.report.sack_words > 0) return size;
     std::ranges::copy(control.rejection, at + size);
     return size + control.rejection.size();
@@ -127,9 +154,9 @@ std::size_t write_control(std::byte* at, const Control& control) noexcept {
 Parse read_control(std::span<const std::byte> packet, Control& control) noexcept {
     if (packet.size() < kHeaderSize) return Parse::kMalformed;
     const Header& header = control.header = read_header(packet.data());
-    if (header.type < Type::kAck || header.type > Type::kReset || header.stamped) {
-        return Parse::kMalformed;
-    }
+    // With a flag beside it, the type is out of this range.
+    const auto flagged = load<std::uint8_t>(packet.data());
+    if (Type{flagged} < Type::kAck || Type{flagged} > Type::kReset) return Parse::kMalformed;
     packet = packet.subspan(kHeaderSize);
     if (header.type != Type::kAck) {
         if (packet.size() < kHelloSize || !read_hello(packet.data(), control.hello)) {
@@ -144,12 +171,7 @@ Parse read_control(std::span<const std::byte> packet, Control& control) noexcept
         packet = packet.subspan(kHelloSize);
     }
     if (header.handler != kVersion) return Parse::kOtherVersion;
-    if (is_rejection(control) && packet.size() > kReportSize) {
-        const auto rejection = packet.subspan(kReportSize);
-        if (rejection.size() > kMaxPrivateData) return Parse::kMalformed;
-        control.rejection.assign(rejection.begin(), rejection.end());
-        packet = packet.first(kReportSize);
-    }
+    if (packet.size() < kReportSize || !read_trailer(packet, control)) return Parse::kMalformed;
     control.report.sent = Stamp{header.psn.raw()};
     return read_report(packet, control.report) ? Parse::kOk : Parse::kMalformed;
 }

@@ -48,6 +48,7 @@ void store(std::byte* at, T value) noexcept {
 using ConnectionId = std::uint64_t;
 inline constexpr unsigned kSlotBits = 20;
 inline constexpr unsigned kConnectionIdBits = 48;
+inline constexpr std::uint64_t kConnectionIdMask = (std::uint64_t{1} << kConnectionIdBits) - 1;
 
 /// The sender's clock in units of 32 ns. The peer only echoes it.
 using Stamp = Serial<struct StampTag>;
@@ -87,6 +88,8 @@ inline constexpr std::uint8_t kPartBit = 0x10;
 
 /// In the type byte of a sequenced packet: `ack` holds a Stamp, and an ACK is wanted at once.
 inline constexpr std::uint8_t kStampedBit = 0x80;
+/// Also there: it has been sent before. If it is new to its receiver, the network has lost it.
+inline constexpr std::uint8_t kResentBit = 0x40;
 
 /// Starts every packet: type u8, handler u8, connection u48, psn u32, ack u32.
 struct Header {
@@ -96,6 +99,7 @@ struct Header {
     ConnectionId connection = 0;  ///< The receiver's; 0 in a connect request.
     Psn psn;                      ///< In a control packet: the sender's Stamp.
     Psn ack;                      ///< The first PSN that has not reached the sender's handlers.
+    bool resent = false;
 };
 inline constexpr std::size_t kHeaderSize = 16;
 inline constexpr std::size_t kHandlerOffset = 1;
@@ -129,8 +133,9 @@ inline void write_header(std::byte* at, Kind kind, ConnectionId connection, Psn 
 }
 
 inline void write_header(std::byte* at, const Header& header) noexcept {
-    write_header(at, with_stamp(kind_of(header.type, header.handler), header.stamped),
-                 header.connection, header.psn, header.ack);
+    const Kind kind = with_stamp(kind_of(header.type, header.handler), header.stamped);
+    write_header(at, header.resent ? kind | kResentBit : kind, header.connection, header.psn,
+                 header.ack);
 }
 
 [[nodiscard]] inline Psn read_psn(const std::byte* at) noexcept {
@@ -143,12 +148,13 @@ inline void write_header(std::byte* at, const Header& header) noexcept {
 /// Requires kHeaderSize bytes. The type may be unknown.
 [[nodiscard]] inline Header read_header(const std::byte* at) noexcept {
     const auto word = load<std::uint64_t>(at);
-    return {.type = static_cast<Type>(word & (kStampedBit - 1U)),
+    return {.type = static_cast<Type>(word & (kResentBit - 1U)),
             .stamped = (word & kStampedBit) != 0,
             .handler = load<std::uint8_t>(at + kHandlerOffset),
             .connection = word >> 16U,
             .psn = read_psn(at),
-            .ack = read_ack(at)};
+            .ack = read_ack(at),
+            .resent = (word & kResentBit) != 0};
 }
 
 /// A record of a bundle holds messages of one size for one handler: size u32, handler u8, a zero,
@@ -268,20 +274,26 @@ struct Report {
     static constexpr std::uint8_t kUnanswered = 8;
     /// This ACK_REQ tries a path, so its echo must not give way to that of the data behind it.
     static constexpr std::uint8_t kTrial = 16;
+    /// The sender's Origin stands in place of the bitmap. write_control() sets this.
+    static constexpr std::uint8_t kHasOrigin = 32;
+    /// The sender lacks the receiver's Origin.
+    static constexpr std::uint8_t kWantsOrigin = 64;
 
-    Stamp sent;                   // the stamp in its packet's header; only read
-    Stamp echo;                   // u32
-    std::uint32_t echo_wait = 0;  // u32: the most that the echoed packet waited here, in stamps
-    std::uint16_t credit = 0;     // u16: packets that the peer may have in flight
-    std::uint8_t flags = 0;       // u8
-    std::uint8_t sack_words = 0;  // u8
-    /// u32: packets from the ack on that have arrived in order, but are not delivered.
+    Stamp sent;  ///< The stamp in its packet's header; only read.
+    Stamp echo;
+    std::uint32_t echo_wait = 0;  ///< The most that the echoed packet waited here, in stamps.
+    std::uint16_t credit = 0;     ///< Packets that the peer may have in flight; below 2^11.
+    std::uint8_t flags = 0;
+    std::uint8_t sack_words = 0;
+    /// Packets from the ack on that have arrived in order, but are not delivered.
     std::uint32_t undelivered = 0;
-    /// u16, u16: the largest probe that has arrived of the last round that has; zeros if none.
+    /// The largest probe that has arrived of the last round that has; zeros if none.
     MtuProbe mtu_probe;
-    /// u32: the most nanoseconds that the ack of an unstamped packet waits from now on.
+    /// The most nanoseconds that the ack of an unstamped packet waits from now on; below 2^24.
     std::uint32_t ack_delay = 0;
-    /// u64 each: bit i says that packet ack + undelivered + i has arrived.
+    /// Packets of the whole connection that the network has lost on their way here. It wraps.
+    std::uint16_t lost = 0;
+    /// Bit i says that packet ack + undelivered + i has arrived.
     std::array<std::uint64_t, kMaxSpan / 64> sack{};
 
     /// These two require offset < kMaxSpan.
@@ -298,6 +310,8 @@ struct Report {
     [[nodiscard]] std::uint32_t sack_end() const noexcept;
 };
 inline constexpr std::size_t kReportSize = 24;
+/// See origin.h.
+inline constexpr std::size_t kOriginSize = 84;
 /// In nanoseconds. A Report that says more means this.
 inline constexpr std::int64_t kLongestAckDelay = 9'000'000;
 /// Keeps the two acks of a Report well within half the circle of each other.
@@ -309,12 +323,15 @@ struct Control {
     Report report;
     /// In a CLOSE with Reason::kRejected, in place of the bitmap.
     boost::container::static_vector<std::byte, kMaxPrivateData> rejection;
+    /// kOriginSize bytes, or null. Requires a report without a bitmap, and no rejection.
+    const std::byte* origin = nullptr;
     /// Not on the wire: where the device says that one with a Hello came from.
     const DeviceAddress* source = nullptr;
 };
 inline constexpr std::size_t kMaxControlSize =
     kHeaderSize + kHelloSize + kReportSize + kMaxSpan / 8;
-static_assert(kMaxControlSize <= kMinMtu && kMaxPrivateData <= kMaxSpan / 8);
+static_assert(kMaxControlSize <= kMinMtu && kMaxPrivateData <= kMaxSpan / 8 &&
+              kOriginSize <= kMaxSpan / 8);
 
 /// Requires kMaxControlSize bytes at `at`. Returns the size.
 std::size_t write_control(std::byte* at, const Control& control) noexcept;

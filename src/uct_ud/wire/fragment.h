@@ -61,7 +61,8 @@ inline void write_mtu_probe(std::byte* at, ConnectionId connection, MtuProbe pro
 /// Empty if it is malformed.
 [[nodiscard]] inline std::optional<MtuProbe> read_mtu_probe(const Header& header,
                                                             std::size_t size) noexcept {
-    if (header.stamped || header.handler != kVersion || size < kMinMtu || size > kMaxMtu) {
+    if (header.stamped || header.resent || header.handler != kVersion || size < kMinMtu ||
+        size > kMaxMtu) {
         return std::nullopt;
     }
     return MtuProbe{static_cast<std::uint16_t>(size), static_cast<std::uint16_t>(header.psn.raw())};

@@ -290,6 +290,25 @@ TEST_F(CApi, ArmedDescriptorWakesForAMessage) {
     EXPECT_TRUE(run_until([&] { return received == Texts{"wake up"}; }));
 }
 
+TEST_F(CApi, ListsEndpointsWithTheirPeersAndCounts) {
+    ASSERT_EQ(send("hello"), UCTUD_OK);
+    ASSERT_EQ(flush(), UCTUD_OK);
+    EXPECT_EQ(uctud_iface_endpoints(server, nullptr, 0), 1U);
+    std::array<uctud_endpoint*, 2> listed{};
+    ASSERT_EQ(uctud_iface_endpoints(client, listed.data(), listed.size()), 1U);
+    EXPECT_EQ(listed, (std::array<uctud_endpoint*, 2>{endpoint, nullptr}));
+
+    std::string name(uctud_endpoint_peer_name(endpoint, nullptr, 0), ' ');
+    uctud_endpoint_peer_name(endpoint, name.data(), name.size() + 1);
+    EXPECT_NE(name.find(" pid " + std::to_string(getpid()) + " ("), std::string::npos) << name;
+
+    std::vector<uctud_stat> stats(uctud_endpoint_stats(endpoint, nullptr, 0));
+    uctud_endpoint_stats(endpoint, stats.data(), stats.size());
+    const auto bytes = std::ranges::find(stats, std::string_view{"bytes_sent"}, &uctud_stat::name);
+    ASSERT_NE(bytes, stats.end());
+    EXPECT_EQ(bytes->value, 5U);
+}
+
 TEST_F(CApi, HandlerMayCloseItsInterface) {
     const uctud_message_handler close = [](void* arg, uctud_message*) {
         auto*& iface = *static_cast<uctud_iface**>(arg);

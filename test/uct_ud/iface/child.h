@@ -56,6 +56,7 @@ class Child {
         if (pid_ > 0 && waitpid(pid_, &status_, WNOHANG) == pid_) pid_ = 0;
         return pid_ == 0;
     }
+    [[nodiscard]] pid_t pid() const { return pid_; }
     [[nodiscard]] bool succeeded() const { return status_ == 0; }
 
     /// For the child to call.
