@@ -17,7 +17,7 @@ install(FILES ${PROJECT_BINARY_DIR}/uct_ud.pc DESTINATION ${CMAKE_INSTALL_LIBDIR
 
 if(UCTUD_BUILD_TOOLS)
     file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-    foreach(folder bench/ud_perf tools/ud_info)
+    foreach(folder bench/ud_perf tools/ud_info tools/ud_stat)
         cmake_path(GET folder FILENAME tool)
         set_target_properties(${tool} PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
         install(TARGETS ${tool})
