@@ -1,6 +1,8 @@
 // A reliable, ordered exchange of packets with one peer.
 #pragma once
 
+#include "uct_ud/channel/origin_exchange.h"
+#include "uct_ud/channel/refusal_watch.h"
 #include "uct_ud/channel/sender.h"
 
 namespace uct_ud {
@@ -9,7 +11,7 @@ class Channel : public Task {
   public:
     Channel(Port& port, Scheduler& scheduler, Peer& peer) noexcept
         : Task{scheduler},
-          origin_flags_{peer.process().is_named() ? std::uint8_t{0} : wire::Report::kWantsOrigin},
+          origins_{peer},
           port_{port},
           peer_{peer},
           sender_{port, peer, *this, receiver_},
@@ -46,9 +48,8 @@ class Channel : public Task {
 
     /// For a control packet of the partner: learns its name, and whether it lacks ours.
     void note_origin(const wire::Control& control) noexcept {
-        constexpr std::uint8_t kEither = wire::Report::kHasOrigin | wire::Report::kWantsOrigin;
-        if ((control.report.flags & kEither) != 0) [[unlikely]]
-            read_origin(control);
+        if (OriginExchange::concerns(control.report) && origins_.read(control, peer_)) [[unlikely]]
+            receiver_.hurry_ack();
     }
 
     /// The peer is about to be asked again. If it has long been silent, that goes by another path.
@@ -68,7 +69,9 @@ class Channel : public Task {
     /// After a turn of segments: looks for more paths and links that they could take.
     void on_bulk() noexcept;
     /// When to give the peer up since its host says that its port is closed, or kNever.
-    [[nodiscard]] Nanos refusal_deadline() noexcept;
+    [[nodiscard]] Nanos refusal_deadline() noexcept {
+        return refusals_.deadline(peer_, liveness());
+    }
 
     [[nodiscard]] Checkpoint checkpoint() const noexcept;
 
@@ -82,18 +85,13 @@ class Channel : public Task {
     void on_move() noexcept;
     /// For hosts that are not open to spray: from time to time, asks for an ACK by another path.
     void try_another_path() noexcept;
-    /// When a packet of the present silence left that was refused, or kNever.
-    [[nodiscard]] Nanos find_refusal(Nanos now) noexcept;
     [[nodiscard]] bool is_home_in_doubt(Nanos now) noexcept;
     void leave_home() noexcept;
     void on_peer_unanswered() noexcept;
     [[nodiscard]] wire::Hello hello() const noexcept;
     [[nodiscard]] wire::Control begin_control(wire::Type type, Nanos now) noexcept;
-    [[gnu::cold]] void write_origin(wire::Control& control) noexcept;
-    [[gnu::cold]] void read_origin(const wire::Control& control) noexcept;
 
-    /// Those of a Report that are due: the handshake's packets with an Origin may have been lost.
-    std::uint8_t origin_flags_;
+    OriginExchange origins_;
     Port& port_;
     Peer& peer_;
     Sender sender_;
@@ -101,7 +99,7 @@ class Channel : public Task {
     std::optional<Nanos> moved_at_;     ///< By the last timeout.
     std::optional<wire::Stamp> trial_;  ///< Of the last ACK_REQ that try_another_path() sent.
     std::uint32_t trial_link_ = 0;
-    Nanos refused_at_ = kNever;
+    RefusalWatch refusals_;
     Follower follower_{*this};
     wire::Stamp last_asked_;      ///< Of the last packet but an ACK that went by the home path.
     bool is_unanswered_ = false;  ///< The next control packet is to say so.

@@ -77,6 +77,7 @@ bool StatServer::turn_page() {
     }
     // Again and again, since a caller that has left the library may not come back.
     if (page_ == Page::kWanted) gate_.run_soon(*this);
+    static_cast<void>(bell_.answer());
     if (page_ == Page::kWanted) return false;
     if (page_.exchange(Page::kNone) == Page::kFailed) throw std::bad_alloc{};
     Reader& reader = *std::exchange(page_reader_, nullptr);
@@ -115,7 +116,8 @@ Rest StatServer::visit(bool /*has_reader*/) noexcept {
     has_moved |= send_text();
     if (readers_.empty()) records_ = std::vector<Record>{};
     if (readers_.empty() && takes_readers) return nap_ = 0, Rest{kNever, true};
-    nap_ = has_moved ? 0 : std::clamp(nap_ + nap_ / 2, kShortestReaderNap, kLongestReaderNap);
+    // Even after a page it naps, as a launcher binds the thread to the application's core.
+    nap_ = std::clamp(has_moved ? 0 : nap_ + nap_ / 2, kShortestReaderNap, kLongestReaderNap);
     return {nap_, takes_readers};
 }
 

@@ -54,7 +54,7 @@ FAULTS = [
     Fault("send-overtakes-pending", "channel/sender.cc", "queue_ != Queue::kWaiting && has_message",
           "has_message"),
     Fault("close-reports-lost-data-as-delivered", "channel/sender.cc",
-          "if (window_.undelivered() > 0) peer_.lifecycle().on_data_lost();", ""),
+          "if (owes_data()) peer_.lifecycle().on_data_lost();", ""),
     Fault("parts-sent-beyond-the-span", "protocol/tx_window.h",
           "return span() - unsent_count_ < wire::kMaxSpan;", "return true;",
           ("behaviour_test:Parts.NoneIsSentBeyondTheSpanOfTheOldestMissingOne/*",)),
