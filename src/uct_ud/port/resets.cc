@@ -23,17 +23,23 @@ std::optional<Pair> Resets::way_back(const wire::Control& to, bool& takes_detour
     return pair_with(datapath_, target, nullptr);
 }
 
-void Resets::send(const wire::Control& to, wire::Reason reason, std::uint32_t path) noexcept try {
+void Resets::send(const wire::Control& to, wire::Reason reason, std::uint32_t path) noexcept {
     bool takes_detour = (to.report.flags & wire::Report::kUnanswered) != 0;
     const std::optional<Pair> by = way_back(to, takes_detour);
     if (!by) return;
-    const Reset reset{.peer = to.hello.sender,
-                      .by = *by,
-                      .peer_id = to.hello.sender_connection,
-                      .named_id = to.header.connection,
-                      .reason = reason,
-                      .path = takes_detour ? 0 : path,
-                      .takes_detour = takes_detour};
+    Reset reset{.peer = to.hello.sender,
+                .by = *by,
+                .peer_id = to.hello.sender_connection,
+                .named_id = to.header.connection,
+                .reason = reason,
+                .path = takes_detour ? 0 : path,
+                .takes_detour = false};
+    post_or_queue(reset);
+    reset.takes_detour = true;
+    if (takes_detour) post_or_queue(reset);
+}
+
+void Resets::post_or_queue(const Reset& reset) noexcept try {
     if (tx_.can_post_control()) return post(reset);
     if (waiting_.size() < kMostWaiting) waiting_.push_back(reset);
 } catch (const std::bad_alloc&) {
@@ -58,14 +64,14 @@ void Resets::post(const Reset& reset) noexcept {
                      .reason = reset.reason,
                      .target_device = wire::fingerprint(reset.peer.device),
                      .target_incarnation = reset.peer.incarnation};
-    const auto post_by = [&](std::uint32_t path) {
-        tx_.post_control(control, {host->route(path), peer.port, peer.qkey}, false);
-    };
-    post_by(reset.path < host->made_paths() ? reset.path : 0);
-    if (!reset.takes_detour || host->paths() == 1) return routes_.release(*host);
-    const std::uint32_t detour = routes_.take_detour(*host);
-    if (detour != 0 && tx_.can_post_control()) post_by(detour);
-    release_later(*host);
+    const bool has_others = reset.takes_detour && host->paths() > 1;
+    const std::uint32_t path = has_others ? routes_.take_detour(*host) : reset.path;
+    if (!reset.takes_detour || path != 0) {
+        tx_.post_control(control,
+                         {host->route(path < host->made_paths() ? path : 0), peer.port, peer.qkey},
+                         false);
+    }
+    has_others ? release_later(*host) : routes_.release(*host);
 }
 
 // A host without users would lose the handle that is being made, and take the same detour again.

@@ -41,7 +41,7 @@ class Resets {
         wire::ConnectionId named_id;
         wire::Reason reason;
         std::uint32_t path;
-        bool takes_detour;
+        bool takes_detour;  ///< In place of `path`. It is not sent if there is none.
     };
 
     /// Strangers get no more memory than this; the others ask again.
@@ -51,6 +51,7 @@ class Resets {
     /// Empty if nothing leads back.
     [[nodiscard]] std::optional<Pair> way_back(const wire::Control& to,
                                                bool& takes_detour) noexcept;
+    void post_or_queue(const Reset& reset) noexcept;
     void post(const Reset& reset) noexcept;
     void release_later(Host& host) noexcept;
     void release_hosts() noexcept;

@@ -132,6 +132,18 @@ TEST_P(DeadHome, ARestartIsToldByAReset) {
     EXPECT_TRUE(wait([&] { return handles(b) == 0; }));
 }
 
+TEST_P(DeadHome, ARefusalIsHeardFromAShortSendQueue) {
+    config.max_endpoints = 1;
+    config.tx_queue_depth = 4;
+    options.device.completion_delay = 400 * kMicrosecond;
+    add_both();
+    Stream& elsewhere = establish(*b, add());
+    cut();
+    elsewhere.send(100'000);
+    connect(*a, *b);
+    EXPECT_EQ(wait_for_failure(*a, kSecond), Status::kLimitReached);
+}
+
 TEST_P(DeadHome, KeepalivesFindAnotherPath) {
     config.peer_timeout = 40ms;
     Stream& ab = add_connected();
