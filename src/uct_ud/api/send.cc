@@ -14,7 +14,6 @@ struct Prepared {
     std::size_t size = 0;  // of what is in the buffer after the header
     std::uint32_t user_pieces = 0;
     Urgency urgency = Urgency::kNone;
-    std::size_t attached = 0;  // the bytes of the user pieces
 };
 
 struct ShortBody {
@@ -93,18 +92,16 @@ struct ZeroCopyBody {
                             std::cmp_greater(std::ranges::count_if(payload, is_used), most);
         skb.own.length = wire::kHeaderSize;
         skb.append(header);
-        std::size_t attached = 0;
         for (const RegisteredBytes& piece : payload) {
             if (!is_used(piece)) continue;
-            attached += copies ? 0 : piece.bytes.size();
             copies ? skb.append(piece.bytes) : skb.attach(piece.bytes, piece.region->key());
+            if (!copies) flow.sender().tally().bytes += piece.bytes.size();
         }
         // A caller who waits for each completion has only this one in flight.
         const bool alone = completion != nullptr && flow.sender().window().size() == 0;
         const bool signal = engine.operations().needs_signal();
         return {Status::kInProgress, skb.own.length - wire::kHeaderSize, skb.marks.user_piece_count,
-                alone ? Urgency::kAck : (signal ? Urgency::kSignal : Urgency::kCompletion),
-                attached};
+                alone ? Urgency::kAck : (signal ? Urgency::kSignal : Urgency::kCompletion)};
     }
 };
 
@@ -138,14 +135,14 @@ template <bool kFast, class Body>
     Sender& sender = flow.sender();
     Skb& skb = tx.take();
     std::byte* const payload = skb.data() + wire::kHeaderSize;
-    const auto [status, size, user_pieces, urgency, attached] = body.prepare(engine, flow, skb);
+    const auto [status, size, user_pieces, urgency] = body.prepare(engine, flow, skb);
     if (is_error(status)) [[unlikely]] {
         tx.ledger().release(skb);
         return status;
     }
     skb.own.length = static_cast<std::uint32_t>(wire::kHeaderSize + size);
     if (kFast && urgency != Urgency::kAck && user_pieces <= 1) [[likely]] {
-        sender.tally().add(size + attached);
+        sender.tally().add(size);
         sender.enter_fast(skb, id, flow.receiver(), engine.port().time().last());
         body.write(payload);  // last, so that little has to outlive a copy
         const Destination& to = sender.destination();
@@ -157,7 +154,7 @@ template <bool kFast, class Body>
     if (!kIsShort<Body> && urgency == Urgency::kNone && sender.add_to_bundle(id, {payload, size})) {
         tx.ledger().release(skb);
     } else {
-        sender.tally().add(size + attached);
+        sender.tally().add(size);
         sender.enter_window(skb, wire::Type::kMessage, id, urgency);
     }
     return status;

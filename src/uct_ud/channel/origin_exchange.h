@@ -16,7 +16,7 @@ class OriginExchange {
     [[gnu::cold]] void write(wire::Control& control, const Peer& peer,
                              const std::byte* own) noexcept {
         if (wants_) control.report.flags |= wire::Report::kWantsOrigin;
-        if (!owes_ || control.report.sack_words > 0 || peer.lifecycle().cause() == Cause::kRejected)
+        if (!owes_ || !control.report.sack.empty() || peer.lifecycle().cause() == Cause::kRejected)
             return;
         control.origin = own;
         owes_ = false;

@@ -43,10 +43,9 @@ void RxOrder::write_sack(wire::Report& report) const noexcept {
     const unsigned shift = expected_.raw() % 64;
     for (std::uint32_t i = 0; i < words; ++i) {
         const Psn first = expected_.plus(64 * i);
-        report.sack[i] = early_bits_[word(first)] >> shift;
+        report.sack.push_back(early_bits_[word(first)] >> shift);
         if (shift != 0) report.sack[i] |= early_bits_[word(first.plus(64))] << (64 - shift);
     }
-    report.sack_words = static_cast<std::uint8_t>(words);
 }
 
 }  // namespace uct_ud

@@ -44,57 +44,54 @@ std::size_t write_report(std::byte* at, const Report& report) noexcept {
     store(at, report.echo.raw());
     store(at + 4, report.echo_wait);
     assert(report.credit >> kCreditBits == 0 && report.ack_delay >> 24U == 0);
-    store(at + 8, static_cast<std::uint16_t>(report.credit | report.sack_words << kCreditBits));
+    store(at + 8, static_cast<std::uint16_t>(report.credit | report.sack.size() << kCreditBits));
     store(at + kReportFlagsOffset, report.flags);
     store(at + 11, report.lost);
     store(at + 13, report.ack_delay);  // the next field overwrites its top byte
     store(at + 16, report.mtu_probe.size);
     store(at + 18, report.mtu_probe.round);
     store(at + 20, report.undelivered);
-    for (std::size_t i = 0; i < report.sack_words; ++i) {
+    for (std::size_t i = 0; i < report.sack.size(); ++i) {
         store(at + kReportSize + 8 * i, report.sack[i]);
     }
-    return kReportSize + std::size_t{8} * report.sack_words;
-}
-
-// Requires kReportSize bytes.
-bool read_report(std::span<const std::byte> bytes, Report& report) noexcept {
-    const std::byte* at = bytes.data();
-    const std::size_t words = load<std::uint16_t>(at + 8) >> kCreditBits;
-    if (words > report.sack.size() || bytes.size() != kReportSize + 8 * words) return false;
-    report.echo = Stamp{load<std::uint32_t>(at)};
-    report.echo_wait = load<std::uint32_t>(at + 4);
-    report.credit = load<std::uint16_t>(at + 8) % (1U << kCreditBits);
-    report.flags = load<std::uint8_t>(at + kReportFlagsOffset);
-    report.sack_words = static_cast<std::uint8_t>(words);
-    for (std::size_t i = 0; i < words; ++i) {
-        report.sack[i] = load<std::uint64_t>(at + kReportSize + 8 * i);
-    }
-    report.mtu_probe = {load<std::uint16_t>(at + 16), load<std::uint16_t>(at + 18)};
-    report.lost = load<std::uint16_t>(at + 11);
-    report.ack_delay = load<std::uint32_t>(at + 12) >> 8U;
-    report.undelivered = load<std::uint32_t>(at + 20);
-    return report.undelivered <= kMaxUndelivered + kMaxSpan;
+    return kReportSize + 8 * report.sack.size();
 }
 
 bool is_rejection(const Control& control) noexcept {
     return control.header.type == Type::kClose && control.hello.reason == Reason::kRejected;
 }
 
-// Takes what stands in place of the bitmap, if anything, off the end of `report`.
-bool read_trailer(std::span<const std::byte>& report, Control& control) noexcept {
-    const auto trailer = report.subspan(kReportSize);
-    if ((load<std::uint8_t>(&report[kReportFlagsOffset]) & Report::kHasOrigin) != 0) {
-        if (trailer.size() != kOriginSize) return false;
-        control.origin = trailer.data();
-    } else if (is_rejection(control)) {
-        if (trailer.size() > kMaxPrivateData) return false;
-        control.rejection.assign(trailer.begin(), trailer.end());
-    } else {
-        return true;
+// What follows a report: its bitmap, or in place of that an Origin or a rejection's reason.
+bool read_trailer(std::span<const std::byte> bytes, std::size_t words, Control& control) noexcept {
+    Report& report = control.report;
+    if ((report.flags & Report::kHasOrigin) != 0) {
+        control.origin = bytes.data();
+        return words == 0 && bytes.size() == kOriginSize;
     }
-    report = report.first(kReportSize);
+    if (bytes.size() != 8 * words) [[unlikely]] {
+        if (!is_rejection(control) || words > 0 || bytes.size() > kMaxPrivateData) return false;
+        control.rejection.assign(bytes.begin(), bytes.end());
+    }
+    for (std::size_t i = 0; i < words; ++i)
+        report.sack.push_back(load<std::uint64_t>(&bytes[8 * i]));
     return true;
+}
+
+bool read_report(std::span<const std::byte> bytes, Control& control) noexcept {
+    if (bytes.size() < kReportSize) return false;
+    const std::byte* at = bytes.data();
+    Report& report = control.report;
+    report.echo = Stamp{load<std::uint32_t>(at)};
+    report.echo_wait = load<std::uint32_t>(at + 4);
+    report.credit = load<std::uint16_t>(at + 8) % (1U << kCreditBits);
+    const std::size_t words = load<std::uint16_t>(at + 8) >> kCreditBits;
+    report.flags = load<std::uint8_t>(at + kReportFlagsOffset);
+    report.lost = load<std::uint16_t>(at + 11);
+    report.ack_delay = load<std::uint32_t>(at + 12) >> 8U;
+    report.mtu_probe = {load<std::uint16_t>(at + 16), load<std::uint16_t>(at + 18)};
+    report.undelivered = load<std::uint32_t>(at + 20);
+    return words <= kMaxSpan / 64 && report.undelivered <= kMaxUndelivered + kMaxSpan &&
+           read_trailer(bytes.subspan(kReportSize), words, control);
 }
 
 }  // namespace
@@ -120,7 +117,7 @@ bool is_valid_body(Type type, std::span<const std::byte> body) noexcept {
 }
 
 std::uint32_t Report::sack_end() const noexcept {
-    for (std::uint32_t words = sack_words; words > 0; --words) {
+    for (auto words = static_cast<std::uint32_t>(sack.size()); words > 0; --words) {
         if (sack[words - 1] != 0) {
             return 64 * words - static_cast<std::uint32_t>(std::countl_zero(sack[words - 1]));
         }
@@ -129,34 +126,38 @@ std::uint32_t Report::sack_end() const noexcept {
 }
 
 std::size_t write_control(std::byte* at, const Control& control) noexcept {
-    write_header(at, control.header);
+    const Header& header = control.header;
+    write_header(at, kind_of(header.type, header.handler), header.connection, header.psn,
+                 header.ack);
     std::size_t size = kHeaderSize;
-    if (control.header.type != Type::kAck) {
+    if (header.type != Type::kAck) {
         Hello hello = control.hello;
         // Anyone can get a reset, and the incarnation is what lets a peer connect.
-        if (control.header.type == Type::kReset) hello.sender.incarnation = 0;
+        if (header.type == Type::kReset) hello.sender.incarnation = 0;
         write_hello(at + size, hello);
         size += kHelloSize;
     }
     std::byte* const report = at + size;
     size += write_report(report, control.report);
     if (control.origin != nullptr) [[unlikely]] {
-        assert(control.report.sack_words == 0 && !is_rejection(control));
+        assert(control.report.sack.empty() && !is_rejection(control));
         report[kReportFlagsOffset] |= std::byte{Report::kHasOrigin};
         std::memcpy(at + size, control.origin, kOriginSize);
         return size + kOriginSize;
     }
-    if (!is_rejection(control) || control.report.sack_words > 0) return size;
+    if (!is_rejection(control) || !control.report.sack.empty()) return size;
     std::ranges::copy(control.rejection, at + size);
     return size + control.rejection.size();
 }
 
 Parse read_control(std::span<const std::byte> packet, Control& control) noexcept {
     if (packet.size() < kHeaderSize) return Parse::kMalformed;
-    const Header& header = control.header = read_header(packet.data());
     // With a flag beside it, the type is out of this range.
-    const auto flagged = load<std::uint8_t>(packet.data());
-    if (Type{flagged} < Type::kAck || Type{flagged} > Type::kReset) return Parse::kMalformed;
+    const Type type{load<std::uint8_t>(packet.data())};
+    if (type < Type::kAck || type > Type::kReset) return Parse::kMalformed;
+    const Header read = read_header(packet.data());
+    const Header& header =
+        control.header = {type, false, read.handler, read.connection, read.psn, read.ack};
     packet = packet.subspan(kHeaderSize);
     if (header.type != Type::kAck) {
         if (packet.size() < kHelloSize || !read_hello(packet.data(), control.hello)) {
@@ -171,9 +172,8 @@ Parse read_control(std::span<const std::byte> packet, Control& control) noexcept
         packet = packet.subspan(kHelloSize);
     }
     if (header.handler != kVersion) return Parse::kOtherVersion;
-    if (packet.size() < kReportSize || !read_trailer(packet, control)) return Parse::kMalformed;
     control.report.sent = Stamp{header.psn.raw()};
-    return read_report(packet, control.report) ? Parse::kOk : Parse::kMalformed;
+    return read_report(packet, control) ? Parse::kOk : Parse::kMalformed;
 }
 
 void write_identity(std::byte* at, const Identity& identity) noexcept {

@@ -284,7 +284,6 @@ struct Report {
     std::uint32_t echo_wait = 0;  ///< The most that the echoed packet waited here, in stamps.
     std::uint16_t credit = 0;     ///< Packets that the peer may have in flight; below 2^11.
     std::uint8_t flags = 0;
-    std::uint8_t sack_words = 0;
     /// Packets from the ack on that have arrived in order, but are not delivered.
     std::uint32_t undelivered = 0;
     /// The largest probe that has arrived of the last round that has; zeros if none.
@@ -294,17 +293,17 @@ struct Report {
     /// Packets of the whole connection that the network has lost on their way here. It wraps.
     std::uint16_t lost = 0;
     /// Bit i says that packet ack + undelivered + i has arrived.
-    std::array<std::uint64_t, kMaxSpan / 64> sack{};
+    boost::container::static_vector<std::uint64_t, kMaxSpan / 64> sack;
 
     /// These two require offset < kMaxSpan.
     void set_sacked(std::uint32_t offset) noexcept {
         assert(offset < kMaxSpan);
+        if (offset / 64 >= sack.size()) sack.resize(offset / 64 + 1);
         sack[offset / 64] |= std::uint64_t{1} << (offset % 64);
-        if (offset / 64 >= sack_words) sack_words = static_cast<std::uint8_t>(offset / 64 + 1);
     }
     [[nodiscard]] bool sacked(std::uint32_t offset) const noexcept {
         assert(offset < kMaxSpan);
-        return (sack[offset / 64] >> (offset % 64) & 1U) != 0;
+        return offset / 64 < sack.size() && (sack[offset / 64] >> (offset % 64) & 1U) != 0;
     }
     /// One past the highest offset that is set.
     [[nodiscard]] std::uint32_t sack_end() const noexcept;
