@@ -1,18 +1,27 @@
 # Finds an installation of UCX, and builds the component for one.
 include_guard(GLOBAL)
 
-# Sets RESULT to the libibverbs that the InfiniBand module beside LIBUCT loads, or to nothing.
-function(uctud_find_verbs_of_ucx libuct result)
+# Sets RESULT to the newer of the library's libibverbs and the one that the InfiniBand module beside
+# LIBUCT loads. Their real files are named for their versions.
+function(uctud_choose_verbs libuct result)
+    set(${result} ${UCTUD_IBVERBS} PARENT_SCOPE)
     cmake_path(REPLACE_FILENAME libuct ucx/libuct_ib.so.0 OUTPUT_VARIABLE module)
     execute_process(COMMAND ldd ${module} OUTPUT_VARIABLE libraries ERROR_QUIET)
-    set(verbs "")
-    if(libraries MATCHES "libibverbs[^ ]* => (/[^\n]*) \\(")
-        cmake_path(SET verbs NORMALIZE ${CMAKE_MATCH_1})
+    if(NOT libraries MATCHES "libibverbs[^ ]* => (/[^\n]*) \\(")
+        return()
     endif()
-    set(${result} "${verbs}" PARENT_SCOPE)
+    cmake_path(SET verbs NORMALIZE ${CMAKE_MATCH_1})
+    file(REAL_PATH ${verbs} theirs)
+    file(REAL_PATH ${UCTUD_IBVERBS} ours)
+    string(REGEX REPLACE ".*\\.so\\." "" theirs ${theirs})
+    string(REGEX REPLACE ".*\\.so\\." "" ours ${ours})
+    if(theirs VERSION_GREATER_EQUAL ours)
+        set(${result} ${verbs} PARENT_SCOPE)
+    endif()
 endfunction()
 
-# Defines NAME::uct and NAME::ucp for the UCX in PREFIX, or the system's if that is empty.
+# Defines NAME::headers, NAME::uct and NAME::ucp for the UCX in PREFIX, or the system's if that is
+# empty. The global properties NAME_minor, NAME_headers and NAME_libraries say which and where it is.
 # Sets the variable PROBLEM if it is missing, or a release that the component does not know.
 function(uctud_find_ucx name prefix problem)
     set(${problem} "" PARENT_SCOPE)
@@ -32,23 +41,30 @@ function(uctud_find_ucx name prefix problem)
         return()
     endif()
 
+    add_library(${name}::headers INTERFACE IMPORTED GLOBAL)
+    target_include_directories(${name}::headers INTERFACE ${headers})
     add_library(${name}::uct INTERFACE IMPORTED GLOBAL)
-    target_include_directories(${name}::uct INTERFACE ${headers})
-    target_link_libraries(${name}::uct INTERFACE ${libuct} ${libucs})
+    target_link_libraries(${name}::uct INTERFACE ${libuct} ${libucs} ${name}::headers)
     add_library(${name}::ucp INTERFACE IMPORTED GLOBAL)
     target_link_libraries(${name}::ucp INTERFACE ${libucp} ${name}::uct)
 
-    uctud_find_verbs_of_ucx(${libuct} verbs)
+    uctud_choose_verbs(${libuct} verbs)
     set_property(GLOBAL PROPERTY ${name}_verbs "${verbs}")
 
     file(STRINGS ${headers}/uct/api/version.h version REGEX "define UCT_VERNO_M(AJ|IN)OR")
     string(REGEX MATCHALL "[0-9]+" version "${version}")
+    list(GET version 1 minor)
+    cmake_path(GET libuct PARENT_PATH libraries)
+    foreach(property minor headers libraries)
+        set_property(GLOBAL PROPERTY ${name}_${property} ${${property}})
+    endforeach()
     list(JOIN version . version)
     file(STRINGS ${PROJECT_SOURCE_DIR}/src/ucx/private_abi.h known REGEX "^ +Release{[0-9]+,")
     list(TRANSFORM known REPLACE "^ +Release{([0-9]+),.*" "1.\\1")
     if(NOT version IN_LIST known)
-        list(JOIN known ", " known)
-        set(${problem} "this is UCX ${version}, and the known releases are ${known}; see docs/ucx.md"
+        list(GET known 0 first)
+        list(GET known -1 last)
+        set(${problem} "this is UCX ${version}; use ${first} to ${last}, or the libfabric provider"
             PARENT_SCOPE)
     endif()
 endfunction()
@@ -63,21 +79,21 @@ function(uctud_add_ucx_component target ucx folder)
     set_target_properties(${target} PROPERTIES
         OUTPUT_NAME uct_uctud SOVERSION 0 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/${folder}
         CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON LINK_DEPENDS ${source}/exports.map
-        INSTALL_RPATH "$ORIGIN/.." INSTALL_RPATH_USE_LINK_PATH ON)
+        INSTALL_RPATH "$ORIGIN/..")
     target_include_directories(${target} PRIVATE ${source}/..)
-    target_link_libraries(${target} PRIVATE uct_ud::uct_ud ${ucx}::uct Boost::headers ${CMAKE_DL_LIBS})
-    # UCX loads plug-ins before its own modules, and a process gets one libibverbs. Naming UCX's here
-    # loads it ahead of the library's, which may be too old for those modules.
+    target_link_libraries(${target} PRIVATE uct_ud::uct_ud ${ucx}::headers Boost::headers ${CMAKE_DL_LIBS})
+    # A process gets one libibverbs, which must be new enough for the library and for UCX's modules.
+    # UCX loads plug-ins before those, so the one that is named here comes first.
     get_property(verbs GLOBAL PROPERTY ${ucx}_verbs)
-    if(verbs)
-        target_link_libraries(${target} PRIVATE
-                              -Wl,--push-state,--no-as-needed ${verbs} -Wl,--pop-state)
-        cmake_path(GET verbs PARENT_PATH verbs_folder)
-        if(NOT verbs_folder IN_LIST CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES)
-            set_property(TARGET ${target} APPEND PROPERTY INSTALL_RPATH ${verbs_folder})
-        endif()
+    target_link_libraries(${target} PRIVATE -Wl,--push-state,--no-as-needed ${verbs} -Wl,--pop-state)
+    cmake_path(GET verbs PARENT_PATH verbs_folder)
+    if(NOT verbs_folder IN_LIST CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES)
+        set_property(TARGET ${target} APPEND PROPERTY INSTALL_RPATH ${verbs_folder})
     endif()
-    # Lazy binding lets it load into another release of UCX, to say that it cannot run there.
-    target_link_options(${target} PRIVATE LINKER:-z,lazy,-z,nodelete
+    target_link_options(${target} PRIVATE LINKER:-z,nodelete
                         LINKER:--version-script=${source}/exports.map)
+    # A direct call of UCX must not link; see libuct.h. Clang's sanitizers leave symbols undefined.
+    if(NOT UCTUD_SANITIZE)
+        target_link_options(${target} PRIVATE LINKER:-z,defs)
+    endif()
 endfunction()

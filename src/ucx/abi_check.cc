@@ -1,44 +1,43 @@
 #include "ucx/abi_check.h"
 
-#include <dlfcn.h>
-
 #include <cstring>
-#include <filesystem>
 
-#include "ucx/private_abi.h"
+#include "ucx/abi_probe.h"
+#include "ucx/libuct.h"
 
 namespace uct_ud::ucx {
 namespace {
 
-struct Version {
-    unsigned major = 0, minor = 0, patch = 0;
-};
-
-// Only libucp tells its version. Linking to it could bind that of another installation.
-std::optional<Version> version_beside(const char* libuct) {
-    const auto path = std::filesystem::path{libuct}.replace_filename("libucp.so.0");
-    void* libucp = dlopen(path.c_str(), RTLD_LAZY | RTLD_NODELETE);
-    if (libucp == nullptr) return {};
-    using GetVersion = void (*)(unsigned*, unsigned*, unsigned*);
-    Version version;
-    if (const auto get = reinterpret_cast<GetVersion>(dlsym(libucp, "ucp_get_version"))) {
-        get(&version.major, &version.minor, &version.patch);
-    }
-    dlclose(libucp);
-    return version;
-}
-
 std::optional<std::size_t> probe_async_lock_size() {
     ucs_async_context_t* probe = nullptr;
-    if (ucs_async_context_create(UCS_ASYNC_MODE_THREAD_MUTEX, &probe) != UCS_OK) return {};
+    if (libuct().create_async(UCS_ASYNC_MODE_THREAD_MUTEX, &probe) != UCS_OK) return {};
     std::optional<std::size_t> found;
     for (const std::size_t size : {sizeof(pthread_mutex_t), sizeof(abi::AsyncMutex)}) {
         int mode = 0;
         std::memcpy(&mode, reinterpret_cast<const char*>(probe) + size, sizeof mode);
         if (!found && mode == UCS_ASYNC_MODE_THREAD_MUTEX) found = size;
     }
-    ucs_async_context_destroy(probe);
+    libuct().destroy_async(probe);
     return found;
+}
+
+std::string name_releases(unsigned first, unsigned last) {
+    return "UCX 1." + std::to_string(first) + (last > first ? " to 1." + std::to_string(last) : "");
+}
+
+/// How a UCX with a known version is unlike that release. Empty if it is alike.
+std::string find_difference(const Libuct& ucx) {
+    if (ucx.missing() != nullptr) return std::string{"it lacks "} + ucx.missing();
+    if (ucx.iface_class->size != sizeof(abi::BaseIface) ||
+        ucx.endpoint_class->size != sizeof(uct_ep_t) ||
+        ucx.worker_class->size != sizeof(abi::Worker) || !async_lock_size()) {
+        return "its objects have other sizes";
+    }
+    if ((ucx.find("ucs_config_doc_nop").address != nullptr) != ucx.release->parser_has_doc()) {
+        return "its settings have another layout";
+    }
+    const char* call = find_call_with_other_layout();
+    return call != nullptr ? std::string{call} + " expects another layout" : "";
 }
 
 }  // namespace
@@ -48,36 +47,30 @@ std::optional<std::size_t> async_lock_size() {
     return size;
 }
 
-Error check_loaded_ucx() {
-    Dl_info libuct{};
-    dladdr(reinterpret_cast<void*>(&abi::uct_component_register), &libuct);
-    const char* path = libuct.dli_fname != nullptr ? libuct.dli_fname : "libuct";
-    const std::optional<Version> version = version_beside(path);
-    if (!version) {
-        return {Status::kVersionMismatch,
-                "cannot tell the version of %s, as there is no libucp.so.0 beside it: install "
-                "all of UCX",
-                path};
+std::string check_loaded_ucx() {
+    const Libuct& ucx = libuct();
+    const std::string path = ucx.path();
+    if (!ucx.version) {
+        return "cannot tell the version of " + path +
+               ", as there is no libucp.so.0 beside it: install all of UCX";
     }
-    if (version->major != 1 || version->minor != abi::kRelease.minor) {
-        return {Status::kVersionMismatch,
-                "it was built for UCX 1.%u, and %s is UCX %u.%u.%u: build it again with "
-                "-DUCTUD_UCX_PREFIX set to that installation",
-                abi::kRelease.minor,
-                path,
-                version->major,
-                version->minor,
-                version->patch};
+    const auto [major, minor, patch] = *ucx.version;
+    const std::string found = path + " is UCX " + std::to_string(major) + '.' +
+                              std::to_string(minor) + '.' + std::to_string(patch);
+    if (ucx.release == nullptr) {
+        return found + ", for which it cannot be built: use " +
+               name_releases(abi::kReleases.front().minor, abi::kReleases.back().minor) +
+               ", or uct_ud's libfabric provider";
     }
-    if (abi::uct_base_iface_t_class.size != sizeof(abi::BaseIface) ||
-        abi::uct_base_ep_t_class.size != sizeof(uct_ep_t) ||
-        abi::uct_priv_worker_t_class.size != sizeof(abi::Worker) || !async_lock_size()) {
-        return {Status::kVersionMismatch,
-                "%s has private structures unlike those of a standard UCX 1.%u: use a UCX that "
-                "was configured without --enable-stats",
-                path, abi::kRelease.minor};
+    if (minor < abi::kFirstServed || minor > abi::kLastServed) {
+        return "it was built for " + name_releases(abi::kFirstServed, abi::kLastServed) + ", and " +
+               found + ": build it again with -DUCTUD_UCX_PREFIX set to that installation";
     }
-    return {};
+    const std::string difference = find_difference(ucx);
+    if (difference.empty()) return {};
+    return found + ", but unlike that release " + difference +
+           ": use a UCX that is no snapshot and was configured without --enable-stats, or uct_ud's "
+           "libfabric provider";
 }
 
 }  // namespace uct_ud::ucx

@@ -3,13 +3,12 @@
 
 #include <cstddef>
 #include <optional>
-
-#include "uct_ud/status.h"
+#include <string>
 
 namespace uct_ud::ucx {
 
-/// No error if the UCX in this process is the release and the kind of build in private_abi.h.
-Error check_loaded_ucx();
+/// Why this build cannot run in the UCX of this process, and what to do. Empty if it can.
+std::string check_loaded_ucx();
 
 /// The size of the lock at the start of an async context, which depends on how UCX was built.
 /// Empty if it is none that we know.

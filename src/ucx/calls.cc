@@ -201,8 +201,8 @@ void add_interface_calls(uct_iface_ops_t& calls) {
                                   const uct_iface_addr_t* address) {
         return Interface::of(iface).check_reachable(device, address) ? 0 : 1;
     };
-    calls.iface_progress_enable = abi::uct_base_iface_progress_enable;
-    calls.iface_progress_disable = abi::uct_base_iface_progress_disable;
+    calls.iface_progress_enable = libuct().enable_progress;
+    calls.iface_progress_disable = libuct().disable_progress;
     calls.iface_progress = [](uct_iface_h iface) { return Interface::of(iface).progress(); };
     // UCT lets a transport refuse a completion here, and UCX's own do.
     calls.iface_flush = [](uct_iface_h iface, unsigned, uct_completion_t* completion) {
@@ -231,18 +231,17 @@ uct_iface_ops_t public_calls() {
 }
 
 auto internal_calls() {
-    constexpr abi::Release kAt = abi::kRelease;
-    auto slots = abi::unsupported_slots<kAt.internal_slots>();
+    const abi::Release& at = *libuct().release;
+    auto slots = abi::unsupported_slots<abi::kTableSlots>();
     const auto set = [&slots](int slot, auto function) {
         if (slot >= 0) slots[static_cast<std::size_t>(slot)] = abi::to_slot(function);
     };
-    if constexpr (kAt.query_v2 >= 0) set(kAt.query_v2, abi::uct_iface_base_query_v2);
-    set(kAt.estimate_perf, estimate_operation);
-    set(kAt.vfs_refresh, +[](uct_iface_h) {});
-    set(kAt.invalidate, +[](uct_ep_h ep) { return Locked(ep)->invalidate(); });
-    set(kAt.connect_v2, connect_to_endpoint);
-    set(kAt.is_reachable, is_reachable);
-    set(kAt.is_connected, is_connected);
+    set(at.query_v2, libuct().query_iface_v2);
+    set(at.estimate_perf, estimate_operation);
+    set(at.invalidate, +[](uct_ep_h ep) { return Locked(ep)->invalidate(); });
+    set(at.connect_v2, connect_to_endpoint);
+    set(at.is_reachable, is_reachable);
+    set(at.is_connected, is_connected);
     return slots;
 }
 
@@ -278,8 +277,8 @@ ucs_status_t open_interface(uct_md_h domain, uct_worker_h worker, const uct_ifac
     auto iface = std::make_unique<Interface>(MemoryDomain::of(domain), *device, worker, *params);
     int levels = 1;
     const ucs_status_t status =
-        abi::uct_base_iface_t_init(iface.get(), &abi::uct_base_iface_t_class, &levels, &calls,
-                                   internal.data(), domain, worker, params, config);
+        libuct().init_iface(iface.get(), libuct().iface_class, &levels, &calls, internal.data(),
+                            domain, worker, params, config);
     if (status != UCS_OK) return status;
     if (const Error error = iface->open(*reinterpret_cast<const abi::IfaceConfig*>(config))) {
         return report(error);

@@ -1,7 +1,5 @@
-// Registers the component and its transport when the library is loaded.
-#include <cstdio>
+#include "ucx/component.h"
 
-#include "ucx/abi_check.h"
 #include "ucx/calls.h"
 #include "ucx/memory_domain.h"
 #include "ucx/selection.h"
@@ -15,7 +13,7 @@ std::string domain_name(std::size_t index) { return kTransportName + std::to_str
 
 template <class T>
 T* allocate_for_ucx(std::size_t count) {
-    void* array = abi::ucs_calloc(std::max<std::size_t>(count, 1), sizeof(T), kTransportName);
+    void* array = libuct().calloc(std::max<std::size_t>(count, 1), sizeof(T), kTransportName);
     if (array == nullptr) throw std::bad_alloc{};
     return static_cast<T*>(array);
 }
@@ -36,7 +34,9 @@ ucs_status_t list_domains(abi::Component* /*component*/, uct_md_resource_desc_t*
 
 void warn_of_unknown_variables() {
     if (const auto warnings = find_unknown_variables()) {
-        for (const std::string& warning : *warnings) ucs_warn("uctud: %s", warning.c_str());
+        for (const std::string& warning : *warnings) {
+            UCTUD_UCX_LOG(UCS_LOG_LEVEL_WARN, "%s", warning.c_str());
+        }
     }
 }
 
@@ -81,25 +81,19 @@ uct_rkey_t unpack_key(const void* buffer) noexcept {
 }
 
 auto rkey_calls() {
-    auto slots = abi::unsupported_slots<abi::kRelease.rkey_slots>();
-    slots[abi::kRkeyUnpack] = abi::unpack_key_slot<unpack_key>();
+    auto slots = abi::unsupported_slots<abi::kRkeySlots>();
+    slots[abi::kRkeyUnpack] = abi::unpack_key_slot<unpack_key>(*libuct().release);
     slots[abi::kRkeyRelease] = abi::to_slot(+[] { return UCS_OK; });
-    if constexpr (abi::kRelease.rkey_slots > abi::kRkeyCompare) {
-        slots.back() = abi::uct_base_rkey_compare;
-    }
+    if constexpr (abi::kRkeySlots > abi::kRkeyCompare) slots.back() = libuct().compare_keys;
     return slots;
 }
 
-// UCX has no way to take a component off its list, so the library is linked never to unload.
-[[gnu::constructor]] void register_component() {
-    if (const Error error = check_loaded_ucx()) {
-        // Not in UCX's log, whose settings are among the layouts that we cannot trust.
-        std::fprintf(stderr, "uctud: this UCX component is disabled: %s\n", error.message());
-        return;
-    }
+}  // namespace
+
+void register_component() {
     // A peer's failure is worth a warning, as only the log can name its cause and cure.
-    static std::array<ucs_config_field_t, 2> settings{
-        {{"", "FAILURE=warn", nullptr, 0, UCS_CONFIG_TYPE_TABLE(abi::uct_iface_config_table)}}};
+    static abi::ConfigTable settings{*libuct().release, "", "FAILURE=warn", libuct().table_parser,
+                                     libuct().iface_settings};
     static std::array<ucs_config_field_t, 1> no_settings{};
     static abi::Component component{
         .name = "uctud",
@@ -115,10 +109,9 @@ auto rkey_calls() {
         .name = "uctud",
         .list_devices = list_devices_of,
         .open = open_interface,
-        .config = {"uctud transport", "UCTUD_", settings.data(), sizeof(abi::IfaceConfig)}};
-    abi::uct_component_register(&component);
-    abi::uct_tl_register(&component, &transport);
+        .config = {"uctud transport", "UCTUD_", settings.fields(), sizeof(abi::IfaceConfig)}};
+    libuct().register_component(&component);
+    libuct().register_transport(&component, &transport);
 }
 
-}  // namespace
 }  // namespace uct_ud::ucx

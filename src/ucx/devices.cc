@@ -1,11 +1,11 @@
 #include "ucx/devices.h"
 
 #include <sys/stat.h>
-#include <ucs/sys/uid.h>
 
 #include <algorithm>
 #include <filesystem>
 
+#include "ucx/libuct.h"
 #include "ucx/selection.h"
 
 namespace uct_ud::ucx {
@@ -47,7 +47,7 @@ ucs_sys_device_t place_of(const Cards& cards) {
     auto path = std::filesystem::canonical(
         "/sys/class/" + folder + info.card.substr(0, info.card.find(':')) + "/device", missing);
     while (path.has_relative_path() &&
-           ucs_topo_find_device_by_bdf_name(path.filename().c_str(), &place) != UCS_OK) {
+           libuct().find_pci(path.filename().c_str(), &place) != UCS_OK) {
         path = path.parent_path();
     }
     return place;
@@ -66,7 +66,7 @@ std::uint64_t speed_of(const Cards& cards, const Config& config) {
 Device make_device(const std::string& name, const Config& config, const Cards& cards, bool spans) {
     struct stat name_space{};
     stat("/proc/thread-self/ns/net", &name_space);
-    const DeviceAddress address{ucs_get_system_id() ^ name_space.st_ino,
+    const DeviceAddress address{libuct().system_id() ^ name_space.st_ino,
                                 static_cast<std::uint32_t>(std::hash<std::string>{}(name)),
                                 !config.device.empty() && std::ranges::all_of(cards, is_loopback)};
     return {name, config, speed_of(cards, config), address, place_of(cards), spans};

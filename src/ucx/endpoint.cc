@@ -5,7 +5,7 @@
 #include <new>
 #include <utility>
 
-#include "ucx/private_abi.h"
+#include "ucx/libuct.h"
 #include "ucx/selection.h"
 #include "ucx/status.h"
 
@@ -33,8 +33,9 @@ Endpoint::Endpoint(Context& context, Connection& connection, bool paired) noexce
 void Endpoint::destroy() noexcept {
     if (std::exchange(destroyed_, true)) return;
     if (!pending_.empty()) {
-        ucs_warn("uctud: endpoint %p was destroyed with pending requests: purge them first",
-                 static_cast<void*>(static_cast<uct_ep_h>(this)));
+        UCTUD_UCX_LOG(UCS_LOG_LEVEL_WARN,
+                      "endpoint %p was destroyed with pending requests: purge them first",
+                      static_cast<void*>(static_cast<uct_ep_h>(this)));
         pending_ = {};
     }
     if (completions_.holds_user_memory() || accesses_.completions().holds_user_memory()) {
@@ -377,14 +378,14 @@ bool Endpoint::run() noexcept {
 void Endpoint::call_error_handler() noexcept {
     state_ = State::kFailed;
     in_error_handler_ = true;
-    if (abi::uct_iface_handle_ep_err(iface, this, failure_) != UCS_OK) report_unhandled();
+    if (libuct().fail_endpoint(iface, this, failure_) != UCS_OK) report_unhandled();
     in_error_handler_ = false;
 }
 
 void Endpoint::report_unhandled() const noexcept {
-    const char* cause = cause_ != nullptr ? cause_->message() : ucs_status_string(failure_);
+    const char* cause = cause_ != nullptr ? cause_->message() : libuct().status_string(failure_);
     if (!lost_data_) {
-        ucs_error("uctud: no error handler took a failure: %s", cause);
+        UCTUD_UCX_LOG(UCS_LOG_LEVEL_ERROR, "no error handler took a failure: %s", cause);
         return;
     }
     // The peer would wait for those messages for ever. UCX's log may be off, or in a file.

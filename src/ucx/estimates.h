@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "uct_ud/iface.h"
-#include "ucx/private_abi.h"
+#include "ucx/libuct.h"
 
 namespace uct_ud::ucx {
 
@@ -40,10 +40,18 @@ inline void estimate_performance(const Capabilities& iface, std::uint64_t link_b
 inline ucs_status_t estimate_operation(uct_iface_h iface, abi::PerformanceQuery* query) noexcept {
     using Query = abi::PerformanceQuery;
     constexpr double kSecondsPerCallback = 3e-9;
-    constexpr std::uint64_t kFields = Query::kOperation | Query::kSendOverhead;
-    const ucs_status_t status = abi::uct_base_iface_estimate_perf(iface, query);
-    if ((query->field_mask & kFields) == kFields && query->operation == Query::kPackedSend) {
-        query->send_overhead += kSecondsPerCallback;
+    const auto asks = [query](std::uint64_t field, int operation) {
+        const std::uint64_t fields = Query::kOperation | field;
+        return (query->field_mask & fields) == fields && query->operation == operation;
+    };
+    const ucs_status_t status = libuct().estimate(iface, query);
+    if (asks(Query::kSendOverhead, Query::kPackedSend)) query->send_overhead += kSecondsPerCallback;
+    // Other releases of UCP favour a rendezvous by this much themselves. Without it, eager
+    // fragments win at every size, and they use only one card.
+    if (libuct().release->minor == 18 && asks(Query::kBandwidth, Query::kGet)) {
+        constexpr double kRendezvousBias = 1.01;
+        query->bandwidth.dedicated *= kRendezvousBias;
+        query->bandwidth.shared *= kRendezvousBias;
     }
     return status;
 }

@@ -42,7 +42,7 @@ void write_to_ucx_log(void* /*arg*/, LogLevel level, const char* text) {
     // The library's errors are failed connections; Endpoint reports those that have a user.
     constexpr std::array kLevels{UCS_LOG_LEVEL_DIAG, UCS_LOG_LEVEL_WARN, UCS_LOG_LEVEL_DEBUG,
                                  UCS_LOG_LEVEL_DEBUG};
-    ucs_log(kLevels[static_cast<std::size_t>(level)], "uctud: %s", text);
+    UCTUD_UCX_LOG(kLevels[static_cast<std::size_t>(level)], "%s", text);
 }
 
 void on_connection_error(void* /*arg*/, uct_ud::Endpoint& endpoint, const Error& /*error*/) {
@@ -91,11 +91,12 @@ Error Interface::open(const abi::IfaceConfig& config) {
     context_.failure_level = config.failure_level;
     max_iov_ = std::min(capabilities.max_iov, kMostIov);
     context_.library->set_log_handler(
-        ucs_log_is_enabled(UCS_LOG_LEVEL_DEBUG) ? LogLevel::kDebug : LogLevel::kWarning,
-        write_to_ucx_log, nullptr);
+        is_logged(UCS_LOG_LEVEL_DEBUG) ? LogLevel::kDebug : LogLevel::kWarning, write_to_ucx_log,
+        nullptr);
     context_.library->set_error_handler(on_connection_error, nullptr);
     inbox_.listen(settings.rx_spare_buffers / kSpareBuffersPerKeptMessage);
-    ucs_debug("uctud: opened %s as %s", device_.name.c_str(), address.to_string().c_str());
+    UCTUD_UCX_LOG(UCS_LOG_LEVEL_DEBUG, "opened %s as %s", device_.name.c_str(),
+                  address.to_string().c_str());
     const std::lock_guard guard{lock()};
     if (lock().has_thread()) context_.library->set_stand_in(&background_);
     return {};
@@ -104,7 +105,7 @@ Error Interface::open(const abi::IfaceConfig& config) {
 Interface::~Interface() {
     if (const std::lock_guard guard{spanning_mutex}; device_.spans) spanning.erase(this);
     if (context_.library == nullptr) return;
-    abi::uct_base_iface_progress_disable(handle(), UCT_PROGRESS_SEND | UCT_PROGRESS_RECV);
+    libuct().disable_progress(handle(), UCT_PROGRESS_SEND | UCT_PROGRESS_RECV);
     {
         const std::lock_guard guard{lock()};
         context_.library->set_stand_in(nullptr);
@@ -120,17 +121,14 @@ Interface::~Interface() {
 }
 
 void Interface::query(uct_iface_attr_t& attributes) noexcept {
-    abi::uct_base_iface_query(this, &attributes);
+    libuct().query_iface(this, &attributes);
     const bool has_async_callbacks = lock().has_thread();
     attributes.cap.flags =
         UCT_IFACE_FLAG_AM_SHORT | UCT_IFACE_FLAG_AM_BCOPY | UCT_IFACE_FLAG_AM_ZCOPY |
         UCT_IFACE_FLAG_PUT_ZCOPY | UCT_IFACE_FLAG_GET_ZCOPY | UCT_IFACE_FLAG_PENDING |
         (is_entrance_ ? 0 : UCT_IFACE_FLAG_CONNECT_TO_IFACE) | UCT_IFACE_FLAG_CONNECT_TO_EP |
         UCT_IFACE_FLAG_EP_CHECK | UCT_IFACE_FLAG_ERRHANDLE_PEER_FAILURE | UCT_IFACE_FLAG_CB_SYNC |
-        (has_async_callbacks ? UCT_IFACE_FLAG_CB_ASYNC : 0);
-#ifdef UCT_IFACE_FLAG_INTER_NODE
-    attributes.cap.flags |= UCT_IFACE_FLAG_INTER_NODE;
-#endif
+        (has_async_callbacks ? UCT_IFACE_FLAG_CB_ASYNC : 0) | libuct().release->inter_node_flag();
     attributes.cap.event_flags =
         UCT_IFACE_FLAG_EVENT_FD | UCT_IFACE_FLAG_EVENT_RECV | UCT_IFACE_FLAG_EVENT_SEND_COMP;
     const std::size_t size = context_.sizes.fragment;

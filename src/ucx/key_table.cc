@@ -40,10 +40,10 @@ void KeyTable::withdraw(Registration& memory) noexcept {
             std::this_thread::yield();
             lock.lock();
         } else {
-            ucs_warn(
-                "uctud: memory at %p was deregistered while another thread served a peer's "
-                "access to it, which goes on: deregister only when peers have finished",
-                static_cast<void*>(memory.bytes.data()));
+            UCTUD_UCX_LOG(UCS_LOG_LEVEL_WARN,
+                          "memory at %p was deregistered while another thread served a peer's "
+                          "access to it, which goes on: deregister only when peers have finished",
+                          static_cast<void*>(memory.bytes.data()));
             memory.grants.clear();
         }
     }

@@ -14,7 +14,7 @@ MemoryDomain::MemoryDomain(abi::Component& owner, std::vector<Device> devices,
       domain_{std::move(domain)},
       registration_seconds_{measure_registration()} {
     static const auto kOperations = [] {
-        auto slots = abi::unsupported_slots<abi::kDomainSlots>();
+        auto slots = abi::unsupported_slots<abi::kTableSlots>();
         slots[abi::kClose] = abi::to_slot(+[](uct_md_h handle) { delete &of(handle); });
         slots[abi::kQuery] = abi::to_slot(query);
         slots[abi::kRegister] = abi::to_slot(register_memory);
@@ -49,20 +49,19 @@ ucs_status_t MemoryDomain::query(uct_md_h handle, std::byte* attributes) noexcep
     const auto set = [attributes](std::size_t offset, const auto& value) {
         std::memcpy(attributes + offset, &value, sizeof value);
     };
-    if constexpr (abi::kRelease.minor == 13) {
-        uct_md_attr_t defaults{.cap = {.max_reg = SIZE_MAX}};
-        std::memset(&defaults.local_cpus, 0xff, sizeof defaults.local_cpus);
-        set(0, defaults);
-    } else {
-        abi::uct_md_base_md_query(attributes);
-        set(abi::kMdCacheTypes, kHostMemory);
-    }
-    set(abi::kRelease.md_flags,
+    const abi::Release& at = *libuct().release;
+    // From 1.14, UCX clears the attributes first.
+    if constexpr (abi::kBuiltFor == 13) set(0, uct_md_attr_t{});
+    if (libuct().default_domain != nullptr) libuct().default_domain(attributes);
+    std::memset(attributes + at.md_cpus(), 0xff, sizeof(ucs_cpu_set_t));
+    set(at.md_max_reg(), SIZE_MAX);
+    if (at.md_cache_types != 0) set(at.md_cache_types, kHostMemory);
+    set(at.md_flags,
         std::uint64_t{UCT_MD_FLAG_REG | UCT_MD_FLAG_NEED_MEMH | UCT_MD_FLAG_NEED_RKEY});
-    set(abi::kRelease.md_reg_types, kHostMemory);
-    set(abi::kRelease.md_access_types, kHostMemory);
-    set(abi::kRelease.md_reg_cost, of(handle).registration_seconds_);
-    set(abi::kRelease.md_key_size, sizeof(std::uint64_t));
+    set(at.md_reg_types, kHostMemory);
+    set(at.md_access_types, kHostMemory);
+    set(at.md_reg_cost, of(handle).registration_seconds_);
+    set(at.md_key_size, sizeof(std::uint64_t));
     return UCS_OK;
 }
 

@@ -67,9 +67,10 @@ Status Responder::start(Request& request) noexcept {
     if (status == Status::kInProgress) started_.push_back(*transfer.release());
     if (status != Status::kDeclined) return status;
 
-    ucs_diag("uctud: refused a peer's access to %" PRIu64 " bytes at 0x%" PRIx64
-             ", which its key does not cover",
-             request.access.size, request.access.address);
+    UCTUD_UCX_LOG(UCS_LOG_LEVEL_DIAG,
+                  "refused a peer's access to %" PRIu64 " bytes at 0x%" PRIx64
+                  ", which its key does not cover",
+                  request.access.size, request.access.address);
     if (!is_put) return endpoint_.am_large(kAnswer, {}, {}, nullptr);
     std::exchange(request.put, nullptr)->decline();
     return Status::kInProgress;

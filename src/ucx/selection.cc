@@ -1,32 +1,34 @@
 #include "ucx/selection.h"
 
-#include <dlfcn.h>
 #include <execinfo.h>
-#include <ucs/config/parser.h>
-#include <uct/api/version.h>
 
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <filesystem>
 #include <span>
 #include <sstream>
 #include <string>
 
+#include "ucx/libuct.h"
+
 namespace uct_ud::ucx {
 namespace {
 
-std::string read_ucx_setting(const char* setting) {
-    std::array<ucs_config_field_t, 2> fields{{{setting, "all", "", 0, UCS_CONFIG_TYPE_STRING}}};
+constinit bool is_loaded_on_request = false;
+
+std::string read_ucx_setting(const char* setting, const char* preset = "all") {
+    abi::ConfigTable table{*libuct().release, setting, preset, libuct().string_parser, "string"};
     char* value = nullptr;
-#if UCT_VERNO_MINOR == 13
-    const ucs_status_t status = ucs_config_parser_fill_opts(&value, fields.data(), "UCX_", {}, 1);
+#if UCT_VERNO_MINOR < 15
+    const ucs_status_t status = libuct().read_options(&value, table.fields(), "UCX_", {}, 1);
 #else
-    ucs_config_global_list_entry_t table{.name = setting, .table = fields.data()};
-    const ucs_status_t status = ucs_config_parser_fill_opts(&value, &table, "UCX_", 1);
+    ucs_config_global_list_entry_t entry{.name = setting, .table = table.fields()};
+    const ucs_status_t status = libuct().read_options(&value, &entry, "UCX_", 1);
 #endif
     if (status != UCS_OK) return {};
     std::string text = value;
-    ucs_config_parser_release_opts(&value, fields.data());
+    libuct().free_options(&value, table.fields());
     return text;
 }
 
@@ -41,18 +43,36 @@ bool lists(const std::string& text, std::string_view item) {
     return false;
 }
 
+/// Whether one of the nearest kDepth callers is in `library`, or the stack cannot be read.
+template <std::size_t kDepth>
+bool is_called_by(const char* library) {
+    std::array<void*, kDepth> frames{};
+    const auto count = static_cast<std::size_t>(backtrace(frames.data(), frames.size()));
+    const auto is_in_library = [library](void* frame) {
+        return std::strstr(file_of(frame), library) != nullptr;
+    };
+    return count < 3 || std::ranges::any_of(std::span{frames}.first(count), is_in_library);
+}
+
+bool is_on_plugin_path() {
+    const auto home = std::filesystem::path{file_of(&is_loaded_on_request)}.parent_path();
+    std::istringstream list{read_ucx_setting("PLUGIN_PATH", "")};
+    for (std::string folder; std::getline(list, folder, ':');) {
+        std::error_code missing;
+        if (std::filesystem::equivalent(folder, home, missing)) return true;
+    }
+    return false;
+}
+
 }  // namespace
 
-// UCT's calls do not say who makes them, but the stack does.
-bool is_called_by_ucp() {
-    std::array<void*, 8> frames{};
-    const auto count = static_cast<std::size_t>(backtrace(frames.data(), frames.size()));
-    const auto is_in_ucp = [](void* frame) {
-        Dl_info object{};
-        return dladdr(frame, &object) != 0 && std::strstr(object.dli_fname, "libucp") != nullptr;
-    };
-    return count < 3 || std::ranges::any_of(std::span{frames}.first(count), is_in_ucp);
+// UCX's loader of modules is in libucs, a dozen frames of the dynamic linker's away.
+void note_how_loaded() {
+    is_loaded_on_request = !is_called_by<32>("libucs") || is_on_plugin_path();
 }
+
+// UCT's calls do not say who makes them, but the stack does.
+bool is_called_by_ucp() { return is_called_by<9>("libucp"); }
 
 bool ucx_setting_names(const char* setting, std::string_view item) {
     const std::string list = read_ucx_setting(setting);
@@ -66,7 +86,7 @@ bool ucx_allows_device(std::string_view name) {
 }
 
 bool is_visible_to_caller() {
-    return ucx_setting_names("TLS", kTransportName) || !is_called_by_ucp();
+    return is_loaded_on_request || ucx_setting_names("TLS", kTransportName) || !is_called_by_ucp();
 }
 
 }  // namespace uct_ud::ucx

@@ -11,7 +11,12 @@ inline constexpr char kTransportName[] = "uctud";
 bool ucx_setting_names(const char* setting, std::string_view item);
 bool ucx_allows_device(std::string_view name);
 
-/// UCP takes every transport that it is shown, so it is shown this one only if UCX_TLS names it.
+/// Call it while the component loads. A preload, UCX_PLUGIN_PATH or the program's own dlopen() asks
+/// for it. That UCX has found it among its own modules does not.
+void note_how_loaded();
+
+/// UCP takes every transport that it is shown, and does not tell what ucp_config_modify() has
+/// chosen. So it is shown this one if UCX_TLS names it, or if it was loaded on request.
 /// A program that uses UCT directly names its transport itself.
 bool is_visible_to_caller();
 

@@ -1,10 +1,10 @@
 // The library's outcomes in UCX's terms.
 #pragma once
 
-#include <ucs/debug/log_def.h>
 #include <ucs/type/status.h>
 
 #include "uct_ud/status.h"
+#include "ucx/log.h"
 
 namespace uct_ud::ucx {
 
@@ -47,7 +47,7 @@ constexpr ucs_status_t to_ucs(Status status) noexcept {
 /// UCX's status codes carry no text, so the sentence goes to its log.
 inline ucs_status_t report(const Error& error,
                            ucs_log_level_t level = UCS_LOG_LEVEL_ERROR) noexcept {
-    ucs_log(level, "uctud: %s", error.message());
+    UCTUD_UCX_LOG(level, "%s", error.message());
     return error.status() == Status::kUnreachable ? UCS_ERR_UNREACHABLE : to_ucs(error.status());
 }
 

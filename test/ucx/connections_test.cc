@@ -307,7 +307,7 @@ TEST_F(UctConnections, AnInvalidatedEndpointFails) {
     EXPECT_EQ(Log::take(), "");
 }
 
-#if UCT_VERNO_MINOR > 13
+#if UCT_VERNO_MINOR >= 16
 TEST_F(UctConnections, AnEndpointKnowsWhichInterfaceItIsConnectedTo) {
     start();
     uct_ep_h ep = a->connect(*b);
@@ -320,7 +320,9 @@ TEST_F(UctConnections, AnEndpointKnowsWhichInterfaceItIsConnectedTo) {
         EXPECT_EQ(uct_ep_is_connected(ep, &query) != 0, node == b.get());
     }
 }
+#endif
 
+#if UCT_VERNO_MINOR >= 15
 TEST_F(UctConnections, AnAddressOfAnotherSizeIsNotReachable) {
     using Query = ucx::abi::PeerQuery;
     start();

@@ -9,8 +9,10 @@ namespace uct_ud::test {
 
 class UcpNode {
   public:
+    using Settings = std::map<std::string, std::string>;
+
     explicit UcpNode(ucs_thread_mode_t threads = UCS_THREAD_MODE_SINGLE,
-                     const char* devices = nullptr) {
+                     const Settings& settings = {}) {
         load_component();
         const ucp_params_t params{
             .field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED,
@@ -18,8 +20,10 @@ class UcpNode {
             .mt_workers_shared = threads == UCS_THREAD_MODE_MULTI ? 1 : 0};
         ucp_config_t* config = nullptr;
         require(ucp_config_read(nullptr, nullptr, &config));
-        if (devices != nullptr) require(ucp_config_modify(config, "NET_DEVICES", devices));
-        const ucs_status_t status = ucp_init(&params, config, &context);
+        for (const auto& [name, value] : settings)
+            require(ucp_config_modify(config, name.c_str(), value.c_str()));
+        // The tests also run in releases that are older than their headers.
+        const ucs_status_t status = ucp_init_version(1, 13, &params, config, &context);
         ucp_config_release(config);
         require(status);
         const ucp_worker_params_t worker_params{.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,

@@ -113,9 +113,13 @@ class Ucp : public testing::Test {
     const Variable devices{"UCX_NET_DEVICES", "lo"};
 };
 
-TEST_F(Ucp, UsesTheTransportOnlyIfItIsNamed) {
-    for (const auto& [setting, used] : std::vector<std::pair<const char*, bool>>{
-             {nullptr, false}, {"all", false}, {"^sm", false}, {"self,uctud", true}}) {
+TEST_F(Ucp, UsesTheTransportThatTheProgramHasLoadedUnlessItIsLeftOut) {
+    for (const auto& [setting, used] :
+         std::vector<std::pair<const char*, bool>>{{nullptr, true},
+                                                   {"^sm", true},
+                                                   {"self,uctud", true},
+                                                   {"self", false},
+                                                   {"^uctud", false}}) {
         const Variable chosen{"UCX_TLS", setting};
         std::string text(1U << 16U, 0);
         FILE* stream = fmemopen(text.data(), text.size(), "w");
@@ -123,6 +127,13 @@ TEST_F(Ucp, UsesTheTransportOnlyIfItIsNamed) {
         std::fclose(stream);
         EXPECT_EQ(text.find("uctud/lo") != std::string::npos, used) << text.c_str();
     }
+}
+
+TEST_F(Ucp, AProgramChoosesTheTransportInCode) {
+    const Variable unset{"UCX_TLS", nullptr};
+    UcpNode server{UCS_THREAD_MODE_SINGLE, {{"TLS", "uctud"}}};
+    UcpNode client{UCS_THREAD_MODE_SINGLE, {{"TLS", "uctud"}}};
+    meet_at("127.0.0.1", server, client);
 }
 
 TEST_F(Ucp, PeersWithDifferentMtusExchangeMessagesOfAllSizes) {
@@ -156,7 +167,7 @@ TEST_F(Ucp, ARendezvousIsAGetThatNeedsNoCallOfTheSender) {
 
 TEST_F(Ucp, AFenceOrdersLongAndShortAccesses) {
     UcpNode origin;
-    UcpNode target;
+    UcpNode target{UCS_THREAD_MODE_SERIALIZED};
     ucp_ep_h ep = origin.connect_plainly(target.address());
     std::string window(2U << 20U, 0);
     const ucp_mem_map_params_t params{
@@ -327,9 +338,9 @@ class UcpOnTwoLinks : public TwoLinksTest {
         }
     };
 
-    [[nodiscard]] Connected connect(const char* devices_in_code = nullptr) const {
+    [[nodiscard]] Connected connect(const UcpNode::Settings& in_code = {}) const {
         const auto open = [&] {
-            return std::make_unique<UcpNode>(UCS_THREAD_MODE_SINGLE, devices_in_code);
+            return std::make_unique<UcpNode>(UCS_THREAD_MODE_SINGLE, in_code);
         };
         auto sender = here->call(open);
         auto receiver = there->call(open);
@@ -351,7 +362,8 @@ TEST_P(UcpOnTwoLinks, UsesBothAndOutlivesEither) {
 TEST_P(UcpOnTwoLinks, KeepsToTheOneThatIsNamedInTheEnvironmentOrInCode) {
     const bool is_in_code = GetParam() == 1;
     const Variable devices{"UCX_NET_DEVICES", is_in_code ? nullptr : "eth0"};
-    connect(is_in_code ? "eth1" : nullptr).transfer([] {});
+    connect(is_in_code ? UcpNode::Settings{{"NET_DEVICES", "eth1"}} : UcpNode::Settings{})
+        .transfer([] {});
     EXPECT_GT(sent(GetParam()), kSize);
     EXPECT_LT(sent(1 - GetParam()), kSize / 1000);
 }
