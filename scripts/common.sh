@@ -25,12 +25,13 @@ build() {
     cmake --build "$root/build/$1" -j "${JOBS:-$(nproc)}" --target "${@:2}"
 }
 
-# Has build/release also build for conda-forge's UCX. Returns 77 if there is no micromamba.
+# Has build/release also test with conda-forge's UCX. Returns 77 if there is no micromamba.
 use_conda_ucx() {
-    local prefix
-    "$root/scripts/conda-env" openmpi >/dev/null && "$root/scripts/conda-env" mpich >/dev/null &&
-        prefix=$("$root/scripts/conda-env" ucx) || return
-    (cd "$root" && cmake --preset release --log-level=WARNING -DUCTUD_OTHER_UCX_PREFIX="$prefix" >/dev/null)
+    local make=$root/scripts/conda-env newest oldest unknown
+    "$make" openmpi >/dev/null && "$make" mpich >/dev/null && newest=$("$make" ucx) &&
+        oldest=$("$make" ucx-1.16) && unknown=$("$make" ucx-1.12) || return
+    (cd "$root" && cmake --preset release --log-level=WARNING -DUCTUD_OTHER_UCX_PREFIX="$newest" \
+        -DUCTUD_MORE_UCX_PREFIXES="$unknown;$oldest" >/dev/null)
 }
 
 # run_ctest PRESET: with CI=true, a skipped test is a failure.

@@ -24,7 +24,7 @@ add_subdirectory(model)
 uctud_add_gtest(ucx_unload_test SOURCES unload_test.cc LIBRARIES ${CMAKE_DL_LIBS}
                 LABELS plain threads DEPENDS uct_uctud ENVIRONMENT ${plain_ucx})
 target_include_directories(ucx_unload_test SYSTEM PRIVATE
-                           $<TARGET_PROPERTY:ucx::uct,INTERFACE_INCLUDE_DIRECTORIES>)
+                           $<TARGET_PROPERTY:ucx::headers,INTERFACE_INCLUDE_DIRECTORIES>)
 get_target_property(libraries ucx::ucp INTERFACE_LINK_LIBRARIES)
 list(GET libraries 0 libucp)
 target_compile_definitions(ucx_unload_test PRIVATE UCP_FILE="${libucp}"
@@ -46,17 +46,11 @@ uctud_add_test(ucx_programs_on_verbs COMMAND ${check} verbs LABELS verbs SERIAL
                DEPENDS ucx_programs TIMEOUT 900)
 
 if(TARGET uct_uctud_other)
-    add_ucx_test(ucx_test_conda other_ucx uct_uctud_other LABELS release)
-    set_target_properties(ucx_test_conda PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
     add_program_tests(ucx_programs_conda uct_uctud_other --conda)
-    string(JOIN " " refusal "${UCTUD_OTHER_UCX_PREFIX}/bin/ucx_info -d 2>&1 |"
-           "grep -i uctud | tr -d '\\n' | grep -x 'uctud: .* disabled: it was built for UCX 1.*installation'")
-    uctud_add_test(ucx_refuses_another_release COMMAND sh -c ${refusal} LABELS release
-                   DEPENDS uct_uctud ENVIRONMENT UCX_PLUGIN_PATH=$<TARGET_FILE_DIR:uct_uctud>)
     # In UCX's order, and by a program that has no search path of its own to find a libibverbs.
     uctud_add_test(ucx_can_load_its_own_ib_module LABELS release DEPENDS uct_uctud_other
                    COMMAND python3 -c "import ctypes, sys\nfor file in sys.argv[1:]: ctypes.CDLL(file)"
                            $<TARGET_FILE:uct_uctud_other> ${UCTUD_OTHER_UCX_PREFIX}/lib/ucx/libuct_ib.so.0)
-else()
-    uctud_add_test(ucx_test_conda COMMAND sh -c "echo this needs micromamba && exit 77" LABELS release)
 endif()
+
+include(Releases.cmake)

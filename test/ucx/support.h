@@ -29,7 +29,9 @@ inline void require(ucs_status_t status) {
 
 #ifdef COMPONENT_FILE
 inline void load_component() {
-    if (dlopen(COMPONENT_FILE, RTLD_LAZY) == nullptr) throw std::runtime_error{dlerror()};
+    const char* other = std::getenv("TEST_UCX_COMPONENT");
+    if (dlopen(other != nullptr ? other : COMPONENT_FILE, RTLD_NOW) == nullptr)
+        throw std::runtime_error{dlerror()};
 }
 #endif
 
