@@ -238,7 +238,8 @@ TEST_F(UctConnectionsDeathTest, ALossThatNobodyHandlesEndsTheProcess) {
         require(try_send(ep, "lost"));
         wait_until([&] { return !sender.failures.empty(); }, [&] { sender.progress(); });
     };
-    EXPECT_DEATH(lose_a_message(), "aborting, as messages were lost.*peer udp 127.0.0.1");
+    EXPECT_DEATH(lose_a_message(),
+                 "aborting, as messages were lost.*peer pid [0-9]+ at udp 127.0.0.1");
 }
 
 TEST_F(UctConnections, ASilentPeerFailsOperationsAndThenCallsTheErrorHandler) {

@@ -237,7 +237,7 @@ TEST_F(Ucp, AKilledPeerReachesTheErrorHandlerOfBusyAndIdleEndpoints) {
     EXPECT_EQ(node.wait(UcpNode::send(busy, message, 1)), UCS_ERR_ENDPOINT_TIMEOUT);
     wait_until([&] { return node.failures.size() == 2; }, [&] { node.progress(); });
     EXPECT_EQ(node.failures, std::vector(2, UCS_ERR_ENDPOINT_TIMEOUT));
-    EXPECT_TRUE(Log::has("peer udp 127.0.0.1"));
+    EXPECT_TRUE(Log::has(" pid " + std::to_string(pid) + " (exe) at udp 127.0.0.1"));
     for (ucp_ep_h ep : {busy, idle}) node.wait(UcpNode::close(ep, true));
 }
 
