@@ -1,6 +1,7 @@
 #include "ucx/connection.h"
 
 #include <new>
+#include "common/about_peer.h"
 
 namespace uct_ud::ucx {
 namespace {
@@ -136,7 +137,7 @@ void Connection::on_access(Bytes request, Offer* put) noexcept {
     const bool is_valid = access && (put == nullptr || put->size() == access->size);
     if (!is_valid || !responder_.push(*access, put)) {
         if (put != nullptr) put->decline();
-        return abort(is_valid ? Error{Status::kNoMemory, "out of memory for a peer's get or put"}
+        return abort(is_valid ? Error{Status::kNoMemory, "out of memory for its get or put"}
                               : foreign_peer());
     }
     serve();
@@ -162,9 +163,10 @@ Connection::End Connection::how_it_ended() const noexcept {
 
 Error Connection::error() const noexcept {
     if (endpoint_.status() != Status::kRejected) return endpoint_.error();
-    return {Status::kClosedByPeer,
-            "the peer has reset the connection, as its endpoint failed, or was destroyed or "
-            "canceled with operations outstanding: connect again"};
+    return about_peer(endpoint_,
+                      {Status::kClosedByPeer,
+                       "it has reset the connection, as its endpoint failed, or was destroyed or "
+                       "canceled with operations outstanding: connect again"});
 }
 
 void Connection::on_failure() noexcept {
@@ -172,7 +174,7 @@ void Connection::on_failure() noexcept {
 }
 
 void Connection::abort(const Error& cause) noexcept {
-    user_ != nullptr ? user_->on_end(cause, End::kLostData) : reset();
+    user_ != nullptr ? user_->on_end(about_peer(endpoint_, cause), End::kLostData) : reset();
 }
 
 void Connection::before_iface_close() noexcept {

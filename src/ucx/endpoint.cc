@@ -5,6 +5,7 @@
 #include <new>
 #include <utility>
 
+#include "common/about_peer.h"
 #include "ucx/libuct.h"
 #include "ucx/selection.h"
 #include "ucx/status.h"
@@ -295,7 +296,8 @@ void Endpoint::fail_in_progress() noexcept {
 
 ucs_status_t Endpoint::check(uct_completion_t* completion) noexcept {
     if (state_ == State::kOpen && paired_ && connection_->peer_has_ended()) {
-        fail({Status::kClosedByPeer, "the peer has destroyed its endpoint: connect again"});
+        fail(about_peer(connection_->endpoint(),
+                        {Status::kClosedByPeer, "it has destroyed its endpoint: connect again"}));
     }
     if (state_ == State::kPeerLeft) fail_in_progress();
     if (state_ != State::kOpen) {
@@ -358,8 +360,9 @@ bool Endpoint::run() noexcept {
     if (state_ == State::kOpen && accesses_.completions().has_failed() &&
         !is_error(connection_->endpoint().status())) {
         lost_data_ = true;
-        fail({Status::kDeclined,
-              "the peer refused a get or a put: its key must be valid, and cover the bytes"});
+        fail(about_peer(connection_->endpoint(),
+                        {Status::kDeclined,
+                         "it refused a get or a put: the key must be valid, and cover the bytes"}));
     }
     if (state_ == State::kCanceled) continue_cancel();
     if (cause_ != nullptr && (state_ == State::kOpen || state_ == State::kDisconnected)) {

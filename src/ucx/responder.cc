@@ -3,6 +3,7 @@
 #include <cinttypes>
 #include <new>
 
+#include "common/about_peer.h"
 #include "ucx/status.h"
 
 namespace uct_ud::ucx {
@@ -29,10 +30,9 @@ class Responder::Transfer final : public Completion, public Grant, public ListLi
     // A peer that has sent all of its put would otherwise take it for written.
     void revoke() noexcept override {
         if (!stop() || !is_put_) return;
-        responder_.owner_.abort(
-            {Status::kDeclined,
-             "memory was deregistered during a peer's put into it: deregister only "
-             "when peers have finished"});
+        responder_.owner_.abort({Status::kDeclined,
+                                 "memory was deregistered during its put: deregister only "
+                                 "when peers have finished"});
     }
 
     static void on_complete(Completion& completion) noexcept {
@@ -67,10 +67,11 @@ Status Responder::start(Request& request) noexcept {
     if (status == Status::kInProgress) started_.push_back(*transfer.release());
     if (status != Status::kDeclined) return status;
 
-    UCTUD_UCX_LOG(UCS_LOG_LEVEL_DIAG,
-                  "refused a peer's access to %" PRIu64 " bytes at 0x%" PRIx64
-                  ", which its key does not cover",
-                  request.access.size, request.access.address);
+    const Error refusal{status,
+                        "refused its access to %" PRIu64 " bytes at 0x%" PRIx64
+                        ", which its key does not cover",
+                        request.access.size, request.access.address};
+    UCTUD_UCX_LOG(UCS_LOG_LEVEL_DIAG, "%s", about_peer(endpoint_, refusal).message());
     if (!is_put) return endpoint_.am_large(kAnswer, {}, {}, nullptr);
     std::exchange(request.put, nullptr)->decline();
     return Status::kInProgress;
@@ -81,7 +82,7 @@ bool Responder::serve() noexcept {
     for (; has_waiting() && waiting_.front().after <= context_.delivered; any = true) {
         const Status status = start(waiting_.front());
         if (is_error(status) && !is_error(endpoint_.status())) {
-            owner_.abort({status, "cannot serve a peer's get or put: %s", to_string(status)});
+            owner_.abort({status, "cannot serve its get or put: %s", to_string(status)});
         }
         if (status != Status::kInProgress) break;
         waiting_.pop_front();

@@ -24,7 +24,7 @@ enum WireId : HandlerId {
 
 inline Error foreign_peer() noexcept {
     return {Status::kProtocolError,
-            "a peer sent what the uctud component never does: use the same release everywhere"};
+            "it sent what the uctud component never does: use the same release everywhere"};
 }
 
 /// Three little-endian u64.

@@ -60,6 +60,16 @@ TEST(ForeignPeer, CanAnswerNoMoreThanTheBufferHolds) {
     expect_cut_off({Packet{{.kind = Kind::kAnswer}}.offering(0)}, write);
 }
 
+TEST(ForeignPeer, IsNamedInTheErrorOfWhatItFails) {
+    Node node;
+    RawPeer peer{node};
+    check(fi_read(node.ep, nullptr, 0, nullptr, peer.index(), 0, 1, &node));
+    peer.send({Kind::kSend, 7});
+    const std::string text = Network{&node}.next(node).text;
+    EXPECT_NE(text.find(" pid " + std::to_string(getpid()) + " ("), std::string::npos) << text;
+    EXPECT_NE(text.find("provider never does"), std::string::npos) << text;
+}
+
 TEST(ForeignPeer, ThatAcknowledgesAReadAndFallsSilentIsGivenUp) {
     const Setting timeout{"UCTUD_PEER_TIMEOUT", "300ms"};
     const WithoutThreads polled;

@@ -57,7 +57,9 @@ class UctAccess : public UctTest, public testing::WithParamInterface<Kind> {
         EXPECT_EQ(done.calls, 1);
         EXPECT_EQ(done.status, UCS_ERR_IO_ERROR);
         EXPECT_EQ(std::exchange(a->failures, {}), (Failures{{ep, UCS_ERR_IO_ERROR}}));
-        EXPECT_TRUE(Log::has("refused a get or a put"));
+        const std::string log = Log::take();
+        EXPECT_NE(log.find(" pid " + std::to_string(getpid()) + " ("), std::string::npos) << log;
+        EXPECT_NE(log.find(": it refused a get or a put"), std::string::npos) << log;
         EXPECT_TRUE(target() == blank);
     }
 

@@ -1,5 +1,6 @@
 #include "fabric/transport/connection.h"
 
+#include "common/about_peer.h"
 #include "fabric/base/process.h"
 
 namespace uct_ud::fabric {
@@ -140,12 +141,13 @@ void Connection::abandon(const Failure& failure) noexcept {
     static_cast<void>(endpoint_.cancel());
     static_cast<void>(endpoint_.iface().await_device());
     if (reason != Status::kNoMemory) {
-        return end(
+        return end(about_peer(
+            endpoint_,
             {reason,
-             "a peer sent what the uctud provider never does: use the same release everywhere"});
+             "it sent what the uctud provider never does: use the same release everywhere"}));
     }
-    const Error error{reason,
-                      "out of memory for a peer's unexpected messages: post receives sooner"};
+    const Error error = about_peer(
+        endpoint_, {reason, "out of memory for its unexpected messages: post receives sooner"});
     // The sender takes our end for a close, and so would not stop the job either.
     if (services_.reporters[FI_RECV].needs_context) {
         tell_of_loss(error.message());
