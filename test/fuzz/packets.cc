@@ -89,6 +89,16 @@ void retype(sim::Packet& packet, Input& input) {
     for (std::size_t bits = input.below(4); bits > 0; --bits) {
         control.report.set_sacked(static_cast<std::uint32_t>(input.below(bits == 3 ? 1024 : 8)));
     }
+    // These read no more input, so that the kept findings mean what they did.
+    control.report.lost = static_cast<std::uint16_t>(control.report.credit * 59);
+    if (control.report.credit % 2 == 1) control.report.flags |= wire::Report::kWantsOrigin;
+    std::array<std::byte, wire::kOriginSize> origin{};
+    origin.fill(static_cast<std::byte>(control.report.credit));
+    const bool has_room =
+        control.report.sack.empty() && control.hello.reason != wire::Reason::kRejected;
+    const bool tells =
+        control.header.type == wire::Type::kConnectRequest || control.rejection.size() % 2 == 1;
+    control.origin = has_room && tells ? origin.data() : nullptr;
     packet.set_control(control);
 }
 

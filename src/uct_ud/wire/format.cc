@@ -173,7 +173,10 @@ Parse read_control(std::span<const std::byte> packet, Control& control) noexcept
     }
     if (header.handler != kVersion) return Parse::kOtherVersion;
     control.report.sent = Stamp{header.psn.raw()};
-    return read_report(packet, control) ? Parse::kOk : Parse::kMalformed;
+    if (!read_report(packet, control)) return Parse::kMalformed;
+    // The reply has an Origin, and a stranger gets no more bytes than it sent.
+    const bool is_whole = type != Type::kConnectRequest || control.origin != nullptr;
+    return is_whole ? Parse::kOk : Parse::kMalformed;
 }
 
 void write_identity(std::byte* at, const Identity& identity) noexcept {

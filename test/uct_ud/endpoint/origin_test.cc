@@ -104,5 +104,21 @@ TEST_F(Origins, OneOfTheWrongSizeIsDropped) {
     EXPECT_EQ(b->stats().dropped_malformed, 1U);
 }
 
+TEST_F(Origins, ARequestWithoutOneGetsNoReplyThatIsLonger) {
+    Node& a = add();
+    Node& b = add();
+    watch([](Packet& packet) {
+        wire::Control request = packet.control().value();
+        request.origin = nullptr;
+        request.report.flags &= ~wire::Report::kHasOrigin & 0xff;
+        packet.set_control(request);
+        return Fate::kDeliver;
+    });
+    connect(a, b);
+    run_for(kSecond);
+    EXPECT_GT(b->stats().dropped_malformed, 0U);
+    EXPECT_EQ(b->stats().packets_sent, 0U);
+}
+
 }  // namespace
 }  // namespace uct_ud::test
