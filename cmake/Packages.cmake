@@ -2,7 +2,7 @@
 set(CPACK_GENERATOR DEB TGZ)
 set(CPACK_PACKAGE_NAME uct-ud)
 set(CPACK_PACKAGE_CONTACT "The uct_ud developers")
-set(CPACK_PACKAGE_DESCRIPTION "The library with its C and C++ headers, and the tools ud_perf and ud_info.")
+set(CPACK_PACKAGE_DESCRIPTION "The library with its C and C++ headers, and the tools ud_perf, ud_info and ud_stat.")
 set(CPACK_PACKAGE_FILE_NAME uct-ud-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
 set(CPACK_STRIP_FILES ON)
 
