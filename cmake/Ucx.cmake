@@ -69,31 +69,45 @@ function(uctud_find_ucx name prefix problem)
     endif()
 endfunction()
 
-# Builds lib/FOLDER/libuct_uctud.so.0 for the installation UCX. UCX loads no other name.
-function(uctud_add_ucx_component target ucx folder)
-    find_package(Boost 1.74 CONFIG REQUIRED)
-    set(source ${PROJECT_SOURCE_DIR}/src/ucx)
+# What both files of a component share. Neither links UCX; see libuct.h.
+function(uctud_add_ucx_file target ucx folder source)
     file(GLOB sources CONFIGURE_DEPENDS ${source}/*.cc)
     add_library(${target} SHARED ${sources})
-    uctud_build_as_one(${target})
     set_target_properties(${target} PROPERTIES
-        OUTPUT_NAME uct_uctud SOVERSION 0 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/${folder}
-        CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON LINK_DEPENDS ${source}/exports.map
-        INSTALL_RPATH "$ORIGIN/..")
-    target_include_directories(${target} PRIVATE ${source}/..)
-    target_link_libraries(${target} PRIVATE uct_ud::uct_ud ${ucx}::headers Boost::headers ${CMAKE_DL_LIBS})
-    # A process gets one libibverbs, which must be new enough for the library and for UCX's modules.
-    # UCX loads plug-ins before those, so the one that is named here comes first.
-    get_property(verbs GLOBAL PROPERTY ${ucx}_verbs)
-    target_link_libraries(${target} PRIVATE -Wl,--push-state,--no-as-needed ${verbs} -Wl,--pop-state)
-    cmake_path(GET verbs PARENT_PATH verbs_folder)
-    if(NOT verbs_folder IN_LIST CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES)
-        set_property(TARGET ${target} APPEND PROPERTY INSTALL_RPATH ${verbs_folder})
-    endif()
+        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/${folder} BUILD_WITH_INSTALL_RPATH ON
+        CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON LINK_DEPENDS ${source}/exports.map)
+    target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+    target_link_libraries(${target} PRIVATE ${ucx}::headers ${CMAKE_DL_LIBS})
     target_link_options(${target} PRIVATE LINKER:-z,nodelete
                         LINKER:--version-script=${source}/exports.map)
-    # A direct call of UCX must not link; see libuct.h. Clang's sanitizers leave symbols undefined.
+    # Clang's sanitizers leave symbols undefined.
     if(NOT UCTUD_SANITIZE)
         target_link_options(${target} PRIVATE LINKER:-z,defs)
     endif()
+endfunction()
+
+# Builds lib/FOLDER/libuct_uctud.so.0, the only name that UCX loads, for the installation UCX; and
+# beside it TARGET_component, which that loads in turn.
+function(uctud_add_ucx_component target ucx folder)
+    find_package(Boost 1.74 CONFIG REQUIRED)
+    set(component ${target}_component)
+    uctud_add_ucx_file(${component} ${ucx} ${folder} ${PROJECT_SOURCE_DIR}/src/ucx)
+    uctud_build_as_one(${component})
+    set_target_properties(${component} PROPERTIES OUTPUT_NAME uctud_component INSTALL_RPATH "$ORIGIN/..")
+    target_link_libraries(${component} PRIVATE uct_ud::uct_ud Boost::headers)
+    # A process gets one libibverbs, which must be new enough for the library and for UCX's modules.
+    # UCX loads plug-ins before those, so the one that is named here comes first.
+    get_property(verbs GLOBAL PROPERTY ${ucx}_verbs)
+    target_link_libraries(${component} PRIVATE -Wl,--push-state,--no-as-needed ${verbs} -Wl,--pop-state)
+    cmake_path(GET verbs PARENT_PATH verbs_folder)
+    if(NOT verbs_folder IN_LIST CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES)
+        set_property(TARGET ${component} APPEND PROPERTY INSTALL_RPATH ${verbs_folder})
+    endif()
+
+    uctud_add_ucx_file(${target} ${ucx} ${folder} ${PROJECT_SOURCE_DIR}/src/ucx/loader)
+    set_target_properties(${target} PROPERTIES OUTPUT_NAME uct_uctud SOVERSION 0)
+    target_compile_definitions(${target} PRIVATE UCTUD_COMPONENT="libuctud_component.so")
+    target_compile_options(${target} PRIVATE -fno-exceptions)
+    target_link_options(${target} PRIVATE LINKER:--as-needed)
+    add_dependencies(${target} ${component})
 endfunction()

@@ -21,12 +21,15 @@ std::optional<std::size_t> probe_async_lock_size() {
     return found;
 }
 
-std::string name_releases(unsigned first, unsigned last) {
-    return "UCX 1." + std::to_string(first) + (last > first ? " to 1." + std::to_string(last) : "");
+}  // namespace
+
+std::optional<std::size_t> async_lock_size() {
+    static const std::optional<std::size_t> size = probe_async_lock_size();
+    return size;
 }
 
-/// How a UCX with a known version is unlike that release. Empty if it is alike.
-std::string find_difference(const Libuct& ucx) {
+std::string find_difference() {
+    const Libuct& ucx = libuct();
     if (ucx.missing() != nullptr) return std::string{"it lacks "} + ucx.missing();
     if (ucx.iface_class->size != sizeof(abi::BaseIface) ||
         ucx.endpoint_class->size != sizeof(uct_ep_t) ||
@@ -38,39 +41,6 @@ std::string find_difference(const Libuct& ucx) {
     }
     const char* call = find_call_with_other_layout();
     return call != nullptr ? std::string{call} + " expects another layout" : "";
-}
-
-}  // namespace
-
-std::optional<std::size_t> async_lock_size() {
-    static const std::optional<std::size_t> size = probe_async_lock_size();
-    return size;
-}
-
-std::string check_loaded_ucx() {
-    const Libuct& ucx = libuct();
-    const std::string path = ucx.path();
-    if (!ucx.version) {
-        return "cannot tell the version of " + path +
-               ", as there is no libucp.so.0 beside it: install all of UCX";
-    }
-    const auto [major, minor, patch] = *ucx.version;
-    const std::string found = path + " is UCX " + std::to_string(major) + '.' +
-                              std::to_string(minor) + '.' + std::to_string(patch);
-    if (ucx.release == nullptr) {
-        return found + ", for which it cannot be built: use " +
-               name_releases(abi::kReleases.front().minor, abi::kReleases.back().minor) +
-               ", or uct_ud's libfabric provider";
-    }
-    if (minor < abi::kFirstServed || minor > abi::kLastServed) {
-        return "it was built for " + name_releases(abi::kFirstServed, abi::kLastServed) + ", and " +
-               found + ": build it again with -DUCTUD_UCX_PREFIX set to that installation";
-    }
-    const std::string difference = find_difference(ucx);
-    if (difference.empty()) return {};
-    return found + ", but unlike that release " + difference +
-           ": use a UCX that is no snapshot and was configured without --enable-stats, or uct_ud's "
-           "libfabric provider";
 }
 
 }  // namespace uct_ud::ucx

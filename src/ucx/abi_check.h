@@ -7,8 +7,8 @@
 
 namespace uct_ud::ucx {
 
-/// Why this build cannot run in the UCX of this process, and what to do. Empty if it can.
-std::string check_loaded_ucx();
+/// How the UCX of this process is unlike the release whose version it has. Empty if it is alike.
+std::string find_difference();
 
 /// The size of the lock at the start of an async context, which depends on how UCX was built.
 /// Empty if it is none that we know.

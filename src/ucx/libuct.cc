@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <link.h>
 
-#include <filesystem>
+#include <optional>
 
 namespace uct_ud::ucx {
 namespace {
@@ -30,29 +30,7 @@ Libuct::Symbol Libuct::need(const char* name) noexcept {
     return symbol;
 }
 
-// Only libucp tells its version, and a program that calls UCT has not loaded it.
-std::optional<Version> Libuct::read_version() const {
-    const auto beside = std::filesystem::path{path()}.replace_filename("libucp.so.0");
-    void* libucp = dlopen(beside.c_str(), RTLD_LAZY | RTLD_NODELETE);
-    if (libucp == nullptr) return {};
-    Version found;
-    if (void (*get)(unsigned*, unsigned*, unsigned*) = Symbol{dlsym(libucp, "ucp_get_version")}) {
-        get(&found.major, &found.minor, &found.patch);
-    }
-    dlclose(libucp);
-    return found;
-}
-
-const abi::Release* Libuct::find_release() const noexcept {
-    return version && version->major == 1 ? abi::find_release(version->minor) : nullptr;
-}
-
-const char* file_of(const void* address) noexcept {
-    Dl_info object{};
-    return dladdr(address, &object) != 0 ? object.dli_fname : "";
-}
-
-void bind_libuct(void* library) { bound.emplace(library); }
+void bind_libuct(const FoundUcx& found) { bound.emplace(found); }
 
 const Libuct& libuct() noexcept { return *bound; }
 

@@ -7,15 +7,10 @@
 #include <ucs/sys/topo/base/topo.h>
 #include <ucs/sys/uid.h>
 
-#include <optional>
-
+#include "ucx/join.h"
 #include "ucx/private_abi.h"
 
 namespace uct_ud::ucx {
-
-struct Version {
-    unsigned major = 0, minor = 0, patch = 0;
-};
 
 class Libuct {
   public:
@@ -28,8 +23,8 @@ class Libuct {
         }
     };
 
-    /// `library` is from dlopen(), and stays open.
-    explicit Libuct(void* library) : handle_{library} {}
+    explicit Libuct(const FoundUcx& found)
+        : handle_{found.libuct}, release{abi::find_release(found.version.minor)} {}
 
     [[nodiscard]] const char* path() const noexcept;
     /// Null if this UCX has none of that name.
@@ -39,15 +34,12 @@ class Libuct {
 
   private:
     Symbol need(const char* name) noexcept;
-    [[nodiscard]] std::optional<Version> read_version() const;
-    [[nodiscard]] const abi::Release* find_release() const noexcept;
 
     void* handle_;
     const char* missing_ = nullptr;
 
   public:
-    const std::optional<Version> version = read_version();
-    const abi::Release* const release = find_release();  ///< Null for one that we do not know.
+    const abi::Release* const release;
 
     // UCX's installed headers declare these.
     decltype(&ucs_async_context_create) create_async = need("ucs_async_context_create");
@@ -89,16 +81,12 @@ class Libuct {
 
     // These are null in a release that has no use for them.
     abi::Slot compare_keys = abi::kBuiltFor >= 16 ? need("uct_base_rkey_compare") : Symbol{};
-    abi::Slot query_iface_v2 =
-        release != nullptr && release->query_v2 >= 0 ? need("uct_iface_base_query_v2") : Symbol{};
+    abi::Slot query_iface_v2 = release->query_v2 >= 0 ? need("uct_iface_base_query_v2") : Symbol{};
     void (*default_domain)(void* attributes) = find("uct_md_base_md_query");
 };
 
-/// The file that `address` was loaded from, or "".
-const char* file_of(const void* address) noexcept;
-
 /// Call it once, before all else.
-void bind_libuct(void* library);
+void bind_libuct(const FoundUcx& found);
 const Libuct& libuct() noexcept;
 
 }  // namespace uct_ud::ucx

@@ -54,8 +54,8 @@ bool is_called_by(const char* library) {
     return count < 3 || std::ranges::any_of(std::span{frames}.first(count), is_in_library);
 }
 
-bool is_on_plugin_path() {
-    const auto home = std::filesystem::path{file_of(&is_loaded_on_request)}.parent_path();
+bool is_on_plugin_path(const char* file) {
+    const auto home = std::filesystem::path{file}.parent_path();
     std::istringstream list{read_ucx_setting("PLUGIN_PATH", "")};
     for (std::string folder; std::getline(list, folder, ':');) {
         std::error_code missing;
@@ -67,8 +67,8 @@ bool is_on_plugin_path() {
 }  // namespace
 
 // UCX's loader of modules is in libucs, a dozen frames of the dynamic linker's away.
-void note_how_loaded() {
-    is_loaded_on_request = !is_called_by<32>("libucs") || is_on_plugin_path();
+void note_how_loaded(const char* loader) {
+    is_loaded_on_request = !is_called_by<32>("libucs") || is_on_plugin_path(loader);
 }
 
 // UCT's calls do not say who makes them, but the stack does.

@@ -13,7 +13,7 @@ bool ucx_allows_device(std::string_view name);
 
 /// Call it while the component loads. A preload, UCX_PLUGIN_PATH or the program's own dlopen() asks
 /// for it. That UCX has found it among its own modules does not.
-void note_how_loaded();
+void note_how_loaded(const char* loader);
 
 /// UCP takes every transport that it is shown, and does not tell what ucp_config_modify() has
 /// chosen. So it is shown this one if UCX_TLS names it, or if it was loaded on request.

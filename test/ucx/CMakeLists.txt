@@ -47,10 +47,6 @@ uctud_add_test(ucx_programs_on_verbs COMMAND ${check} verbs LABELS verbs SERIAL
 
 if(TARGET uct_uctud_other)
     add_program_tests(ucx_programs_conda uct_uctud_other --conda)
-    # In UCX's order, and by a program that has no search path of its own to find a libibverbs.
-    uctud_add_test(ucx_can_load_its_own_ib_module LABELS release DEPENDS uct_uctud_other
-                   COMMAND python3 -c "import ctypes, sys\nfor file in sys.argv[1:]: ctypes.CDLL(file)"
-                           $<TARGET_FILE:uct_uctud_other> ${UCTUD_OTHER_UCX_PREFIX}/lib/ucx/libuct_ib.so.0)
 endif()
 
 include(Releases.cmake)

@@ -10,6 +10,6 @@ uctud_build_as_one(uct_uctud_simulated)
 set_target_properties(uct_uctud_simulated PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 target_compile_options(uct_uctud_simulated PRIVATE -O0)
 
-uctud_add_gtest(ucx_model_test SOURCES model_test.cc program.cc stream.cc window.cc
+uctud_add_gtest(ucx_model_test SOURCES join.cc model_test.cc program.cc stream.cc window.cc
                 LIBRARIES uct_uctud_simulated uct_ud_sim_process uct_ud_payload
                 ENVIRONMENT ${plain_ucx})

@@ -45,6 +45,5 @@ int main(void) {
         ucp_worker_progress(receiver);
     }
     puts("the message arrived");
-    fflush(stdout);
-    _exit(0);
+    return 0;
 }
