@@ -108,6 +108,44 @@ TEST_F(StatFiles, AHostThatIsCutOffIsBlamedAndNotThoseThatItCannotHear) {
         if (host == 1 || other == 1) peer["error"] = "timed out", peer["host"] = "";
     };
     EXPECT_EQ(faults_in(all_reports()), Strings{"silence host n1"});
+    EXPECT_EQ(faults_in(report_of(1)), Strings{"silence host n1"});
+    change = [](int host, int /*other*/, Json& peer) {
+        peer["unanswered_ns"] = host == 3 ? 2'000'000'000 : 0;
+    };
+    EXPECT_EQ(faults_in(all_reports()), Strings{"silence host n3"}) << "it is only deaf";
+}
+
+TEST_F(StatFiles, SilenceOfAFewIsTheirFaultAndBetweenTwoTheLinks) {
+    change = [](int /*host*/, int other, Json& peer) {
+        peer["error"] = other >= 3 ? "timed out" : "";
+    };
+    EXPECT_EQ(faults_in(report_of(0)), (Strings{"silence host n3", "silence host n4"}));
+    change = [](int host, int other, Json& peer) {
+        peer["error"] = host + other == 1 ? "timed out" : "";
+    };
+    EXPECT_EQ(faults_in(all_reports()), Strings{"silence link n0 n1"});
+}
+
+TEST_F(StatFiles, OfSeveralCardsTheLossyOneIsNamedOrElseAll) {
+    lost = [](int /*from*/, int to) { return to == 2 ? 30 : 0; };
+    change = [this](int host, int other, Json& peer) {
+        for (const int rail : {0, 1}) {
+            const std::string network = "10." + std::to_string(rail) + ".0.";
+            peer["links"].push_back({{"from", network + std::to_string(host)},
+                                     {"to", network + std::to_string(other)},
+                                     {"resends", rail * lost(host, other)}});
+        }
+    };
+    EXPECT_TRUE(mentions(ud_stat(all_reports()).out, {"Fault: n2 (10.1.0.2) loses"}));
+    EXPECT_TRUE(mentions(ud_stat(report_of(2)).out, {"Fault: n2 (10.0.0.2 or 10.1.0.2) loses"}));
+}
+
+TEST_F(StatFiles, ReportsThatLieFarApartAreRemarkedOn) {
+    write("old.json", R"({"interfaces":[{"time":86400},{"time":86410}]})");
+    EXPECT_FALSE(mentions(ud_stat(folder / "").out, {"one job"}));
+    write("new.json", R"({"interfaces":[{"time":172800}]})");
+    EXPECT_TRUE(
+        mentions(ud_stat(folder / "").out, {"from 1970-01-02 00:00:00 to 1970-01-03", "one job"}));
 }
 
 TEST_F(StatFiles, ACardWhoseLinksHaveFailedIsNamed) {

@@ -75,7 +75,8 @@ class LiveStat : public testing::Test {
         EXPECT_EQ(peer["stats"]["bytes_sent"], bytes_sent);
         EXPECT_EQ(
             peer["links"],
-            Json::parse(R"([{"from":"127.0.0.1","to":"127.0.0.1","state":"active","paths":1}])"));
+            Json::parse(
+                R"([{"from":"127.0.0.1","to":"127.0.0.1","state":"active","paths":1,"resends":0}])"));
         EXPECT_EQ(interface_of(report, b)["peers"][0]["stats"]["messages_received"], 100);
         EXPECT_EQ(report["findings"], Json::array());
     }
@@ -149,6 +150,26 @@ TEST_F(LiveStat, AFilterThatMatchesNothingSaysSo) {
     const Outcome outcome = ud_stat("-p no-such-program");
     EXPECT_EQ(outcome.exit_status, 1);
     EXPECT_TRUE(mentions(outcome.err, {"found no interface"}));
+    EXPECT_EQ(ud_stat("--watch -c 1 -p no-such-program").exit_status, 1);
+}
+
+TEST_F(LiveStat, APeerThatIsHeardButCannotHearIsAFault) {
+    Endpoint* back = nullptr;
+    ASSERT_EQ(b->endpoints({&back, 1}), 1U);
+    b.lose_incoming(1);
+    ASSERT_EQ(a.send(endpoint, kTag), Status::kOk);
+    ASSERT_EQ(b.send(*back, kTag), Status::kOk);
+    std::this_thread::sleep_for(1500ms);
+    const Json report = ud_stat_json(own_pid());
+    EXPECT_GT(interface_of(report, a)["peers"][0]["unanswered_ns"], 1'000'000'000);
+}
+
+TEST_F(LiveStat, AWatchKeepsItsTopOnTheTerminal) {
+    if (!is_installed("script")) GTEST_SKIP() << "no script";
+    const std::string watch = "stty rows 5 cols 300; " UD_STAT " --watch -c 1 " + own_pid();
+    const std::vector lines = lines_of(run("script -qec '" + watch + "' /dev/null </dev/null").out);
+    ASSERT_EQ(lines.size(), 4U);
+    EXPECT_TRUE(mentions(lines[0], {"No fault found."}));
 }
 
 TEST_F(LiveStat, AForkedChildIsNotTakenForItsParent) {
@@ -213,8 +234,9 @@ TEST(StoppedJob, IsNamedByItsPeerAndLeavesNothingWhenKilled) {
     const Outcome stopped = ud_stat("-p " + pid);
     EXPECT_EQ(stopped.exit_status, 1);
     EXPECT_TRUE(mentions(stopped.err, {"cannot ask pid " + pid, "stopped"}));
-    EXPECT_TRUE(mentions(ud_stat(own_pid()).out, {"Fault: ", "does not answer", "with pid " + pid,
-                                                  "an acknowledgement from the peer, silent for"}));
+    EXPECT_TRUE(
+        mentions(ud_stat(own_pid()).out, {"Fault: ", "does not answer", "with pid " + pid,
+                                          "an acknowledgement from the peer, in vain for"}));
     child.kill();
     EXPECT_TRUE(mentions(ud_stat("-p " + pid).err, {"found no interface"}));
 }

@@ -2,7 +2,8 @@ find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-add_executable(ud_stat files.cc findings.cc json.cc live.cc main.cc parse.cc survey.cc text.cc)
+add_executable(ud_stat files.cc findings.cc hosts.cc json.cc live.cc loss.cc main.cc parse.cc survey.cc
+               text.cc)
 uctud_build_as_one(ud_stat)
 target_compile_definitions(ud_stat PRIVATE UD_STAT_VERSION="${PROJECT_VERSION}")
 target_include_directories(ud_stat PRIVATE ${PROJECT_SOURCE_DIR}/src)

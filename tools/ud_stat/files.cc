@@ -40,7 +40,11 @@ class FileReader {
         const fs::path real = fs::canonical(path, ignored);
         if (!real.empty() && !seen_.insert(real).second) return;
         const std::ifstream file{path, std::ios::binary};
-        if (!file) return complain(path, std::strerror(errno));
+        if (!file) {
+            const std::string why = std::strerror(errno);
+            const bool is_bare = !path.has_parent_path() && !path.has_extension();
+            return complain(path, is_bare ? why + "; to name a process, put -p before it" : why);
+        }
         std::ostringstream text;
         text << file.rdbuf();
         auto interfaces = parse_report(text.view());

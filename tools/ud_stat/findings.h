@@ -1,18 +1,11 @@
 // Which host or link is at fault, from what all the interfaces have seen.
 #pragma once
 
-#include <compare>
-
-#include "survey.h"
+#include "hosts.h"
 
 namespace ud_stat {
 
-/// Both parts are needed: containers share addresses, and network namespaces share names.
-struct Host {
-    std::string name;
-    std::string card;
-    auto operator<=>(const Host&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm
-};
+inline constexpr std::size_t kMostOfSymptom = 10;
 
 struct Finding {
     const char* symptom = "";  ///< "silence", "loss" or "failed link".
@@ -21,6 +14,8 @@ struct Finding {
     std::string text;
 };
 
+/// Adds those of one symptom.
+void find_loss(const Survey& survey, const Hosts& hosts, std::vector<Finding>& findings);
 /// The worst first, and only a few of each symptom.
 [[nodiscard]] std::vector<Finding> find_faults(const Survey& survey);
 

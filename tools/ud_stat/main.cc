@@ -1,7 +1,9 @@
 // ud_stat: what the interfaces of running or ended jobs have seen of the network.
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <cstdio>
+#include <sstream>
 #include <thread>
 
 #include <CLI/CLI.hpp>
@@ -36,6 +38,25 @@ const char* why_none(const Options& options) {
            "UCTUD_BACKGROUND_PROGRESS=off or without /dev/shm; UCTUD_STATS_DIR works for all";
 }
 
+// The faults and the worst peers come first, and must not scroll away.
+std::string fit_to_terminal(const std::string& text) {
+    winsize size{};
+    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_col == 0) return "\n" + text;
+    std::string screen = "\033[H\033[2J";
+    std::istringstream lines{text};
+    std::size_t rows = 1;  // the cursor's
+    for (std::string line; std::getline(lines, line); screen += line + '\n') {
+        rows += line.size() / size.ws_col + 1;
+        if (rows > size.ws_row) break;
+    }
+    return screen;
+}
+
+bool is_whole(const Survey& survey, const Options& options) {
+    return survey.errors.empty() &&
+           (!survey.interfaces.empty() || options.filter.processes.empty());
+}
+
 // False if the output cannot be written.
 bool show(Survey survey, const Options& options) {
     const std::vector<Finding> findings = find_faults(survey);
@@ -43,7 +64,7 @@ bool show(Survey survey, const Options& options) {
     const bool is_screen = options.watch && !options.json;
     keep_first_peers(survey, options.top.value_or(is_screen ? kWatchedPeers : SIZE_MAX));
     std::string text = options.json ? format_json(survey, findings) : format_text(survey, findings);
-    if (is_screen) text.insert(0, isatty(STDOUT_FILENO) != 0 ? "\033[H\033[2J" : "\n");
+    if (is_screen) text = fit_to_terminal(text);
     if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0) {
         complain("cannot write to standard output");
         return false;
@@ -56,9 +77,8 @@ bool show(Survey survey, const Options& options) {
 int show_once(const Options& options) {
     Survey survey = options.files.empty() ? ask_processes(options.filter)
                                           : read_files(options.files, options.filter);
-    const bool is_whole =
-        survey.errors.empty() && (!survey.interfaces.empty() || options.filter.processes.empty());
-    return show(std::move(survey), options) && is_whole ? 0 : 1;
+    const int status = is_whole(survey, options) ? 0 : 1;
+    return show(std::move(survey), options) ? status : 1;
 }
 
 int watch(const Options& options) {
@@ -70,7 +90,7 @@ int watch(const Options& options) {
         before = survey;
         if (!show(std::move(survey), options)) return 1;
     }
-    return 0;
+    return is_whole(before, options) ? 0 : 1;
 }
 
 }  // namespace

@@ -20,6 +20,7 @@ void visit_interface(Object& own, Visit&& visit) {
     visit_process(own, visit);
     visit("device", own.device);
     visit("state", own.state);
+    visit("time", own.time);
     visit("unlisted_peers", own.unlisted_peers);
 }
 
@@ -30,7 +31,7 @@ void visit_peer(Object& peer, Visit&& visit) {
     visit("state", peer.state);
     visit("error", peer.error);
     visit("waits_for", peer.waits_for);
-    visit("silent_ns", peer.silent_ns);
+    visit("unanswered_ns", peer.unanswered_ns);
 }
 
 template <class Object, class Visit>
@@ -39,6 +40,7 @@ void visit_link(Object& link, Visit&& visit) {
     visit("to", link.to);
     visit("state", link.state);
     visit("paths", link.paths);
+    visit("resends", link.resends);
 }
 
 }  // namespace ud_stat

@@ -20,7 +20,7 @@ Badness badness_of(const Peer& peer) {
             !peer.error.empty(),
             std::max(peer.outgoing.weight(), peer.incoming.weight()),
             std::ranges::any_of(peer.links, &Link::has_failed),
-            peer.silent_ns,
+            peer.unanswered_ns,
             peer.waits_for != "nothing",
             peer.stats.bytes_sent + peer.stats.bytes_received};
 }
@@ -62,7 +62,7 @@ Loss& Loss::operator+=(const Loss& more) {
 }
 
 bool Peer::does_not_answer() const {
-    return silent_ns >= kLongSilenceNs || error == to_string(uct_ud::Status::kTimedOut) ||
+    return unanswered_ns >= kLongSilenceNs || error == to_string(uct_ud::Status::kTimedOut) ||
            error == to_string(uct_ud::Status::kUnreachable);
 }
 

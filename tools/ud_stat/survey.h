@@ -22,6 +22,7 @@ struct Link {
     std::string to;
     std::string state;
     std::uint64_t paths = 0;
+    std::uint64_t resends = 0;
 
     [[nodiscard]] bool has_failed() const { return state == "failed"; }
 };
@@ -42,20 +43,21 @@ struct Peer : Process {
     std::string state;
     std::string error;
     std::string waits_for;
-    std::uint64_t silent_ns = 0;
+    std::uint64_t unanswered_ns = 0;
     std::vector<Link> links;
     uct_ud::EndpointStats stats;
     /// From `stats`, or from what they have gained since the last look.
     Loss outgoing;
     Loss incoming;
 
-    /// Whether it has been silent for longer than a busy host would be, or was given up for that.
+    /// Whether it has not answered for longer than a busy host would be, or was given up for that.
     [[nodiscard]] bool does_not_answer() const;
 };
 
 struct Interface : Process {
     std::string device;
     std::string state;
+    std::uint64_t time = 0;  ///< Of the report, in seconds since 1970.
     std::vector<Peer> peers;
     std::uint64_t unlisted_peers = 0;
     uct_ud::IfaceStats stats;

@@ -1,13 +1,16 @@
-#include <fmt/core.h>
+#include <fmt/chrono.h>
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "format.h"
 
 namespace ud_stat {
 namespace {
 
+constexpr std::uint64_t kOneJobSeconds = 60;
+constexpr std::uint64_t kLastSecond = 253'402'300'799;  // of the year 9999
 constexpr std::size_t kColumns = 11;
 using Row = std::array<std::string, kColumns>;
 // The peer, the links and the last column are aligned to the left.
@@ -55,8 +58,8 @@ std::string links_of(const Peer& peer) {
 std::string wait_of(const Peer& peer) {
     if (!peer.error.empty()) return "(failed: " + peer.error + ")";
     if (peer.state == "closed") return "(closed)";
-    if (peer.silent_ns == 0) return peer.waits_for;
-    return fmt::format("{}, silent for {}", peer.waits_for, duration(peer.silent_ns));
+    if (peer.unanswered_ns == 0) return peer.waits_for;
+    return fmt::format("{}, in vain for {}", peer.waits_for, duration(peer.unanswered_ns));
 }
 
 Row row_of(const Peer& peer) {
@@ -103,13 +106,30 @@ void add_interface(std::string& text, const Interface& own) {
     if (own.unlisted_peers > 0) text += fmt::format("  and {} more\n", own.unlisted_peers);
 }
 
+// A directory that was used twice holds the files of several jobs.
+void add_times(std::string& text, const Survey& survey) {
+    if (survey.interfaces.empty()) return;
+    const auto [first, last] = std::ranges::minmax_element(survey.interfaces, {}, &Interface::time);
+    if (last->time - first->time < kOneJobSeconds) return;
+    const auto date = [](std::uint64_t time) {
+        return fmt::gmtime(static_cast<std::time_t>(std::min(time, kLastSecond)));
+    };
+    text += fmt::format("These reports date from {:%F %T} to {:%F %T} UTC. Are they of one job?\n",
+                        date(first->time), date(last->time));
+}
+
 }  // namespace
 
 std::string format_text(const Survey& survey, const std::vector<Finding>& findings) {
     std::string text;
     for (const Finding& finding : findings) text += "Fault: " + finding.text + "\n";
     if (findings.empty() && !survey.interfaces.empty()) text += "No fault found.\n";
-    for (const Interface& own : survey.interfaces) add_interface(text += '\n', own);
+    add_times(text, survey);
+    bool needs_gap = true;
+    for (const Interface& own : survey.interfaces) {
+        if (std::exchange(needs_gap, !own.peers.empty()) || !own.peers.empty()) text += '\n';
+        add_interface(text, own);
+    }
     return text;
 }
 

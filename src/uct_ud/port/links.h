@@ -18,6 +18,7 @@ struct Link : Pair {
     bool is_gone = false;  ///< One of its two cards is.
     bool is_active = false;
     bool was_given_up = false;  ///< For a fault, when it was last active.
+    std::uint64_t resends = 0;  ///< Of packets that had taken it.
 };
 
 /// At least one link is active. At first that is a guess, and after any proof only proven ones are.
@@ -63,6 +64,11 @@ class Links {
     void replan(const Plan& plan, const Cards* own, std::span<const Card> remotes) noexcept;
     /// The link by which a packet has come. Null if there is no room for it.
     [[nodiscard]] Link* see(const Pair& pair) noexcept;
+
+    /// A packet that took the active link of `host` is being resent.
+    void count_resend(const Host& host) noexcept {
+        for (Link& link : links_) link.resends += link.is_active && link.host == &host ? 1 : 0;
+    }
 
     /// These three bound what an unproven stranger gets: one control packet for each request.
     void on_request() noexcept { allowance_ += allowance_ < kUnlimited - 1 ? 1U : 0U; }

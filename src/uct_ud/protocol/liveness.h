@@ -38,6 +38,8 @@ class Liveness {
     /// When to call update() again, or kNever.
     [[nodiscard]] Nanos deadline() const noexcept { return deadline_; }
     [[nodiscard]] Nanos silent_since() const noexcept { return silent_since_; }
+    /// When what we wait for last came any nearer.
+    [[nodiscard]] Nanos stalled_since() const noexcept { return stalled_since_; }
     /// How often this wait has asked again.
     [[nodiscard]] std::uint32_t retries() const noexcept { return retries_; }
     /// How many of those have come since the peer was last heard.

@@ -1,6 +1,7 @@
 #include "uct_ud/report/json_report.h"
 
 #include <charconv>
+#include <ctime>
 
 namespace uct_ud {
 
@@ -61,6 +62,7 @@ JsonReport::JsonReport(const Port& port, bool is_closed) {
     put_process(port.origin(), &port.identity().device);
     put("device", printable<256>(port.device().device).data());
     put("state", is_closed ? "closed" : "open");
+    put("time", static_cast<std::uint64_t>(std::time(nullptr)));
     key("peers");
     open('[');
 }
@@ -73,7 +75,7 @@ void JsonReport::add(const Record& record) {
     put("state", record.state);
     put("error", record.failure != Status::kOk ? to_string(record.failure) : "");
     put("waits_for", record.waits_for);
-    put("silent_ns", static_cast<std::uint64_t>(record.silent));
+    put("unanswered_ns", static_cast<std::uint64_t>(record.unanswered));
     key("links");
     open('[');
     for (const Record::Link& link : record.links) {
@@ -82,6 +84,7 @@ void JsonReport::add(const Record& record) {
         put("to", describe_card(link.to).data());
         put("state", link.paths > 0 ? "active" : "failed");
         put("paths", link.paths);
+        put("resends", link.resends);
         close('}');
     }
     close(']');

@@ -8,7 +8,8 @@ namespace {
 void add_links(Record& record, Way way, Port& port) {
     const Remote* const remote = way.remote();
     if (remote == nullptr) {
-        record.links.push_back({port.identity().device, *record.address, way.host().made_paths()});
+        record.links.push_back({port.identity().device, *record.address, way.host().made_paths(),
+                                record.stats.resends});
         return;
     }
     for (const Link& link : remote->all()) {
@@ -16,15 +17,20 @@ void add_links(Record& record, Way way, Port& port) {
         const DeviceAddress own = port.has_datapath() ? port.remotes().own_card(link.local).address
                                                       : port.identity().device;
         record.links.push_back(
-            {own, link.remote.address, link.is_active ? link.host->made_paths() : 0});
+            {own, link.remote.address, link.is_active ? link.host->made_paths() : 0, link.resends});
     }
 }
 
-Nanos silence_of(Flow& flow, Nanos now) noexcept {
+// A peer that cannot hear us is not silent, but our packets stay in the window.
+Nanos unanswered_time(Flow& flow, Nanos now) noexcept {
     const Liveness& liveness = flow.liveness();
-    const bool is_silent = !flow.lifecycle().has_ended() && liveness.deadline() != kNever &&
-                           liveness.silent_asks() > 1;
-    return is_silent ? std::max<Nanos>(now - liveness.silent_since(), 0) : 0;
+    if (flow.lifecycle().has_ended() || liveness.deadline() == kNever) return 0;
+    const Sender& sender = flow.sender();
+    const bool is_unheard = liveness.retries() > 1 && sender.credit() > 0 &&
+                            sender.window().size() > sender.window().unsent();
+    if (!is_unheard && liveness.silent_asks() <= 1) return 0;
+    return std::max<Nanos>(now - (is_unheard ? liveness.stalled_since() : liveness.silent_since()),
+                           0);
 }
 
 }  // namespace
@@ -40,7 +46,7 @@ Record record_of(const Connection& connection, Port& port) {
                                    ? "nothing"
                                    : what_it_waits_for(connection),
                   .failure = lifecycle.has_failed() ? lifecycle.status() : Status::kOk,
-                  .silent = flow != nullptr ? silence_of(*flow, port.time().last()) : 0,
+                  .unanswered = flow != nullptr ? unanswered_time(*flow, port.time().last()) : 0,
                   .stats = stats_of(connection, port.config()),
                   .links = {}};
     if (connection.way()) {

@@ -1,6 +1,8 @@
 // What a report says of one endpoint. It is a copy, so that it can be formatted outside the gate.
 #pragma once
 
+#include <vector>
+
 #include "uct_ud/endpoint/connection.h"
 #include "uct_ud/port/port.h"
 
@@ -13,6 +15,8 @@ struct Record {
         DeviceAddress from;
         DeviceAddress to;
         std::uint32_t paths = 0;  ///< Those that have a route; 0 for a link that has been given up.
+        std::uint64_t resends =
+            0;  ///< Of what it had carried, also for other endpoints of that peer.
     };
 
     std::uint32_t number = 0;  ///< Its slot, which a later endpoint may get.
@@ -21,9 +25,9 @@ struct Record {
     const char* state = "";
     const char* waits_for = "";
     Status failure = Status::kOk;
-    Nanos silent = 0;  ///< For how long the peer has left questions unanswered.
+    Nanos unanswered = 0;  ///< For how long our packets or questions have been in vain.
     EndpointStats stats;
-    boost::container::small_vector<Link, 1> links;
+    std::vector<Link> links;
 };
 
 /// Requires the gate. May throw std::bad_alloc.

@@ -4,7 +4,7 @@ from fault import Fault, behaviour
 FOLDER = "src/uct_ud"
 
 FAULTS = [
-    behaviour("own-drops-count-as-loss", "channel/receiver.h", "++dropped_;", "",
+    behaviour("own-drops-count-as-loss", "channel/receiver.h", "last_dropped_ = psn;", "{}",
               "ReportedLoss.LeavesOutWhatAFullReceiverDrops"),
     behaviour("loss-is-logged-again-and-again", "endpoint/loss_alarm.cc",
               "now + kQuietAfterLoss", "now + 0 * kQuietAfterLoss",

@@ -1,5 +1,7 @@
 // Hosts with several cards: rails, leaving a card and returning to it, and addresses that change.
 #include "support/fixtures.h"
+#include "uct_ud/api/call.h"
+#include "uct_ud/report/record.h"
 #include "uct_ud/wire/address_blob.h"
 #include "uct_ud/wire/ping.h"
 
@@ -88,6 +90,21 @@ TEST_F(SeveralCards, OneTransferTakesTwoRails) {
     const Nanos on_two = transfer(add_connected());
     config.rails = 1;
     EXPECT_GT(static_cast<double>(transfer(add_connected())), 1.8 * static_cast<double>(on_two));
+}
+
+TEST_F(SeveralCards, AReportChargesResendsToTheLinkThatLostThem) {
+    Stream& ab = add_connected();
+    transfer(ab);
+    set_loss(b, 1, 0.02);
+    transfer(ab);
+    const auto& connection = static_cast<const Connection&>(ab.endpoint());
+    const Record record = record_of(connection, engine_of(a->iface()).port());
+    ASSERT_EQ(record.links.size(), 2U);
+    ASSERT_GT(record.stats.resends, 0U);
+    for (const Record::Link& link : record.links) {
+        const bool is_lossy = link.to.host == card(b, 1).info().address.host;
+        EXPECT_EQ(link.resends, is_lossy ? record.stats.resends : 0);
+    }
 }
 
 TEST_F(SeveralCards, OnlyTwoOfThreeAreRailsUnlessMoreAreAskedFor) {

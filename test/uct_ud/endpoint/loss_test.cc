@@ -97,6 +97,26 @@ TEST_F(ReportedLoss, LeavesOutWhatAFullReceiverDrops) {
     EXPECT_EQ(warnings[&a], Texts{});
 }
 
+TEST_F(ReportedLoss, LeavesThatOutAlsoIfTheResendsComeMuchLater) {
+    config.rx_spare_buffers = 8;
+    Node& a = add();
+    Node& b = add();
+    Stream& ab = establish(a, b);
+    std::vector<KeptMessage> kept;
+    b.on_message = [&](Message& message) { kept.push_back(message.keep()); };
+    ab.send(16, Stream::kFull);
+    a.pause();
+    run_for(kMillisecond);
+    ASSERT_GT(b->stats().dropped_no_buffer, 0U);
+    b.on_message = {};
+    for (const KeptMessage& message : kept) message.descriptor->release();
+    run_for(2 * kSecond);
+    a.resume();
+    ASSERT_TRUE(deliver(ab));
+    EXPECT_EQ(b->stats().lost_incoming, 0U);
+    EXPECT_TRUE(wait([&] { return b->stats().active_endpoints == 0; }));
+}
+
 TEST_F(ReportedLoss, ThatLastsIsLoggedOnceAtEachEndWithThePeer) {
     Node& ill = add_logged();
     std::vector<Node*> others;
