@@ -32,6 +32,18 @@ Node::Node(uct_ud::Config config) : config_{std::move(config)} {
     if (!picks_udp_address(config_)) open(1);
 }
 
+// After a failure or a signal nobody polls, so each interface would linger for the peer timeout.
+void Node::close() {
+    for (const auto& iface : ifaces_) {
+        if (std::uncaught_exceptions() == 0) break;
+        std::vector<uct_ud::Endpoint*> endpoints(iface->endpoints({}));
+        iface->endpoints(endpoints);
+        for (uct_ud::Endpoint* endpoint : endpoints)
+            static_cast<void>(endpoint->close(uct_ud::CloseMode::kCancel));
+    }
+    ifaces_.clear();
+}
+
 void Node::attach(Control& control) {
     control_ = &control;
     last_advance_ = Clock::now();

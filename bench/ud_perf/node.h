@@ -30,7 +30,7 @@ class Node {
     /// Opens interfaces until there are `count`.
     void open(std::size_t count);
     /// Runs the outstanding completions, so call it before their owners go.
-    void close() { ifaces_.clear(); }
+    void close();
     [[nodiscard]] const std::vector<uct_ud::Iface::Ptr>& ifaces() const { return ifaces_; }
 
     void poll() {

@@ -220,6 +220,12 @@ class Failures(Case):
         self.assert_fails(client, "interrupted", status=130)
         self.assert_fails(server, "the other side failed: interrupted")
 
+    def test_an_interrupt_waits_for_no_peer_of_many(self) -> None:
+        server, client = self.start_endless_pair("alltoall --peers 4", UCTUD_PEER_TIMEOUT="1h")
+        client.send_signal(signal.SIGINT)
+        self.assert_fails(client, "interrupted", status=130)
+        self.assert_fails(server, "interrupted|closed")
+
     def test_an_interrupt_ends_a_waiting_server(self) -> None:
         server, _ = self.start_server()
         server.send_signal(signal.SIGINT)
