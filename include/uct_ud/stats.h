@@ -71,7 +71,7 @@ struct EndpointStats {
     /// Of data, each once.
     std::uint64_t packets_sent = 0;
     std::uint64_t packets_received = 0;
-    /// Those that the network lost or held up, so that a resend came first. These wrap at 2^32.
+    /// Those that the network lost, with a few of those that it only held up. These wrap at 2^32.
     std::uint64_t lost_outgoing = 0;
     std::uint64_t lost_incoming = 0;
 };

@@ -21,10 +21,12 @@ Hosts::Hosts(const Survey& survey) {
     std::ranges::for_each(survey.interfaces, learn);
     for_each_peer(survey, [&](const Interface& /*own*/, const Peer& peer) { learn(peer); });
     for_each_peer(survey, [&](const Interface& own, const Peer& peer) {
+        // Needless resends go to the link with the longer queue, not to the one that loses.
+        const bool are_telling = peer.stats.false_resends <= peer.stats.resends / 8;
         for (const Link& link : peer.links) {
             if (peer.links.size() == 1 && link.from == own.card && link.to == peer.card) continue;
-            cards_[{of(own), false}][link.from] += link.resends;
-            cards_[{of(peer), true}][link.to] += link.resends;
+            cards_[{of(own), false}][link.from] += are_telling ? link.resends : 0;
+            cards_[{of(peer), true}][link.to] += are_telling ? link.resends : 0;
             cards_[{of(own), true}].try_emplace(link.from);
             cards_[{of(peer), false}].try_emplace(link.to);
         }

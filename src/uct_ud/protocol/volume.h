@@ -31,7 +31,7 @@ class [[gnu::packed, gnu::aligned(4)]] Volume {
     [[nodiscard]] Tally tally() const noexcept { return {messages_, bytes_}; }
     /// Sequenced ones, each once.
     [[nodiscard]] std::uint64_t packets() const noexcept { return packets_; }
-    /// Those of them that arrived first as a resend, through no lack of room at the receiver.
+    /// Those of them that the network has lost; see Receiver::on_repair().
     [[nodiscard]] std::uint32_t lost() const noexcept { return lost_; }
     /// What has been added since `earlier`, across a wrap too.
     [[nodiscard]] Volume since(const Volume& earlier) const noexcept {

@@ -64,6 +64,18 @@ TEST_F(ReportedLoss, IsThePacketsWhoseFirstCopyWasDroppedAndBothEndsKnowIt) {
     EXPECT_EQ(ba->stats().lost_outgoing + ab->stats().lost_incoming, 0U);
 }
 
+TEST_F(ReportedLoss, LeavesOutPacketsThatWereOnlyLate) {
+    Node& a = add_logged();
+    Node& b = add();
+    Stream& ab = establish(a, b);
+    net().faults().reorder = 0.1;
+    net().faults().reorder_delay = 5 * kMillisecond;
+    exchange({&ab}, 3000, 1, kMillisecond);
+    ASSERT_GT(ab->stats().resends, 200U);
+    EXPECT_LT(ab->stats().lost_outgoing, 5U) << "only those that were late at the same time";
+    EXPECT_EQ(warnings[&a], Texts{});
+}
+
 TEST_F(ReportedLoss, GoesBeyondWhatAReportHolds) {
     Node& a = add();
     Node& b = add();
