@@ -1,9 +1,9 @@
-#include "ucx/join.h"
-
+// The entry point that the loader calls.
 #include <cstdio>
 
 #include "ucx/abi_check.h"
 #include "ucx/component.h"
+#include "ucx/found_ucx.h"
 #include "ucx/libuct.h"
 #include "ucx/selection.h"
 

@@ -7,7 +7,7 @@
 #include <ucs/sys/topo/base/topo.h>
 #include <ucs/sys/uid.h>
 
-#include "ucx/join.h"
+#include "ucx/found_ucx.h"
 #include "ucx/private_abi.h"
 
 namespace uct_ud::ucx {

@@ -12,7 +12,7 @@
 #include <optional>
 #include <string_view>
 
-#include "ucx/join.h"
+#include "ucx/found_ucx.h"
 #include "ucx/private_abi.h"
 
 namespace uct_ud::ucx {
@@ -33,6 +33,13 @@ Path real_path(const char* file) noexcept {
 }
 
 const char* own_file() noexcept { return file_of(reinterpret_cast<void*>(&own_file)); }
+
+// The first call comes at the load, as a relative name is void once the program changes directory.
+const char* real_own_file() noexcept {
+    static constinit Path path{};
+    if (path[0] == '\0') path = real_path(own_file());
+    return path.data();
+}
 
 void* open_if_loaded(const char* file) noexcept { return dlopen(file, RTLD_LAZY | RTLD_NOLOAD); }
 
@@ -118,8 +125,7 @@ bool is_unwanted_module(const char* libuct) noexcept {
 void load_component(const FoundUcx& found) noexcept {
     // Another copy of this file may have been first.
     if (open_if_loaded(UCTUD_COMPONENT) != nullptr) return;
-    void* const component =
-        dlopen(beside(real_path(found.loader).data(), UCTUD_COMPONENT).data(), RTLD_NOW);
+    void* const component = dlopen(beside(real_own_file(), UCTUD_COMPONENT).data(), RTLD_NOW);
     void* const join = component != nullptr ? dlsym(component, "uctud_join_ucx") : nullptr;
     if (join != nullptr) return reinterpret_cast<decltype(&uctud_join_ucx)>(join)(found);
     std::fprintf(stderr,
@@ -142,6 +148,7 @@ constinit std::atomic<bool> has_begun = false;
 
 // With a preload, the first call of uct_query_components() comes here and is soon enough.
 [[gnu::constructor]] void on_load() noexcept {
+    real_own_file();
     void* const global = dlsym(dlopen(nullptr, RTLD_LAZY), "uct_query_components");
     if (std::string_view{file_of(global)} == own_file()) return;
     const char* const libuct = first_loaded_libuct();

@@ -1,5 +1,5 @@
 // The component is compiled in, so this stands in for its loader.
-#include "ucx/join.h"
+#include "ucx/found_ucx.h"
 
 #include <uct/api/uct.h>
 
