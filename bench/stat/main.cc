@@ -80,10 +80,12 @@ int main(int argc, char** argv) try {
     connect(*client, *server, endpoints);
     const std::string ud_stat = fmt::format("'{}' -p {}", UD_STAT, getpid());
     const std::string is_whole = fmt::format(" | wc -l | xargs test {} -lt", endpoints);
+    const std::string as_table = ud_stat + is_whole;
+    const std::string as_json = ud_stat + " --json" + is_whole;
     for (unsigned round = 0; round < rounds; ++round) {
         measure(*server, "nothing", "sleep 1");
-        measure(*server, "ud_stat", ud_stat + is_whole);
-        measure(*server, "ud_stat --json", ud_stat + " --json" + is_whole);
+        measure(*server, "ud_stat", as_table);
+        measure(*server, "ud_stat --json", as_json);
     }
     return 0;
 } catch (const std::exception& failure) {

@@ -25,7 +25,7 @@ struct Packet {
     [[nodiscard]] bool is(wire::Type type) const noexcept { return header().type == type; }
     /// Whether it carries a PSN.
     [[nodiscard]] bool is_sequenced() const noexcept;
-    /// Empty unless it is a valid control packet.
+    /// Empty unless it is a valid control packet. Its origin points into `bytes`.
     [[nodiscard]] std::optional<wire::Control> control() const noexcept;
     /// Replaces the bytes.
     void set_control(const wire::Control& control);

@@ -1,6 +1,7 @@
 // The C API for sending, receiving, waiting and failing.
 #include <poll.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "c/c_api.h"

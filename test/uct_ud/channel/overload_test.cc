@@ -139,7 +139,8 @@ TEST_F(Overload, AFloodOfRequestsCostsBoundedMemoryAndStopsNoOne) {
     Packet request = sent(a, Type::kConnectRequest).at(0);
     net().set_hook({});
 
-    wire::Control control = request.control().value();
+    const Packet original = request;
+    wire::Control control = original.control().value();
     std::uint64_t early_bytes = 0;
     for (std::uint32_t wave = 1; wave <= 100; ++wave) {
         for (std::uint32_t i = 0; i < 200; ++i) {

@@ -18,8 +18,9 @@ TEST_F(Strangers, NothingThatIsAnsweredLetsThemConnect) {
     ASSERT_TRUE(stranger->connect(wire::to_address(guess)));
     ASSERT_EQ(wait_for_failure(stranger), Status::kPeerRestarted);
 
-    Packet probe = sent(stranger, Type::kConnectRequest).at(0);
-    wire::Control control = probe.control().value();
+    const Packet request = sent(stranger, Type::kConnectRequest).at(0);
+    wire::Control control = request.control().value();
+    Packet probe = request;
     for (const Type type : {Type::kConnectRequest, Type::kConnectReply, Type::kAckRequest,
                             Type::kClose, Type::kReset, Type::kAck}) {
         for (const std::uint8_t version : {wire::kVersion, std::uint8_t{1}}) {
