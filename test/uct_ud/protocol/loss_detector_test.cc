@@ -123,6 +123,26 @@ TEST_F(LossDetection, ReorderingWidensTheAllowanceUpToAFewRoundTrips) {
     EXPECT_LT(widest, 5 * kRoundTrip);
 }
 
+TEST_F(LossDetection, AResendIsLostSoonAfterItIsOvertaken) {
+    send(2);
+    resend_first();
+    send(1);
+    report(0, {1, 2});
+    EXPECT_EQ(losses_within(kMicrosecond), 1U);
+}
+
+TEST_F(LossDetection, AResendWaitsForTheReorderingThatWasSeen) {
+    send(3);
+    resend_first();
+    send(1);
+    report(0, {1, 3});
+    losses_within(0);
+    now += 4 * kMicrosecond;
+    report(0, {1, 2, 3});
+    EXPECT_EQ(losses_within(2 * kMicrosecond - 1), 0U);
+    EXPECT_EQ(losses_within(1), 1U);
+}
+
 TEST_F(LossDetection, AResendWasNeedlessIfItsAckEchoesAnEarlierStamp) {
     send(2);
     resend_first();
