@@ -23,6 +23,10 @@ add_library(uct_ud_objects OBJECT ${sources})
 set_target_properties(uct_ud_objects PROPERTIES POSITION_INDEPENDENT_CODE ON
                       CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
                       UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+if(UCTUD_SANITIZE)
+    # With checks in them, the functions that [[gnu::flatten]] makes take GCC ten minutes.
+    target_compile_definitions(uct_ud_objects PRIVATE flatten=hot)
+endif()
 target_include_directories(uct_ud_objects PUBLIC ${PROJECT_SOURCE_DIR}/include .)
 target_link_libraries(uct_ud_objects PUBLIC Boost::headers)
 # A unique symbol would keep the library, or a plugin that holds it, loaded after dlclose().
