@@ -2,6 +2,7 @@
 // only into a UCX that this build serves. So anywhere else it brings in no libibverbs or libstdc++
 // ahead of the program's own. UCX cannot take a component off its list, so none is ever unloaded.
 #include <glob.h>
+#include <gnu/libc-version.h>
 #include <link.h>
 
 #include <atomic>
@@ -30,6 +31,10 @@ Path beside(std::string_view file, const char* name) noexcept {
 Path real_path(const char* file) noexcept {
     Path path{};
     return realpath(file, path.data()) != nullptr ? path : Path{};
+}
+
+bool is_same_file(const Path& one, const Path& other) noexcept {
+    return std::string_view{real_path(one.data()).data()} == real_path(other.data()).data();
 }
 
 const char* own_file() noexcept { return file_of(reinterpret_cast<void*>(&own_file)); }
@@ -118,8 +123,7 @@ void explain_refusal(const char* libuct, const std::optional<Version>& version) 
 bool is_unwanted_module(const char* libuct) noexcept {
     const char* const transports = std::getenv("UCX_TLS");
     return (transports == nullptr || std::strstr(transports, "uctud") == nullptr) &&
-           std::string_view{real_path(beside(own_file(), ".").data()).data()} ==
-               real_path(beside(libuct, "ucx").data()).data();
+           is_same_file(beside(own_file(), "."), beside(libuct, "ucx"));
 }
 
 void load_component(const FoundUcx& found) noexcept {
@@ -134,9 +138,19 @@ void load_component(const FoundUcx& found) noexcept {
                  kDisabled, dlerror());
 }
 
+// UCX may be about to load its own modules, which need the libibverbs that it bundles, if any.
+void load_bundled_verbs(const char* libuct) noexcept {
+    const char* const libc = file_of(reinterpret_cast<void*>(&gnu_get_libc_version));
+    if (!is_same_file(beside(libuct, "."), beside(libc, ".")) &&
+        open_if_loaded("libibverbs.so.1") == nullptr) {
+        dlopen(beside(libuct, "libibverbs.so.1").data(), RTLD_LAZY);
+    }
+}
+
 void join(const char* libuct, bool may_be_module) noexcept {
     const std::optional<Version> version = read_version(libuct);
     if (version && is_served(*version)) {
+        if (may_be_module && abi::kLastServed > abi::kFirstServed) load_bundled_verbs(libuct);
         load_component({open_if_loaded(libuct), *version, own_file()});
     } else if (!may_be_module || !is_unwanted_module(libuct)) {
         explain_refusal(libuct, version);
