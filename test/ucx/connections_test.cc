@@ -234,7 +234,9 @@ TEST_F(UctConnectionsDeathTest, ALossThatNobodyHandlesEndsTheProcess) {
         const rlimit no_core{};
         setrlimit(RLIMIT_CORE, &no_core);
         UctNode sender{"lo", {.handles_errors = false}};
-        uct_ep_h ep = sender.connect(UctNode{"lo"});
+        UctNode gone{"lo"};
+        gone.close();
+        uct_ep_h ep = sender.connect(gone);
         require(try_send(ep, "lost"));
         wait_until([&] { return !sender.failures.empty(); }, [&] { sender.progress(); });
     };

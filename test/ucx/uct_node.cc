@@ -126,7 +126,7 @@ ucs_status_t UctNode::open_another(std::uint64_t fields) {
 }
 
 UctNode::~UctNode() {
-    uct_iface_close(iface);
+    if (iface != nullptr) close();
     for (uct_iface_h other : others_) uct_iface_close(other);
     for (uct_mem_h region : regions_) EXPECT_EQ(uct_md_mem_dereg(domain_, region), UCS_OK);
     uct_worker_destroy(worker_);

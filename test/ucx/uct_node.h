@@ -4,6 +4,7 @@
 #include <uct/api/uct.h>
 
 #include <deque>
+#include <utility>
 
 #include "shmverbs/control.h"
 #include "support.h"
@@ -47,6 +48,8 @@ class UctNode {
     UctNode(const UctNode&) = delete;
     UctNode& operator=(const UctNode&) = delete;
 
+    /// Closes the interface. Others may still connect() to its address.
+    void close() { uct_iface_close(std::exchange(iface, nullptr)); }
     void set_handler(std::uint8_t id, Handler handler, std::uint32_t flags = 0);
     uct_ep_h connect(const UctNode& peer);
     /// An endpoint of this node and one of `peer`, connected to each other.
