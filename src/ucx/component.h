@@ -3,7 +3,7 @@
 
 namespace uct_ud::ucx {
 
-/// Call it once, after check_loaded_ucx() has found no problem.
+/// Call it once, after find_difference() has found none.
 void register_component();
 
 }  // namespace uct_ud::ucx

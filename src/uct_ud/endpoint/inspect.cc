@@ -69,6 +69,11 @@ const char* what_it_waits_for(const Connection& connection) noexcept {
     return "nothing";
 }
 
+Checkpoint checkpoint_of(const Connection& connection) noexcept {
+    const Flow* const flow = connection.flow();
+    return flow != nullptr ? flow->checkpoint() : connection.checkpoint();
+}
+
 void add_traffic(IfaceStats& stats, const Flow& flow) noexcept {
     const Volume sent = flow.sender().volume().since(flow.peer().checkpoint().sent);
     const Volume received = flow.receiver().volume().since(flow.peer().checkpoint().received);
@@ -89,7 +94,7 @@ Undelivered undelivered_of(const Connection& connection) noexcept {
 
 EndpointStats stats_of(const Connection& connection, const Config& config) noexcept {
     const Flow* flow = connection.flow();
-    const Checkpoint saved = flow != nullptr ? flow->checkpoint() : connection.checkpoint();
+    const Checkpoint saved = checkpoint_of(connection);
     EndpointStats stats{.resends = connection.totals().resends,
                         .false_resends = connection.totals().false_resends,
                         .rtt_ns = std::uint64_t{saved.smoothed_rtt} * wire::kStampNanos,

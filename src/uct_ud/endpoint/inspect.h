@@ -14,6 +14,8 @@ struct Undelivered {
 };
 [[nodiscard]] Undelivered undelivered_of(const Connection& connection) noexcept;
 
+/// As of now; the one that an active connection stores is from before its flow.
+[[nodiscard]] Checkpoint checkpoint_of(const Connection& connection) noexcept;
 /// Adds what the flow has counted since it was made.
 void add_traffic(IfaceStats& stats, const Flow& flow) noexcept;
 /// These two return static text.

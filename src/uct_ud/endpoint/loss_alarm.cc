@@ -1,6 +1,6 @@
 #include "uct_ud/endpoint/loss_alarm.h"
 
-#include "uct_ud/endpoint/flow.h"
+#include "uct_ud/endpoint/inspect.h"
 
 namespace uct_ud {
 namespace {
@@ -18,8 +18,7 @@ constexpr Nanos kQuietAfterLoss = 600 * kSecond;
 }  // namespace
 
 Volume LossAlarm::volume_of(const Connection& suspect) const noexcept {
-    const Checkpoint now =
-        suspect.flow() != nullptr ? suspect.flow()->checkpoint() : suspect.checkpoint();
+    const Checkpoint now = checkpoint_of(suspect);
     return suspect_.is_incoming ? now.received : now.sent;
 }
 
