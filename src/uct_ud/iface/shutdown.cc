@@ -9,11 +9,15 @@ namespace {
 constexpr Nanos kFarewell = 10 * kMillisecond;
 // A client that misses the end of a drain cannot tell what became of its requests.
 constexpr Nanos kFarewellAfterDrain = kSecond;
-constexpr Nanos kFarewellRoundTrips = 8;
+constexpr unsigned kFarewellTries = 8;
 constexpr Nanos kFirstLingerNap = 2 * kMicrosecond;
 constexpr Nanos kLongestLingerNap = 200 * kMicrosecond;
 // Once nothing has happened for a while, a nap is this share of that while.
 constexpr Nanos kIdleNapShare = 64;
+
+bool peer_knows(const Flow& flow) noexcept {
+    return flow.lifecycle().phase() == Lifecycle::Phase::kEnded;
+}
 
 }  // namespace
 
@@ -38,29 +42,51 @@ void Shutdown::linger() noexcept {
     });
 }
 
-void Shutdown::say_farewell() noexcept {
-    Nanos farewell = endpoints_.is_draining() ? kFarewellAfterDrain : kFarewell;
-    for (const Flow& flow : endpoints_.flows()) {
-        farewell = std::max(farewell, kFarewellRoundTrips * flow.sender().path().rtt().min());
+bool Shutdown::all_know() noexcept {
+    return endpoints_.all_flows(peer_knows) && !port_.resets().has_waiting() &&
+           port_.tx().await(port_.tx().ledger().posted());
+}
+
+void Shutdown::repeat_closes() noexcept {
+    for (Flow& flow : endpoints_.flows()) {
+        if (peer_knows(flow)) continue;
+        flow.lifecycle().on_retry();
+        flow.wake_now();
     }
-    const auto peer_knows = [](const Flow& flow) {
-        return flow.lifecycle().phase() == Lifecycle::Phase::kEnded;
-    };
-    const auto all_know = [&] {
-        return endpoints_.all_flows(peer_knows) && !port_.resets().has_waiting() &&
-               port_.tx().await(port_.tx().ledger().posted());
-    };
-    // Many endpoints need several waits, so it goes on while confirmations come.
-    const auto unconfirmed = [&] {
-        return std::ranges::count_if(endpoints_.flows(), std::not_fn(peer_knows));
+}
+
+// It takes longer than `wait` while CLOSEs are in line for a device that still takes packets.
+void Shutdown::await_confirmations(std::uint64_t closes, Nanos wait, Nanos end) noexcept {
+    const Transmitter& tx = port_.tx();
+    const std::uint64_t all_posted = tx.post_count() + closes;
+    std::uint64_t before = 0;
+    do {
+        before = tx.post_count();
+        progress_until(std::min(port_.time().read() + wait, end), [this] { return all_know(); });
+    } while (scheduler_.has_blocked() && before < tx.post_count() && tx.post_count() < all_posted &&
+             port_.time().last() < end);
+}
+
+// Nobody can ask for the final ack afterwards. So it counts tries, not time: a flow's own timeout
+// may be longer than the whole farewell, and this process may not run for as long.
+void Shutdown::say_farewell() noexcept {
+    Nanos wait = (endpoints_.is_draining() ? kFarewellAfterDrain : kFarewell) / kFarewellTries;
+    for (const Flow& flow : endpoints_.flows()) {
+        wait = std::max(wait, flow.sender().path().rtt().min());
+    }
+    const auto unconfirmed = [this] {
+        return static_cast<std::uint64_t>(
+            std::ranges::count_if(endpoints_.flows(), std::not_fn(peer_knows)));
     };
     const Nanos end = port_.time().read() + std::min(linger_, port_.peer_timeout());
-    std::ptrdiff_t before = 0;
-    std::ptrdiff_t left = unconfirmed();
+    std::uint64_t left = unconfirmed();
+    unsigned futile_tries = 0;
     do {
-        progress_until(std::min(port_.time().read() + farewell, end), all_know);
-        before = std::exchange(left, unconfirmed());
-    } while (left > 0 && left < before && port_.time().last() < end);
+        if (futile_tries > 0) repeat_closes();
+        await_confirmations(left, wait, end);
+        const std::uint64_t before = std::exchange(left, unconfirmed());
+        futile_tries = left < before ? 0 : futile_tries + 1;
+    } while (futile_tries < kFarewellTries && !all_know() && port_.time().last() < end);
 }
 
 // Only the end of the device makes sure that it reads no user memory, should it have stalled.

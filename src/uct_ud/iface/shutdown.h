@@ -23,6 +23,9 @@ class Shutdown {
     template <class Done>
     void progress_until(Nanos deadline, Done done) noexcept;
     void linger() noexcept;
+    [[nodiscard]] bool all_know() noexcept;
+    void repeat_closes() noexcept;
+    void await_confirmations(std::uint64_t closes, Nanos wait, Nanos end) noexcept;
     void say_farewell() noexcept;
     void run_last_callbacks() noexcept;
 
