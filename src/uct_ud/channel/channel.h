@@ -41,6 +41,8 @@ class Channel : public Task {
     /// Sends the control packet that the lifecycle has due, if any, else an ACK if `ack_is_due`.
     /// Without room in the device, it has the flow serviced when there is some.
     void send_control(bool ack_is_due = false) noexcept;
+    /// Those without a route count too, as lost ones do.
+    [[nodiscard]] std::uint32_t closes_sent() const noexcept { return closes_sent_; }
     /// send_control() for the ACK of a routine flow, without reading the connection's state.
     void send_ack() noexcept;
     /// Spares the wait for the peer's delayed ACK. False if there is nothing new to ask about.
@@ -99,6 +101,7 @@ class Channel : public Task {
     std::optional<Nanos> moved_at_;     ///< By the last timeout.
     std::optional<wire::Stamp> trial_;  ///< Of the last ACK_REQ that try_another_path() sent.
     std::uint32_t trial_link_ = 0;
+    std::uint32_t closes_sent_ = 0;
     RefusalWatch refusals_;
     Follower follower_{*this};
     wire::Stamp last_asked_;      ///< Of the last packet but an ACK that went by the home path.

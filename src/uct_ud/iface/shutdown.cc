@@ -9,7 +9,8 @@ namespace {
 constexpr Nanos kFarewell = 10 * kMillisecond;
 // A client that misses the end of a drain cannot tell what became of its requests.
 constexpr Nanos kFarewellAfterDrain = kSecond;
-constexpr unsigned kFarewellTries = 8;
+constexpr Nanos kFarewellRoundTrips = 8;
+constexpr std::uint32_t kFewestCloses = 8;
 constexpr Nanos kFirstLingerNap = 2 * kMicrosecond;
 constexpr Nanos kLongestLingerNap = 200 * kMicrosecond;
 // Once nothing has happened for a while, a nap is this share of that while.
@@ -47,46 +48,47 @@ bool Shutdown::all_know() noexcept {
            port_.tx().await(port_.tx().ledger().posted());
 }
 
-void Shutdown::repeat_closes() noexcept {
+// Returns whether any was needed. A stranger has no ack to miss, and gets no further packets.
+bool Shutdown::repeat_closes() noexcept {
+    bool is_needed = false;
     for (Flow& flow : endpoints_.flows()) {
-        if (peer_knows(flow)) continue;
-        flow.lifecycle().on_retry();
+        Lifecycle& lifecycle = flow.lifecycle();
+        if (lifecycle.phase() != Lifecycle::Phase::kAnnouncing || !lifecycle.was_established() ||
+            flow.closes_sent() >= kFewestCloses) {
+            continue;
+        }
+        lifecycle.on_retry();
         flow.wake_now();
+        is_needed = true;
     }
+    return is_needed;
 }
 
-// It takes longer than `wait` while CLOSEs are in line for a device that still takes packets.
-void Shutdown::await_confirmations(std::uint64_t closes, Nanos wait, Nanos end) noexcept {
-    const Transmitter& tx = port_.tx();
-    const std::uint64_t all_posted = tx.post_count() + closes;
-    std::uint64_t before = 0;
-    do {
-        before = tx.post_count();
-        progress_until(std::min(port_.time().read() + wait, end), [this] { return all_know(); });
-    } while (scheduler_.has_blocked() && before < tx.post_count() && tx.post_count() < all_posted &&
-             port_.time().last() < end);
-}
-
-// Nobody can ask for the final ack afterwards. So it counts tries, not time: a flow's own timeout
-// may be longer than the whole farewell, and this process may not run for as long.
+// Nobody can ask for the final ack afterwards, and time alone does not make sure that it was sent:
+// a flow's timeout may be longer than the farewell, the device slow, or this process not running.
 void Shutdown::say_farewell() noexcept {
-    Nanos wait = (endpoints_.is_draining() ? kFarewellAfterDrain : kFarewell) / kFarewellTries;
+    Nanos farewell = endpoints_.is_draining() ? kFarewellAfterDrain : kFarewell;
     for (const Flow& flow : endpoints_.flows()) {
-        wait = std::max(wait, flow.sender().path().rtt().min());
+        farewell = std::max(farewell, kFarewellRoundTrips * flow.sender().path().rtt().min());
     }
     const auto unconfirmed = [this] {
-        return static_cast<std::uint64_t>(
-            std::ranges::count_if(endpoints_.flows(), std::not_fn(peer_knows)));
+        return std::ranges::count_if(endpoints_.flows(), std::not_fn(peer_knows));
     };
-    const Nanos end = port_.time().read() + std::min(linger_, port_.peer_timeout());
-    std::uint64_t left = unconfirmed();
-    unsigned futile_tries = 0;
-    do {
-        if (futile_tries > 0) repeat_closes();
-        await_confirmations(left, wait, end);
-        const std::uint64_t before = std::exchange(left, unconfirmed());
-        futile_tries = left < before ? 0 : futile_tries + 1;
-    } while (futile_tries < kFarewellTries && !all_know() && port_.time().last() < end);
+    const Nanos limit = std::min(linger_, port_.peer_timeout());
+    const Nanos gap = std::min(farewell, limit / 2) / kFewestCloses;
+    Nanos confirmed_at = port_.time().read();
+    const Nanos end = confirmed_at + limit;
+    std::ptrdiff_t left = unconfirmed();
+    for (bool goes_on = true; goes_on;) {
+        progress_until(std::min(port_.time().read() + gap, end), [this] { return all_know(); });
+        const Nanos now = port_.time().last();
+        if (all_know() || now >= end) return;
+        const std::ptrdiff_t before = std::exchange(left, unconfirmed());
+        if (left < before) confirmed_at = now;
+        goes_on = left < before || repeat_closes() || now < confirmed_at + farewell;
+    }
+    const PostNumber last = port_.tx().ledger().posted();
+    if (left > 0) progress_until(end, [&] { return port_.tx().await(last); });
 }
 
 // Only the end of the device makes sure that it reads no user memory, should it have stalled.

@@ -24,8 +24,7 @@ class Shutdown {
     void progress_until(Nanos deadline, Done done) noexcept;
     void linger() noexcept;
     [[nodiscard]] bool all_know() noexcept;
-    void repeat_closes() noexcept;
-    void await_confirmations(std::uint64_t closes, Nanos wait, Nanos end) noexcept;
+    [[nodiscard]] bool repeat_closes() noexcept;
     void say_farewell() noexcept;
     void run_last_callbacks() noexcept;
 

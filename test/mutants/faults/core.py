@@ -1,5 +1,5 @@
 """Faults in the ownership of buffers, the handshake and the sequence of packets."""
-from fault import Fault
+from fault import Fault, behaviour
 
 FOLDER = "src/uct_ud"
 
@@ -63,4 +63,9 @@ FAULTS = [
           ("behaviour_test:JoinedMessages.KeptOnesCountAsTheirPacketsAndHoldThePeerBack",)),
     Fault("part-may-change-the-size", "channel/incoming_parts.h", " && part.size == next_.size", "",
           ("behaviour_test:BadParts.AreNeverJoined/Grows",)),
+    behaviour("farewell-is-only-timed", "iface/shutdown.cc", "flow.closes_sent() >= kFewestCloses",
+              "flow.closes_sent() >= 1",
+              "Farewell.OutlastsLossWhenRoundTripsHaveGrownLongerThanItsWait"),
+    behaviour("farewell-outruns-the-device", "iface/shutdown.cc", "if (left > 0) progress_until",
+              "if (left < 0) progress_until", "Farewell.WaitsForAPausedPort"),
 ]
