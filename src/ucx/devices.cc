@@ -30,10 +30,10 @@ Cards list_cards(const Cards& all, const Config& config) {
             info.name.starts_with("169.254.") || info.name.starts_with("[fe80:");
         if ((config.device.empty() ? !is_link_local || is_named(info) : info.chosen) &&
             std::ranges::count(cards, info.card, &DeviceInfo::card) == 0) {
-            cards.push_back(info);
+            cards.insert(is_named(info) ? std::ranges::find_if_not(cards, is_named) : cards.end(),
+                         info);
         }
     }
-    std::ranges::stable_partition(cards, is_named);
     return cards;
 }
 
