@@ -25,6 +25,13 @@ bool picks_udp_address(const uct_ud::Config& config) {
            });
 }
 
+void cancel_endpoints(uct_ud::Iface& iface) {
+    std::vector<uct_ud::Endpoint*> endpoints(iface.endpoints({}));
+    iface.endpoints(endpoints);
+    for (uct_ud::Endpoint* endpoint : endpoints)
+        static_cast<void>(endpoint->close(uct_ud::CloseMode::kCancel));
+}
+
 }  // namespace
 
 Node::Node(uct_ud::Config config) : config_{std::move(config)} {
@@ -34,12 +41,8 @@ Node::Node(uct_ud::Config config) : config_{std::move(config)} {
 
 // After a failure or a signal nobody polls, so each interface would linger for the peer timeout.
 void Node::close() {
-    for (const auto& iface : ifaces_) {
-        if (std::uncaught_exceptions() == 0) break;
-        std::vector<uct_ud::Endpoint*> endpoints(iface->endpoints({}));
-        iface->endpoints(endpoints);
-        for (uct_ud::Endpoint* endpoint : endpoints)
-            static_cast<void>(endpoint->close(uct_ud::CloseMode::kCancel));
+    if (std::uncaught_exceptions() > 0) {
+        for (const auto& iface : ifaces_) cancel_endpoints(*iface);
     }
     ifaces_.clear();
 }

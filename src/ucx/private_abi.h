@@ -102,8 +102,8 @@ class ConfigTable {
     [[maybe_unused]] const char *name_, *preset_, *doc_ = "";
     [[maybe_unused]] std::size_t offset_ = 0;
     [[maybe_unused]] ConfigParser parser_;
-    std::array<const void*, 13>
-        rest_{};  ///< The parser's end, and an empty field to end the table.
+    /// The parser's end, and an empty field to end the table.
+    std::array<const void*, 13> rest_{};
 };
 
 struct Component {

@@ -15,8 +15,8 @@ struct Record {
         DeviceAddress from;
         DeviceAddress to;
         std::uint32_t paths = 0;  ///< Those that have a route; 0 for a link that has been given up.
-        std::uint64_t resends =
-            0;  ///< Of what it had carried, also for other endpoints of that peer.
+        /// Of what it had carried, also for other endpoints of that peer.
+        std::uint64_t resends = 0;
     };
 
     std::uint32_t number = 0;  ///< Its slot, which a later endpoint may get.

@@ -21,6 +21,8 @@ namespace {
 
 using Path = std::array<char, PATH_MAX>;
 
+constexpr bool kServesMany = abi::kLastServed > abi::kFirstServed;
+
 Path beside(std::string_view file, const char* name) noexcept {
     Path path{};
     std::snprintf(path.data(), path.size(), "%.*s%s", static_cast<int>(file.rfind('/') + 1),
@@ -150,7 +152,7 @@ void load_bundled_verbs(const char* libuct) noexcept {
 void join(const char* libuct, bool may_be_module) noexcept {
     const std::optional<Version> version = read_version(libuct);
     if (version && is_served(*version)) {
-        if (may_be_module && abi::kLastServed > abi::kFirstServed) load_bundled_verbs(libuct);
+        if (may_be_module && kServesMany) load_bundled_verbs(libuct);
         load_component({open_if_loaded(libuct), *version, own_file()});
     } else if (!may_be_module || !is_unwanted_module(libuct)) {
         explain_refusal(libuct, version);
@@ -192,7 +194,7 @@ void let_ucx_load_its_modules(void* libuct) noexcept {
     if (libuct == nullptr) return UCS_ERR_NO_ELEM;
     pthread_mutex_lock(&joining);
     if (!has_begun.exchange(true)) {
-        if (abi::kLastServed > abi::kFirstServed) let_ucx_load_its_modules(libuct);
+        if (kServesMany) let_ucx_load_its_modules(libuct);
         join(file, false);
     }
     pthread_mutex_unlock(&joining);
