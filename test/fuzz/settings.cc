@@ -59,6 +59,7 @@ void check_round_trip(const Config& config) {
 void exchange_a_message(Config config) {
     if (std::max(config.tx_buffers, config.rx_spare_buffers) > kMostBuffers) return;
     config.background_progress = false;  // a thread cannot follow simulated time
+    config.stats_dir.clear();            // it would be made, wherever the input says
     Completion flushed;
     sim::Network net;
     Iface& a = net.add_host({.config = config}).iface();
